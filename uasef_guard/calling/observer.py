@@ -1,0 +1,121 @@
+"""What a call's result hides: an output parser drops logprobs and the finish reason, a callback sees them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import LLMResult
+
+from uasef_guard.calling.settings import describe_model, model_name, repeats_itself, sampling_settings
+from uasef_guard.errors import InvalidInput
+from uasef_guard.reply import Failure, Reply, Token
+
+HISTORY_ADVICE = (
+    "The guarded chain keeps message history, so every sample would be written to it and later samples "
+    "would read earlier ones. Put the guard inside: RunnableWithMessageHistory(UASEFGuard(chain), ...), "
+    "or in a node of the graph."
+)
+
+_FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_FINISHES: dict[str, Failure | None] = {
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed")),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call")),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), Failure.TRUNCATED),
+    **dict.fromkeys(("content_filter", "content_filtered", "safety", "recitation"), Failure.FILTERED),
+    "refusal": Failure.REFUSED,
+}
+# Servers round a certain token's logprob to a hair above zero.
+_ROUNDING = 1e-4
+
+
+def finish_reason_of(metadata: Mapping[str, Any]) -> str:
+    """Why a reply ended. A model that never reports this is taken to have stopped by itself."""
+    incomplete = metadata.get("incomplete_details") or {}
+    stated = [*(metadata.get(key) for key in _FINISH_KEYS), incomplete.get("reason"), metadata.get("status")]
+    unstated = "unknown" if "finish_reason" in metadata else "stop"
+    return next((str(reason).lower() for reason in stated if reason), unstated)
+
+
+def tokens_of(metadata: Mapping[str, Any]) -> tuple[Token, ...] | None:
+    """The tokens of a reply, from OpenAI's layout or from the bare list that others use."""
+    entries = metadata.get("logprobs")
+    if isinstance(entries, Mapping):
+        entries = entries.get("content")
+    if not isinstance(entries, list) or not entries:
+        return None
+    return tuple(Token(*_pair(entry), _alternatives(entry)) for entry in entries)
+
+
+def _alternatives(entry: Any) -> tuple[tuple[str, float], ...]:
+    listed = entry.get("top_logprobs") if isinstance(entry, Mapping) else None
+    return tuple(map(_pair, listed)) if isinstance(listed, list) else ()
+
+
+def _pair(entry: Any) -> tuple[str, float]:
+    if not isinstance(entry, Mapping):
+        return "", math.nan
+    logprob = entry.get("logprob")
+    valid = isinstance(logprob, int | float) and logprob <= _ROUNDING
+    return str(entry.get("token") or ""), min(float(entry["logprob"]), 0.0) if valid else math.nan
+
+
+class Observer(BaseCallbackHandler):
+    """Watches one call, which may run several models."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self) -> None:
+        self.failure: Failure | None = None
+        self._started: dict[UUID, Mapping[str, Any]] = {}
+        self._ended: list[tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]] = []
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
+        if run.get("name") in ("RunnableWithMessageHistory", "load_history"):
+            raise InvalidInput(HISTORY_ADVICE)
+
+    def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
+        self._started[run_id] = run.get("invocation_params") or {}
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **run: Any) -> None:
+        self.on_llm_start(serialized, messages, run_id=run_id, **run)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
+        for generations in filter(None, response.generations):
+            metadata = {**(response.llm_output or {}), **(generations[0].generation_info or {})}
+            self._note(self._started.get(run_id, {}), getattr(generations[0], "message", None), metadata)
+
+    def _note(self, parameters: Mapping[str, Any], message: Any, metadata: dict[str, Any]) -> None:
+        metadata.update(getattr(message, "response_metadata", {}))
+        failure = _FINISHES.get(finish_reason_of(metadata), Failure.UNFINISHED)
+        if isinstance(message, AIMessage) and _is_refusal(message):
+            failure = Failure.REFUSED
+        self.failure = self.failure or failure
+        self._ended.append((parameters, metadata, getattr(message, "usage_metadata", None) or {}))
+
+    def reply(self, value: Any = None, failure: Failure | None = None) -> Reply:
+        """The call's result, with all that was seen on the way."""
+        if not self._ended and isinstance(value, AIMessage):
+            self._note({}, value, {})
+        ended = list(self._ended)
+        settings = [sampling_settings(parameters) for parameters, _, _ in ended]
+        names = [model_name(metadata) or model_name(parameters) for parameters, metadata, _ in ended]
+        return Reply(
+            value=value,
+            failure=failure or self.failure,
+            tokens=tokens_of(ended[-1][1]) if ended else None,
+            served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n),
+            repeats_itself=bool(ended) and all(map(repeats_itself, settings)),
+            calls=max(1, len(self._started)),
+            input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),
+            output_tokens=sum(usage.get("output_tokens", 0) for _, _, usage in ended),
+        )
+
+
+def _is_refusal(message: AIMessage) -> bool:
+    blocks = message.content if isinstance(message.content, list) else []
+    in_content = any(isinstance(block, dict) and block.get("type") == "refusal" for block in blocks)
+    return in_content or bool(message.additional_kwargs.get("refusal"))

@@ -1,0 +1,107 @@
+"""What the guard decided about one question, and why."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Reason(StrEnum):
+    """Why a question goes to a human."""
+
+    UNCERTAIN = "uncertain"
+    HIGH_RISK_ACTION = "high_risk_action"
+    NO_EVIDENCE = "no_evidence"
+    MODEL_ERROR = "model_error"
+    MODEL_CHANGED = "model_changed"
+    UNCALIBRATED_TIER = "uncalibrated_tier"
+    OUT_OF_SCOPE = "out_of_scope"
+
+
+class Record(BaseModel):
+    """A frozen, serialisable record whose validation errors quote none of its text."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+
+class Finding(Record):
+    """One ground for an escalation.
+
+    Attributes:
+        detail: Plain words, holding nothing from the question or the draft.
+        words: The words of the draft that fired a trigger.
+    """
+
+    reason: Reason
+    detail: str
+    words: tuple[str, ...] = Field(default=(), repr=False)
+
+
+class Guarantee(Record):
+    """The promise under which a decision was made. It is about many decisions, never about one.
+
+    Attributes:
+        target: ``safety_recall``, ``error_rate`` or ``escalation_budget``.
+        level: The least recall, or the largest error rate or share escalated.
+        confidence: The chance that the calibration keeps the promise; None if it holds on average.
+        tier: The tier that the promise is about; None if it is about all traffic.
+        scenario: The scenario within that tier, if the promise is that narrow.
+    """
+
+    target: str
+    level: float
+    confidence: float | None
+    tier: str | None = None
+    scenario: str | None = None
+    statement: str
+
+    def __str__(self) -> str:
+        return self.statement
+
+
+class Decision(Record):
+    """The verdict on one question. Its repr leaves out all text, so it is safe to log.
+
+    Attributes:
+        draft: The model's answer, released or not; None if no call returned one.
+        samples: Everything that the guarded model returned, with None for a failed call.
+        score: Higher is more doubtful. None with several hazards, or if there is no score.
+        threshold: None with several hazards, or if the tier escalates everything.
+        guarantee: None where no promise holds.
+        calls: Model calls made, including those of judges and second opinions.
+    """
+
+    escalated: bool
+    question: str = Field(default="", repr=False)
+    draft: Any = Field(default=None, repr=False)
+    reasons: tuple[Reason, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    score: float | None = None
+    threshold: float | None = None
+    scores: dict[str, float | None] = {}
+    thresholds: dict[str, float | None] = {}
+    guarantee: Guarantee | None = None
+    weighted_cp_used: bool = False
+    tier: str | None = None
+    specialty: str | None = None
+    scenario: str | None = None
+    source: str | None = None
+    samples: tuple[Any, ...] = Field(default=(), repr=False)
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        """All tokens used, as far as the models report them."""
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True)
+class Resolved(Generic[T_co]):
+    """Returned by an ``on_escalate`` handler to make ``value`` the result of the call."""
+
+    value: T_co = field(repr=False)

@@ -1,0 +1,28 @@
+"""The one shape in which this library's chat models report a reply."""
+
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+
+def chat_result(
+    text: str,
+    *,
+    model: str,
+    finish_reason: str,
+    logprobs: list[dict[str, Any]] | None = None,
+    usage: tuple[int, int] = (0, 0),
+    refusal: str | None = None,
+) -> ChatResult:
+    """A result laid out as ``ChatOpenAI`` does it. ``usage`` is input and output tokens."""
+    metadata: dict[str, Any] = {"model_name": model, "finish_reason": finish_reason}
+    if logprobs is not None:
+        metadata["logprobs"] = {"content": logprobs}
+    message = AIMessage(
+        text,
+        response_metadata=metadata,
+        additional_kwargs={"refusal": refusal} if refusal else {},
+        usage_metadata={"input_tokens": usage[0], "output_tokens": usage[1], "total_tokens": sum(usage)},
+    )
+    return ChatResult(generations=[ChatGeneration(message=message)])

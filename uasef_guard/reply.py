@@ -1,0 +1,74 @@
+"""A request for one model call, and what came of it."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+class Failure(StrEnum):
+    """How a call can fail without being anyone's bug."""
+
+    TIMEOUT = "the call timed out"
+    UNAVAILABLE = "the provider was unreachable, overloaded or sent a broken response"
+    REFUSED = "the model refused"
+    FILTERED = "the provider filtered the exchange"
+    TRUNCATED = "the reply was cut off"
+    UNFINISHED = "the reply ended for an unknown reason"
+    UNPARSABLE = "the reply could not be parsed"
+    TOO_LONG = "the prompt is longer than the model's context"
+
+    @property
+    def is_transport(self) -> bool:
+        """Whether the failure says nothing about the question, so that another try may work."""
+        return self in (Failure.TIMEOUT, Failure.UNAVAILABLE)
+
+
+@dataclass(frozen=True)
+class Token:
+    """A generated token. A log probability that the provider got wrong is NaN."""
+
+    text: str
+    logprob: float
+    alternatives: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request for one call.
+
+    Attributes:
+        model: A Runnable or a function; None for the guarded model.
+        top_logprobs: How many alternatives to ask for with each token; None for no logprobs.
+        is_model: False for a user's scoring or grading function, whose result is not a reply.
+    """
+
+    model: Any
+    input: Any = field(repr=False)
+    top_logprobs: int | None = None
+    is_model: bool = True
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The outcome of a call.
+
+    Attributes:
+        served: The name and sampling settings of each model that was seen to take part.
+        repeats_itself: Whether those settings make every sample the same.
+    """
+
+    value: Any = field(default=None, repr=False)
+    failure: Failure | None = None
+    tokens: tuple[Token, ...] | None = field(default=None, repr=False)
+    served: frozenset[str] = frozenset()
+    repeats_itself: bool = False
+    calls: int = 1
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+Steps: TypeAlias = Generator[list[Call], list[Reply], T]
+"""Work that yields rounds of calls, is sent their replies, and returns a result."""

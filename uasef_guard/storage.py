@@ -1,0 +1,102 @@
+"""Versioned files: written whole and atomically, or appended to line by line."""
+
+import hashlib
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import ValidationError
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def digest(data: Any) -> str:
+    """A short, stable fingerprint of JSON-like data."""
+    text = json.dumps(data, sort_keys=True, default=lambda value: type(value).__name__)
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Leave either the old file or the whole new one, readable by its owner alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def check_format(header: Any, name: str, version: int) -> None:
+    """Raise ValueError unless the header is of this format, in a version that can be read."""
+    if not isinstance(header, dict) or header.get("format") != name:
+        raise ValueError(f'it is not a "{name}" file')
+    found = header.get("version")
+    if type(found) is not int or found < 1:
+        raise ValueError("it has no valid format version")
+    if found > version:
+        raise ValueError(f"it has format version {found}; upgrade uasef-guard, which reads up to {version}")
+
+
+def cause_of(error: ValueError) -> str:
+    """Why a file could not be read, quoting none of it."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not valid JSON at line {error.lineno} ({error.msg})"
+    return str(error)
+
+
+class Journal:
+    """A JSON Lines file with a header line, safe to append to from many threads."""
+
+    def __init__(self, path: StrPath, name: str, version: int) -> None:
+        self.path = Path(path)
+        self._format = {"format": name, "version": version}
+        self._name, self._version = name, version
+        self._lock = threading.Lock()
+        self._torn_at: int | None = None
+
+    def read(self) -> tuple[dict[str, Any] | None, list[Any]]:
+        """The header (None for a new file) and the entries. Raises ValueError for any other file."""
+        data = self.path.read_bytes() if self.path.exists() else b""
+        lines = data.split(b"\n")
+        entries = []
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                entries.append(json.loads(line))
+            except ValueError:
+                if not entries:
+                    raise ValueError(f'it is not a "{self._name}" file') from None
+                if number < len(lines):
+                    raise ValueError(f"line {number} is damaged; delete that line to go on") from None
+                # A crash in the middle of a write leaves a last line with no end.
+                self._torn_at = len(data) - len(line)
+        if not entries:
+            return None, []
+        check_format(entries[0], self._name, self._version)
+        return entries[0], entries[1:]
+
+    def start(self, header: Mapping[str, Any]) -> None:
+        """Create the file with this header."""
+        write_atomically(self.path, json.dumps({**self._format, **header}) + "\n")
+
+    def append(self, entry: Mapping[str, Any]) -> None:
+        """Add an entry, which is with the operating system when this returns."""
+        line = json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+        with self._lock, self.path.open("r+b") as file:
+            if self._torn_at is not None:
+                file.truncate(self._torn_at)
+                self._torn_at = None
+            file.seek(-1, os.SEEK_END)
+            file.write(line if file.read(1) == b"\n" else b"\n" + line)
