@@ -1,0 +1,5 @@
+"""Reading the answer out of a reply, and deciding whether two answers agree."""
+
+from uasef_guard.answers.extraction import Answer, extract_answer, same_answer
+
+__all__ = ["Answer", "extract_answer", "same_answer"]

@@ -1,0 +1,85 @@
+"""The data and the text in whatever a model returns."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from uasef_guard.errors import InvalidInput
+
+_THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+# Some chat templates open the block themselves, so that the reply holds only its end.
+_THINKING_OPENED_BY_TEMPLATE = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL | re.IGNORECASE)
+
+
+def thinking_spans(text: str) -> list[tuple[int, int]]:
+    """Where ``<think>`` blocks lie, closed or not."""
+    spans = [match.span() for match in _THINKING.finditer(text)]
+    opening = _THINKING_OPENED_BY_TEMPLATE.match(text, 0, spans[0][0] if spans else len(text))
+    return [opening.span(), *spans] if opening else spans
+
+
+def strip_thinking(text: str) -> str:
+    spans = thinking_spans(text)
+    if not spans:
+        return text
+    starts, ends = zip(*spans, strict=True)
+    return "".join(text[a:b] for a, b in zip((0, *ends), (*starts, len(text)), strict=True)).strip()
+
+
+def without_thinking(value: Any) -> Any:
+    """The value without ``<think>`` blocks, which nothing checks and so must not be released."""
+    if isinstance(value, str):
+        return strip_thinking(value)
+    if isinstance(value, BaseMessage) and isinstance(value.content, str) and thinking_spans(value.content):
+        return value.model_copy(update={"content": strip_thinking(value.content)})
+    return value
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON-like data. A message becomes its text, or its tool calls beside its text."""
+    if isinstance(value, str):
+        return strip_thinking(value)
+    if isinstance(value, AIMessage) and value.invalid_tool_calls:
+        return None
+    if isinstance(value, AIMessage) and value.tool_calls:
+        calls = [{"name": call["name"], "args": call["args"]} for call in value.tool_calls]
+        return {"tool_calls": calls, "explanation": strip_thinking(value.text)}
+    if isinstance(value, BaseMessage):
+        return strip_thinking(str(value.text))
+    if isinstance(value, Mapping):
+        if value.keys() == {"raw", "parsed", "parsing_error"}:
+            return plain(value["parsed"])
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=str)
+    if isinstance(value, BaseModel):
+        fields = dict(value)
+        return plain(fields["root"] if value.__pydantic_root_model__ else fields)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Iterator):
+        _refuse(value)
+    return to_jsonable_python(value, fallback=_refuse)
+
+
+def _refuse(value: Any) -> Any:
+    raise InvalidInput(
+        f"A {type(value).__name__} can't be checked. Return a whole string, message, dict, dataclass or "
+        "pydantic object, or pass extract= to pick the answer out."
+    )
+
+
+def strings_in(data: Any) -> Iterator[str]:
+    """Every string among the values of JSON-like data."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from strings_in(item)

@@ -1,0 +1,52 @@
+"""How many of the lowest scores can be released at a given error rate.
+
+This is Learn-then-Test (Angelopoulos et al., arXiv:2110.01052). One fixed sequence would end at its first
+candidate, which allows no error, whenever a single wrong answer looks sure. So there are up to three
+starts. Each has an equal part of delta, and a stretch that passes throughout hands its part to the next.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uasef_guard.conformal.ranks import binomial_cdf_at_most, cases_needed
+
+_LATER_STARTS = (0.15, 0.4)
+
+
+def releasable(
+    needs_human: NDArray[np.bool_], cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction
+) -> int:
+    """The largest number of leading cases that is certified; 0 if none is.
+
+    Args:
+        needs_human: The labels, by ascending score.
+        cuts: The ascending counts that a threshold can release, which ties make sparse.
+    """
+    errors = np.cumsum(needs_human)
+    stretches = _stretches(cuts, alpha, delta)
+    certified, level = 0, Fraction(0)
+    for stretch in stretches:
+        level += delta / len(stretches)
+        for size in stretch:
+            if not binomial_cdf_at_most(int(errors[size - 1]), size, alpha, level):
+                level = Fraction(0)
+                break
+            certified = size
+    return certified
+
+
+def _stretches(cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction) -> list[list[int]]:
+    """The candidates, in order, grouped by start. No label has a say in them."""
+    total = int(cuts[-1]) if len(cuts) else 0
+    smallest = cases_needed(alpha, delta)
+    starts = [0, *(round(share * total) for share in _LATER_STARTS if share * total >= 2 * smallest)]
+    # A size is worth testing only where it allows one more error than the size before.
+    sizes, rank = {total} if total >= smallest else set(), 1
+    while (size := cases_needed(alpha, delta / len(starts), rank)) <= total:
+        sizes.add(int(cuts[np.searchsorted(cuts, size)]))
+        rank += 1 + rank // 100
+    bounds = zip(starts, [*starts[1:], total + 1], strict=True)
+    stretches = [sorted(size for size in sizes if low <= size < high) for low, high in bounds]
+    return [stretch for stretch in stretches if stretch]

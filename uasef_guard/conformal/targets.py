@@ -1,0 +1,65 @@
+"""What a calibration can be asked to promise."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+from uasef_guard.errors import InvalidInput
+
+_MARGIN = 1e-6
+
+
+def _check_share(target: object, field: str) -> None:
+    value = getattr(target, field)
+    if not isinstance(value, Real) or not _MARGIN <= float(value) <= 1 - _MARGIN:
+        raise InvalidInput(
+            f"{type(target).__name__}'s {field} must be a number between 0 and 1, both excluded, "
+            f"not {value!r}. Write 95% as 0.95."
+        )
+    object.__setattr__(target, field, float(value))
+
+
+@dataclass(frozen=True)
+class SafetyRecall:
+    """At least ``recall`` of the cases that need a human get one.
+
+    Args:
+        confidence: The chance, over the draw of the cases, that the calibration keeps the promise.
+            With None it is kept on average, and about 40% of calibrations fall a little short.
+    """
+
+    recall: float = 0.95
+    confidence: float | None = 0.9
+
+    def __post_init__(self) -> None:
+        _check_share(self, "recall")
+        if self.confidence is not None:
+            _check_share(self, "confidence")
+
+
+@dataclass(frozen=True)
+class ErrorRate:
+    """At most ``rate`` of the released answers needed a human, with this confidence."""
+
+    rate: float = 0.05
+    confidence: float = 0.9
+
+    def __post_init__(self) -> None:
+        _check_share(self, "rate")
+        _check_share(self, "confidence")
+
+
+@dataclass(frozen=True)
+class EscalationBudget:
+    """On average at most ``budget`` of the traffic is escalated for its score.
+
+    It needs no labels, and says nothing of errors.
+    """
+
+    budget: float = 0.1
+
+    def __post_init__(self) -> None:
+        _check_share(self, "budget")
+
+
+Target: TypeAlias = SafetyRecall | ErrorRate | EscalationBudget

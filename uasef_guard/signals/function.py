@@ -1,0 +1,69 @@
+"""A user's own function as a signal."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsFloat
+
+from langchain_core.messages import BaseMessage
+
+from uasef_guard.answers.question import Arguments, Question
+from uasef_guard.errors import InvalidInput
+from uasef_guard.reply import Call
+from uasef_guard.signals.base import Evidence, Sample, Signal, Unscorable
+
+
+def name_of(function: Any) -> str:
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def takes(function: Callable[..., Any], count: int) -> bool:
+    """Whether the function can be called with this many positional arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:
+        # Some built-in functions have no signature to ask.
+        return True
+    return True
+
+
+def as_given_to_users(draft: Any) -> Any:
+    """Scoring and grading functions get a plain message as its text, so that one fits any model."""
+    is_text = isinstance(draft, BaseMessage) and not getattr(draft, "tool_calls", None)
+    return str(draft.text) if is_text else draft
+
+
+class FunctionSignal(Signal):
+    """Calls ``function(question, draft)``, sync or async, for the score."""
+
+    def __init__(self, function: Any) -> None:
+        if isinstance(function, type) and issubclass(function, Signal):
+            raise InvalidInput(f"Pass an instance as the signal: {function.__name__}(...).")
+        if not callable(function) or not takes(function, 2):
+            raise InvalidInput(
+                "A signal is one from uasef_guard.signals, or a function of (question, draft) "
+                "that returns a number, higher for more doubt."
+            )
+        self.function = function
+
+    def calls_after_draft(self, question: Question, draft: Sample) -> list[Call]:
+        arguments = Arguments((question.text, as_given_to_users(draft.reply.value)), {})
+        return [Call(self.function, arguments, is_model=False)]
+
+    def score(self, evidence: Evidence) -> float:
+        (reply,) = evidence.replies
+        if reply.failure:
+            raise Unscorable(f"The scoring function failed: {reply.failure}.")
+        if reply.value is None:
+            return math.nan
+        if isinstance(reply.value, str | Sequence) or not isinstance(reply.value, SupportsFloat):
+            raise InvalidInput(
+                f"The signal {name_of(self.function)} returned a {type(reply.value).__name__}, not a number."
+            )
+        return float(reply.value)
+
+    def describe(self) -> str:
+        return f"function {name_of(self.function)}"

@@ -1,0 +1,106 @@
+"""Doubt as read from the probabilities of the draft's own tokens."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+from uasef_guard.answers import extract_answer
+from uasef_guard.answers.options import after_cue
+from uasef_guard.answers.values import thinking_spans
+from uasef_guard.errors import InvalidInput
+from uasef_guard.reply import Token
+from uasef_guard.signals.base import Evidence, MissingSignalInput, Signal, Unscorable, check_method
+
+HOW_TO_GET_LOGPROBS = (
+    "Set logprobs=True (and top_logprobs for the entropy method) on the model's constructor: bind() on a "
+    "chain drops them. If the provider has none, use Agreement."
+)
+# Providers write -9999 for "too unlikely to list". Such a token is doubtful, but not infinitely.
+_FLOOR = -100.0
+
+
+@dataclass(frozen=True)
+class Logprob(Signal):
+    """Scores the draft from its token probabilities, with no further call.
+
+    Args:
+        method: ``mean`` is the tokens' mean negative log-likelihood, and ``least_likely`` the largest.
+            ``entropy`` is the mean entropy of each token's ``top_k`` alternatives, with the rest as one
+            more. ``option`` is one minus the probability of the chosen option's letter.
+    """
+
+    method: Literal["mean", "least_likely", "entropy", "option"] = "mean"
+    top_k: int = 5
+
+    def __post_init__(self) -> None:
+        check_method("Logprob", self.method, ("mean", "least_likely", "entropy", "option"))
+        if type(self.top_k) is not int or not 2 <= self.top_k <= 20:
+            raise InvalidInput(f"Logprob's top_k must be 2 to 20, not {self.top_k!r}.")
+
+    @property
+    def top_logprobs(self) -> int:
+        return self.top_k if self.method == "entropy" else 0
+
+    def score(self, evidence: Evidence) -> float:
+        tokens = _answer_tokens(evidence.draft.reply.tokens)
+        if self.method == "entropy":
+            return math.fsum(map(self._entropy, tokens)) / len(tokens)
+        if self.method == "option":
+            return abs(math.expm1(_letter_token(tokens, evidence).logprob))
+        surprises = [abs(max(token.logprob, _FLOOR)) for token in tokens]
+        return max(surprises) if self.method == "least_likely" else math.fsum(surprises) / len(tokens)
+
+    def describe(self) -> str:
+        return f"Logprob(method={self.method}{f', top_k={self.top_k}' if self.method == 'entropy' else ''})"
+
+    def _entropy(self, token: Token) -> float:
+        if not token.alternatives:
+            raise MissingSignalInput(f"The model returned no top logprobs. {HOW_TO_GET_LOGPROBS}")
+        if any(math.isnan(logprob) for _, logprob in token.alternatives):
+            raise Unscorable("The provider returned a logprob that is null, NaN or positive.")
+        shares = sorted((math.exp(logprob) for _, logprob in token.alternatives), reverse=True)[: self.top_k]
+        return -math.fsum(share * math.log(share) for share in [*shares, 1 - sum(shares)] if share > 0) + 0.0
+
+
+def _answer_tokens(tokens: Sequence[Token] | None) -> list[Token]:
+    if not tokens:
+        raise MissingSignalInput(f"The model returned no logprobs. {HOW_TO_GET_LOGPROBS}")
+    thinking = bytearray(sum(len(token.text) for token in tokens) + 1)
+    for start, end in thinking_spans("".join(token.text for token in tokens)):
+        thinking[start:end] = b"\1" * (end - start)
+    ends = accumulate(len(token.text) for token in tokens)
+    kept = [token for token, end in zip(tokens, ends, strict=True) if not thinking[max(end - 1, 0)]]
+    # Blank lines after the thinking, and a server's empty end token, are not part of the answer.
+    visible = [at for at, token in enumerate(kept) if token.text.strip()]
+    kept = kept[visible[0] : visible[-1] + 1] if visible else kept
+    if not kept:
+        raise Unscorable("The logprobs cover only the model's thinking.")
+    if any(math.isnan(token.logprob) for token in kept):
+        raise Unscorable("The provider returned a logprob that is null, NaN or positive.")
+    if _are_placeholders(kept):
+        raise Unscorable("Every logprob after the first is 0, as speculative decoding reports. Turn it off.")
+    return kept
+
+
+def _are_placeholders(tokens: Sequence[Token]) -> bool:
+    """A word can have a few certain tokens after a doubtful first one; a phrase hardly can."""
+    later = tokens[1:]
+    is_phrase = len(later) >= 3 and any(token.text[:1].isspace() for token in later)
+    return is_phrase and all(token.logprob == 0 and len(token.alternatives) < 2 for token in later)
+
+
+def _letter_token(tokens: Sequence[Token], evidence: Evidence) -> Token:
+    answer = extract_answer(evidence.draft.data, evidence.question.choices)
+    if answer is None or not re.fullmatch("[A-Za-z]", answer.main):
+        raise Unscorable('Logprob("option") needs a reply that picks an option letter.')
+    text = "".join(token.text for token in tokens).rstrip()
+    start = len(text) - len(after_cue(text) or text)
+    ends = accumulate(len(token.text) for token in tokens)
+    for token, end in zip(tokens, ends, strict=True):
+        is_letter = re.sub(r"\W", "", token.text).upper() == answer.main.upper()
+        if end > start and is_letter and not text[end : end + 1].isalnum():
+            return token
+    raise Unscorable("The chosen option's letter is not a token of the reply.")
