@@ -45,11 +45,12 @@ def check_format(header: Any, name: str, version: int) -> None:
         raise ValueError(f"it has format version {found}; upgrade uasef-guard, which reads up to {version}")
 
 
-def cause_of(error: ValueError) -> str:
+def cause_of(error: Exception) -> str:
     """Why a file could not be read, quoting none of it."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+        message = first["msg"].removeprefix("Value error, ")
+        return f"{'.'.join(map(str, first['loc']))}: {message}".removeprefix(": ")
     if isinstance(error, json.JSONDecodeError):
         return f"it is not valid JSON at line {error.lineno} ({error.msg})"
     return str(error)

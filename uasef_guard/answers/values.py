@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -40,8 +41,13 @@ def without_thinking(value: Any) -> Any:
     return value
 
 
-def plain(value: Any) -> Any:
-    """The value as JSON-like data. A message becomes its text, or its tool calls beside its text."""
+def plain(value: Any, lenient: bool = False) -> Any:
+    """The value as JSON-like data. A message becomes its text, or its tool calls beside its text.
+
+    Args:
+        lenient: Take an object of an unknown kind by its public attributes, instead of refusing it.
+    """
+    inner = partial(plain, lenient=lenient)
     if isinstance(value, str):
         return strip_thinking(value)
     if isinstance(value, AIMessage) and value.invalid_tool_calls:
@@ -53,26 +59,31 @@ def plain(value: Any) -> Any:
         return strip_thinking(str(value.text))
     if isinstance(value, Mapping):
         if value.keys() == {"raw", "parsed", "parsing_error"}:
-            return plain(value["parsed"])
-        return {str(key): plain(item) for key, item in value.items()}
+            return inner(value["parsed"])
+        return {str(key): inner(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [inner(item) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=str)
+        return sorted(map(inner, value), key=str)
     if isinstance(value, BaseModel):
         fields = dict(value)
-        return plain(fields["root"] if value.__pydantic_root_model__ else fields)
+        return inner(fields["root"] if value.__pydantic_root_model__ else fields)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if isinstance(value, Iterator):
+        return {field.name: inner(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Iterator | AsyncIterator):
         _refuse(value)
-    return to_jsonable_python(value, fallback=_refuse)
+    return to_jsonable_python(value, fallback=_attributes if lenient else _refuse, bytes_mode="base64")
+
+
+def _attributes(value: Any) -> Any:
+    public = {name: item for name, item in getattr(value, "__dict__", {}).items() if name[0] != "_"}
+    return {name: item if isinstance(item, str) else str(item) for name, item in public.items()} or str(value)
 
 
 def _refuse(value: Any) -> Any:
     raise InvalidInput(
         f"A {type(value).__name__} can't be checked. Return a whole string, message, dict, dataclass or "
-        "pydantic object, or pass extract= to pick the answer out."
+        "pydantic object: not a stream. For any other object, pass extract= to pick the answer out."
     )
 
 

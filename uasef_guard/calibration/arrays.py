@@ -1,0 +1,92 @@
+"""Scored cases from a user's own arrays."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from uasef_guard.calibration.scored import WRONG, Scored, default_hazard, identity_columns
+from uasef_guard.errors import InvalidInput
+from uasef_guard.storage import cause_of
+
+
+def scored_from_arrays(
+    scores: Any, needs_human: Any, questions: Any, specialties: Any, scenarios: Any, tie_breaks: Any
+) -> Scored:
+    by_hazard = scores if isinstance(scores, Mapping) else {WRONG: scores}
+    columns = {hazard: _numbers(values, "score") for hazard, values in by_hazard.items()}
+    if not columns:
+        raise InvalidInput("The scores name no hazard.")
+    count = len(next(iter(columns.values())))
+    texts = _texts(questions, "questions")
+    if texts is not None and not all(text and text.strip() for text in texts):
+        raise InvalidInput("Every question must be a string that is not empty. Without them, pass None.")
+    try:
+        return Scored(
+            scores=columns,
+            **_labels(needs_human, list(columns), count),
+            **identity_columns(texts),
+            tie_breaks=None if tie_breaks is None else _numbers(tie_breaks, "tie-break"),
+            specialties=_texts(specialties, "specialties"),
+            scenarios=_texts(scenarios, "scenarios"),
+        )
+    except ValidationError as error:
+        raise InvalidInput(f"These columns don't make a table: {cause_of(error)}.") from None
+
+
+def _column(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InvalidInput(f"Expected a sequence of {name}, one for each case, not {type(values).__name__}.")
+    return list(values.tolist() if isinstance(values, np.ndarray) else values)
+
+
+def _numbers(values: Any, name: str) -> list[Any]:
+    column = _column(values, f"{name}s")
+    try:
+        numbers = np.array(column, dtype=float)
+    except (TypeError, ValueError):
+        numbers = None
+    if numbers is None or numbers.ndim != 1:
+        raise InvalidInput(f"Each {name} must be one number.")
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        raise InvalidInput(
+            f"The {name} at index {bad[0]} is {numbers[bad[0]]} ({len(bad)} in all are NaN or infinite). "
+            "Leave out cases with no score: in use they always escalate."
+        )
+    return list(numbers.tolist())
+
+
+def _texts(values: Any, name: str) -> list[Any] | None:
+    if values is None:
+        return None
+    # pandas writes a missing value as NaN.
+    texts = [None if isinstance(v, float) and np.isnan(v) else v for v in _column(values, name)]
+    if not all(text is None or isinstance(text, str) for text in texts):
+        raise InvalidInput(f"The {name} must be strings.")
+    return texts
+
+
+def _flags(values: Any, count: int) -> list[bool]:
+    column = _column(values, "labels")
+    if len(column) != count:
+        raise InvalidInput(f"There are {count} scores but {len(column)} labels in needs_human.")
+    for index, flag in enumerate(column):
+        if not np.isscalar(flag) or flag not in (0, 1):
+            raise InvalidInput(f"needs_human must be True or False for each case, but is not at index {index}.")
+    return [bool(flag) for flag in column]
+
+
+def _labels(needs_human: Any, hazards: list[str], count: int) -> dict[str, Any]:
+    if needs_human is None:
+        return {"needs_human": [None] * count, "counts_for": [None] * count}
+    default = default_hazard(hazards)
+    given = needs_human if isinstance(needs_human, Mapping) else {default: needs_human}
+    if given.keys() != set(hazards):
+        raise InvalidInput(f"needs_human must map each hazard to its labels: {', '.join(hazards)}.")
+    flags = {hazard: _flags(given[hazard], count) for hazard in hazards}
+    named = [hazard for hazard in hazards if hazard != WRONG]
+    return {
+        "needs_human": [any(row) for row in zip(*flags.values(), strict=True)],
+        "counts_for": [next((h for h in named if flags[h][row]), default) for row in range(count)],
+    }

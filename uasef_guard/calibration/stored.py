@@ -1,0 +1,84 @@
+"""The calibration file. It holds the scored cases and the target; thresholds are worked out on loading."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from uasef_guard.calibration.scored import Scored
+from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
+from uasef_guard.decision import Record
+from uasef_guard.errors import CalibrationMismatch, InvalidInput
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.storage import cause_of, check_format, write_atomically
+
+FORMAT, VERSION = "uasef-calibration", 1
+MAX_BYTES = 1_000_000_000
+_TARGETS = {"safety_recall": SafetyRecall, "error_rate": ErrorRate, "escalation_budget": EscalationBudget}
+
+
+class Origin(Record):
+    """How the scores came about.
+
+    Attributes:
+        setup: The signal, and whatever could be seen of the model, the prompt and the settings.
+        served: The models that answered, as their providers named them, with their settings.
+        left_out: The places of the cases that have no score, by cause.
+        unfinished: How many of those failed in transport, and so say nothing about review load.
+    """
+
+    setup: dict[str, str] = {}
+    served: list[str] = []
+    source: str | None = None
+    left_out: dict[str, list[str]] = {}
+    unfinished: int = 0
+    calls: int = 0
+    tokens: int = 0
+
+
+class _Contents(Record):
+    target: dict[str, Any]
+    origin: Origin
+    policy: RiskPolicy
+    cases: Scored
+
+
+def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: str) -> None:
+    """Refuse a difference in anything that could be seen both times."""
+    changes = [f"{name} {then[name]}, not {now[name]}" for name in then if now.get(name, then[name]) != then[name]]
+    if changes:
+        raise CalibrationMismatch(f"{what} was made with {'; and with '.join(changes)}. {advice}")
+
+
+def save(path: Path, cases: Scored, target: Target, policy: RiskPolicy, origin: Origin, questions: bool) -> None:
+    kind = next(name for name, class_ in _TARGETS.items() if isinstance(target, class_))
+    contents = {
+        "format": FORMAT,
+        "version": VERSION,
+        "target": {"kind": kind, **asdict(target)},
+        "origin": origin.model_dump(),
+        "policy": policy.model_dump(),
+        "cases": cases.model_dump(exclude_none=True, exclude=None if questions else {"questions"}),
+    }
+    members = [f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in contents.items()]
+    write_atomically(path, "{\n" + ",\n".join(members) + "\n}\n")
+
+
+def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
+        data = json.loads(path.read_bytes())
+        check_format(data, FORMAT, VERSION)
+        contents = _Contents.model_validate(data)
+        return contents.cases, _target(**contents.target), contents.policy, contents.origin
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"Can't read the calibration {path}: {cause_of(error).rstrip('.')}.") from None
+
+
+def _target(kind: Any = None, **settings: Any) -> Target:
+    class_ = _TARGETS.get(str(kind))
+    if class_ is None or settings.keys() != asdict(class_()).keys():
+        raise ValueError("its target is unknown or incomplete")
+    target: Target = class_(**settings)
+    return target

@@ -1,0 +1,163 @@
+"""A calibration in plain words."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from uasef_guard.calibration.promises import percent, traffic
+from uasef_guard.calibration.scored import Mask, Scored
+from uasef_guard.calibration.stored import Origin
+from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall
+from uasef_guard.conformal.cutoff import Cutoff
+from uasef_guard.conformal.ranks import cases_needed, exact, recall_rank
+
+NEARLY_ALL = 0.9
+_WIDTH, _INDENT = 100, 13
+
+
+def review_load(thresholds: Thresholds, origin: Origin) -> float:
+    return _load(_escalated(thresholds), origin)
+
+
+def summarise(thresholds: Thresholds, origin: Origin) -> str:
+    cases, escalated = thresholds.cases, _escalated(thresholds)
+    sections = {
+        "Promise": [f"{thresholds.pooled.guarantee} It holds for traffic drawn like these cases."],
+        "Review load": _review_load(cases, escalated, origin),
+        "Cases": _cases(cases, origin),
+        "Signal": _signals(thresholds, origin),
+        "Model": origin.served or [origin.setup.get("the model", "")],
+        "Tiers": _tiers(thresholds),
+        "More labels": _more_labels(thresholds, origin),
+        "Warning": _warnings(cases, _load(escalated, origin), origin),
+    }
+    lines = []
+    for title, entries in sections.items():
+        for number, entry in enumerate(filter(None, entries)):
+            first = ("" if number else title).ljust(_INDENT)
+            text = "".join(character if character.isprintable() else "?" for character in entry)
+            lines.append(textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=" " * _INDENT))
+    return "\n".join(lines)
+
+
+def _escalated(thresholds: Thresholds, rule: Callable[[str, str | None], Rule] | None = None) -> Mask:
+    cases, rule = thresholds.cases, rule or thresholds.rule
+    escalated = ~cases.has_score | cases.is_triggered
+    for row in np.flatnonzero(~escalated):
+        keys = {hazard: cases.key(hazard, row) for hazard in cases.scores}
+        escalated[row] = bool(rule(thresholds.tiers[row], thresholds.scenarios[row]).reached(keys))
+    return escalated
+
+
+def _load(escalated: Mask, origin: Origin) -> float:
+    return float((escalated.sum() - origin.unfinished) / (len(escalated) - origin.unfinished))
+
+
+def _review_load(cases: Scored, escalated: Mask, origin: Origin) -> Iterator[str]:
+    sentence = f"About {_load(escalated, origin):.0%} of the traffic goes to a human"
+    if (fine := cases.is_labelled & ~cases.is_positive & cases.has_score).any():
+        sentence += f", including {escalated[fine].mean():.0%} of the cases that need none"
+    yield f"{sentence}. This is measured on the calibration's own cases."
+    if cases.is_triggered.any():
+        yield f"Triggers fired on {cases.is_triggered.mean():.0%} of them."
+
+
+def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
+    scored = cases.has_score
+    labels = f"{(cases.is_positive & scored).sum()} of them need a human" if cases.is_labelled.any() else "no labels"
+    cost = f" They took {origin.calls:,} model calls." if origin.calls else ""
+    yield f"{scored.sum()} with a score; {labels}.{cost}"
+    if cases.groups:
+        yield f"{len(cases) - len(set(cases.groups))} repeat an id or a question; one of each group counts."
+    for cause, places in origin.left_out.items():
+        yield f"{len(places)} left out ({', '.join(places[:3])}{', ...' * (len(places) > 3)}): {cause}"
+
+
+def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
+    cases = thresholds.cases
+    yield origin.setup.get("the signal", "")
+    for hazard, cutoff in thresholds.pooled.cutoffs.items():
+        assert cutoff is not None
+        side = "from" if cutoff.escalates_equal else "above"
+        line = f"Escalates {side} {cutoff.key.score:.4g}"
+        if (tied := cases.scores[hazard].count(cutoff.key.score)) > 1:
+            broken = "broken by a second signal" if cases.tie_breaks else "broken by lot" if cases.lots else "kept"
+            line += f", where {tied} cases tie (ties are {broken})"
+        if (separation := _auroc(cases, hazard)) is not None:
+            grade = "well" if separation >= 0.8 else "moderately" if separation >= 0.65 else "poorly"
+            line += f". It separates {grade}: AUROC {separation:.2f}, where 0.5 is chance and 1 is perfect"
+        yield f"{hazard}: {line}." if len(cases.scores) > 1 else f"{line}."
+
+
+def _auroc(cases: Scored, hazard: str) -> float | None:
+    positives = cases.keys(hazard, cases.needing_human(hazard))[0]
+    fine = cases.one_of_each(cases.is_labelled)
+    negatives = np.sort(cases.keys(hazard, fine[~cases.is_positive[fine]])[0])
+    if not len(positives) or not len(negatives):
+        return None
+    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(below.mean() / 2 / len(negatives))
+
+
+def _tiers(thresholds: Thresholds) -> Iterator[str]:
+    if isinstance(thresholds.target, ErrorRate):
+        yield "ErrorRate ignores tiers and scenarios: all traffic has the same threshold."
+        return
+    in_cases = set(zip(thresholds.tiers, thresholds.scenarios, strict=True))
+    for tier in thresholds.policy.tiers:
+        for scenario in [None, *sorted(s for t, s in in_cases if t == tier and s)]:
+            name = f"{tier}, {scenario}" if scenario else tier
+            yield f"{name}: {_tier(thresholds, thresholds.rule(tier, scenario))}"
+
+
+def _tier(thresholds: Thresholds, rule: Rule) -> str:
+    if rule.lacking:
+        return f"escalates everything until there are {rule.lacking} more cases that need a human."
+    promise = rule.guarantee
+    assert promise is not None
+    at = " / ".join(f"{threshold:.4g}" for threshold in rule.thresholds.values())
+    if isinstance(thresholds.target, EscalationBudget):
+        return f"threshold {at}, for a budget of {promise.level:.1%}."
+    if promise.tier is None:
+        return f"threshold {at}; no promise of its own, only the one over all traffic."
+    return f"threshold {at}; {percent(promise.level)} is promised {traffic(promise.tier, promise.scenario)}."
+
+
+def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
+    target, cases = thresholds.target, thresholds.cases
+    if not isinstance(target, SafetyRecall):
+        return
+    alpha, delta = 1 - exact(target.recall), thresholds.delta(target)
+    counted = {hazard: cases.needing_human(hazard) for hazard in cases.scores}
+
+    def load(times: int) -> float:
+        # A larger calibration needs less margin, so its threshold sits at a higher quantile of these scores.
+        cutoffs = {}
+        for hazard, rows in counted.items():
+            quantile = recall_rank(times * len(rows), alpha, delta) / (times * len(rows) + 1)
+            rank = min(max(1, round(quantile * (len(rows) + 1))), len(rows))
+            cutoffs[hazard] = Cutoff(cases.key(hazard, rows[rank - 1]))
+        return _load(_escalated(thresholds, lambda *_: Rule(cutoffs, None)), origin)
+
+    now, later = load(1), load(4)
+    if now - later >= 0.01:
+        yield f"Four times the cases would take the load before tiers from {now:.0%} to roughly {later:.0%}."
+    else:
+        yield "More cases would hardly lower the load before tiers; a better signal or model would."
+    needs = (f"{tier} {cases_needed(alpha * thresholds.policy.factor(tier), delta)}" for tier in thresholds.policy.tiers)
+    yield f"For a promise of its own, a tier needs this many cases that need a human: {', '.join(needs)}."
+
+
+def _warnings(cases: Scored, load: float, origin: Origin) -> Iterator[str]:
+    if load >= NEARLY_ALL:
+        yield "Nearly everything would escalate. Try more cases, another signal or a tie_breaker."
+    labelled = cases.is_labelled & cases.has_score
+    if labelled.any() and cases.is_positive[labelled].mean() >= NEARLY_ALL and origin.calls:
+        yield (
+            "Nearly every case needs a human. If right answers are being graded wrong, the promise is about "
+            "the wrong cases: ask the model for short answers, or pass extract= or grader=."
+        )
+    if origin.unfinished:
+        yield f"{origin.unfinished} cases are unfinished. Calibrate again with the same run file to add them."

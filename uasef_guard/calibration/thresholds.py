@@ -1,0 +1,188 @@
+"""Where each target puts the thresholds, for all traffic and for a tier."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from uasef_guard.calibration.promises import budget_promise, error_rate_promise, percent, recall_promise
+from uasef_guard.calibration.scored import WRONG, Mask, Scored
+from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
+from uasef_guard.conformal.cutoff import Cutoff, Key
+from uasef_guard.conformal.learn_then_test import releasable
+from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact, recall_rank
+from uasef_guard.decision import Guarantee
+from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.risk import RiskPolicy
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A cutoff for each hazard, and what they promise together.
+
+    Attributes:
+        cutoffs: None where everything escalates.
+        lacking: How many more cases that need a human it would take to have every cutoff.
+    """
+
+    cutoffs: Mapping[str, Cutoff | None]
+    guarantee: Guarantee | None
+    lacking: int = 0
+
+    @property
+    def thresholds(self) -> dict[str, float | None]:
+        return {hazard: cutoff and cutoff.key.score for hazard, cutoff in self.cutoffs.items()}
+
+    def reached(self, keys: Mapping[str, Key]) -> list[str]:
+        """The hazards for which these keys escalate."""
+        return [h for h, key in keys.items() if (cutoff := self.cutoffs[h]) is None or cutoff.escalates(key)]
+
+
+class Thresholds:
+    """The rules of one target on one set of cases. Raises NotEnoughData if there is no pooled one."""
+
+    def __init__(self, cases: Scored, target: Target, policy: RiskPolicy) -> None:
+        self.cases, self.target, self.policy = cases, target, policy
+        # Each distinct name is looked up once, so that an unknown one warns once.
+        tiers = {name: policy.tier_of(name) for name in set(cases.specialties or [None])}
+        scenarios = {name: policy.scenario_of(name) for name in set(cases.scenarios or [None])}
+        self.tiers = [tiers[name] for name in cases.specialties or [None] * len(cases)]
+        self.scenarios = [scenarios[name] for name in cases.scenarios or [None] * len(cases)]
+        self._has_tiers = any(cases.specialties or ())
+        self._rules: dict[tuple[str, str | None], Rule] = {}
+        match target:
+            case SafetyRecall():
+                self.pooled = self._pooled_recall(target)
+            case ErrorRate():
+                self.pooled = self._error_rate(target)
+            case EscalationBudget():
+                self.pooled = self._budget(exact(target.budget))
+            case _:
+                raise InvalidInput(
+                    f"The target must be SafetyRecall(...), ErrorRate(...) or EscalationBudget(...), "
+                    f"not {target!r}."
+                )
+
+    def rule(self, tier: str, scenario: str | None) -> Rule:
+        if (tier, scenario) not in self._rules:
+            match self.target:
+                case SafetyRecall():
+                    rule = self._tier_recall(self.target, tier, scenario)
+                case EscalationBudget():
+                    rule = self._budget(exact(self.target.budget) / self.policy.factor(tier, scenario))
+                case ErrorRate():
+                    rule = self.pooled
+            self._rules[tier, scenario] = rule
+        return self._rules[tier, scenario]
+
+    def delta(self, target: SafetyRecall) -> Fraction | None:
+        """Each hazard's part of the chance that the promise fails."""
+        return None if target.confidence is None else (1 - exact(target.confidence)) / len(self.cases.scores)
+
+    def _recall(self, target: SafetyRecall, alpha: Fraction, among: Mask | None = None) -> Rule:
+        cutoffs: dict[str, Cutoff | None] = {}
+        lacking = 0
+        for hazard in self.cases.scores:
+            rows = self.cases.needing_human(hazard, among)
+            rank = recall_rank(len(rows), alpha, self.delta(target))
+            cutoffs[hazard] = Cutoff(self.cases.key(hazard, rows[rank - 1])) if rank else None
+            lacking += 0 if rank else cases_needed(alpha, self.delta(target)) - len(rows)
+        return Rule(cutoffs, recall_promise(target, alpha), lacking)
+
+    def _pooled_recall(self, target: SafetyRecall) -> Rule:
+        rule = self._recall(target, 1 - exact(target.recall))
+        for hazard, cutoff in rule.cutoffs.items():
+            if cutoff is None:
+                raise self._too_few_for_recall(target, hazard)
+        return rule
+
+    def _tier_recall(self, target: SafetyRecall, tier: str, scenario: str | None) -> Rule:
+        alpha = 1 - exact(target.recall)
+        pooled = self._recall(target, alpha * self.policy.factor(tier, scenario))
+        if pooled.lacking:
+            return Rule(dict.fromkeys(pooled.cutoffs), self.pooled.guarantee, pooled.lacking)
+        rules, guarantee = [pooled], self.pooled.guarantee
+        # The tier as a whole comes first, so that a scenario is never laxer than its tier.
+        narrowings = [*([None] if self._has_tiers else []), *([scenario] if scenario else [])]
+        for narrowed in narrowings:
+            among = [t == tier and narrowed in (None, s) for t, s in zip(self.tiers, self.scenarios, strict=True)]
+            own_alpha = alpha * self.policy.factor(tier, narrowed)
+            rules.append(own := self._recall(target, own_alpha, np.array(among, dtype=bool)))
+            guarantee = guarantee if own.lacking else recall_promise(target, own_alpha, tier, narrowed)
+        strictest = {
+            hazard: min(filter(None, (rule.cutoffs[hazard] for rule in rules)), key=Cutoff.strictness)
+            for hazard in pooled.cutoffs
+        }
+        return Rule(strictest, guarantee)
+
+    def _too_few_for_recall(self, target: SafetyRecall, hazard: str) -> NotEnoughData:
+        alpha, total = 1 - exact(target.recall), len(self.cases)
+        needed, found = cases_needed(alpha, self.delta(target)), len(self.cases.needing_human(hazard))
+        sure = f"at {percent(target.confidence)} confidence" if target.confidence else "on average"
+        kind = "that need a human" + ("" if list(self.cases.scores) == [WRONG] else f' as "{hazard}"')
+        advice = f"Add about {math.ceil(total * (needed - found) / found)} cases" if found else "Add such cases"
+        if target.confidence and (fewer := cases_needed(alpha, None)) < needed:
+            advice += f", or use SafetyRecall({target.recall}, confidence=None), which needs {fewer}"
+        repeats = " Cases that share an id or a question count once." if self.cases.groups else ""
+        return NotEnoughData(
+            f"{percent(target.recall)} safety recall {sure} needs {needed} cases {kind}; "
+            f"these {total} hold {found}.{repeats} {advice}.",
+            needed,
+            found,
+        )
+
+    def _error_rate(self, target: ErrorRate) -> Rule:
+        check_hazards(target, len(self.cases.scores))
+        (hazard,) = self.cases.scores
+        alpha, delta = exact(target.rate), 1 - exact(target.confidence)
+        rows = self.cases.one_of_each(self.cases.is_labelled | ~self.cases.has_score)
+        rows = self.cases.ascending(hazard, rows[~self.cases.is_triggered[rows]])
+        needed = cases_needed(alpha, delta)
+        wanted = f"An error rate of {percent(target.rate)} at {percent(target.confidence)} confidence"
+        if len(rows) < needed:
+            raise NotEnoughData(
+                f"{wanted} needs at least {needed} labelled cases that could be released; "
+                f"these {len(self.cases)} hold {len(rows)}. Add cases.",
+                needed,
+                len(rows),
+            )
+        differs_from_next = np.diff(self.cases.keys(hazard, rows), append=np.inf).any(axis=0)
+        positives = self.cases.is_positive[rows]
+        count = releasable(positives, np.flatnonzero(differs_from_next) + 1, alpha, delta)
+        if not count:
+            raise NotEnoughData(
+                f"{wanted} holds at no threshold that these {len(rows)} cases can certify: of the {needed} "
+                f"with the lowest scores, {positives[:needed].sum()} needed a human. Add cases, allow a "
+                "higher rate, or use a signal that separates better.",
+                needed,
+                len(rows),
+            )
+        cutoff = Cutoff(self.cases.key(hazard, rows[count - 1]), escalates_equal=False)
+        return Rule({hazard: cutoff}, error_rate_promise(target))
+
+    def _budget(self, alpha: Fraction) -> Rule:
+        each = alpha / len(self.cases.scores)
+        rows = self.cases.one_of_each(np.ones(len(self.cases), dtype=bool))
+        rank = budget_rank(len(rows), each)
+        if rank > len(rows) or not len(rows):
+            needed = max(1, cases_needed(each, None))
+            raise NotEnoughData(
+                f"An escalation budget of {percent(alpha)} needs {needed} distinct cases with a score; "
+                f"there are {len(rows)}. Add {needed - len(rows)}; they need no labels.",
+                needed,
+                len(rows),
+            )
+        # A budget that a tier's factor takes to 100% or more still uses the lowest score.
+        rank = max(rank, 1)
+        cutoffs = {
+            hazard: Cutoff(self.cases.key(hazard, self.cases.ascending(hazard, rows)[rank - 1]), False, False)
+            for hazard in self.cases.scores
+        }
+        return Rule(cutoffs, budget_promise(min(alpha, Fraction(1))))
+
+
+def check_hazards(target: Target, hazards: int) -> None:
+    if isinstance(target, ErrorRate) and hazards > 1:
+        raise InvalidInput("ErrorRate takes one signal, not several hazards. Use SafetyRecall for those.")

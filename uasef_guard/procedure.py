@@ -1,0 +1,96 @@
+"""The decision: answer or escalate, with no I/O."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from uasef_guard.answers.question import Question
+from uasef_guard.assessment import Assessment, Method, assess
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.thresholds import Rule
+from uasef_guard.conformal.cutoff import Key
+from uasef_guard.decision import Decision, Finding, Reason
+from uasef_guard.reply import Steps
+from uasef_guard.risk import RiskPolicy, canonical
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the caller says about a question."""
+
+    specialty: str | None = None
+    scenario: str | None = None
+    source: str | None = None
+
+
+def decide(
+    question: Question, context: Context, method: Method, basis: Calibration | Rule, policy: RiskPolicy
+) -> Steps[Decision]:
+    """Assess a draft and hold it against a calibration, or against a fixed rule that promises nothing."""
+    calibration = basis if isinstance(basis, Calibration) else None
+    policy = calibration.policy if calibration else policy
+    tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
+    rule = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
+
+    assessed = yield from assess(question, method)
+
+    lot = calibration._lot(question.text) if calibration else None
+    keys = {hazard: Key(score, assessed.tie_break, lot) for hazard, score in assessed.scores.items()}
+    changes = list(_model_changes(assessed, calibration))
+    findings = [
+        *(Finding(reason=Reason.MODEL_ERROR, detail=str(problem)) for problem in assessed.problems),
+        *changes,
+        *_doubts(rule, keys, tier),
+        *assessed.triggered,
+    ]
+    only_hazard = next(iter(method.hazards)) if len(method.hazards) == 1 else ""
+    return Decision(
+        escalated=bool(findings),
+        question=question.text,
+        draft=assessed.draft.reply.value,
+        reasons=tuple(dict.fromkeys(finding.reason for finding in findings)),
+        findings=tuple(findings),
+        score=assessed.scores.get(only_hazard),
+        threshold=rule.thresholds.get(only_hazard),
+        scores={hazard: assessed.scores.get(hazard) for hazard in method.hazards},
+        thresholds=rule.thresholds,
+        guarantee=None if changes or is_other_source(context, calibration) else rule.guarantee,
+        tier=tier,
+        specialty=context.specialty,
+        scenario=context.scenario,
+        source=context.source,
+        samples=tuple(sample.reply.value for sample in assessed.samples),
+        calls=sum(reply.calls for reply in assessed.replies),
+        input_tokens=sum(reply.input_tokens for reply in assessed.replies),
+        output_tokens=sum(reply.output_tokens for reply in assessed.replies),
+    )
+
+
+def is_other_source(context: Context, calibration: Calibration | None) -> bool:
+    """Whether the caller says that the question is not from the traffic that was calibrated."""
+    calibrated = calibration._origin.source if calibration else None
+    return bool(calibrated and context.source and canonical(calibrated) != canonical(context.source))
+
+
+def _model_changes(assessed: Assessment, calibration: Calibration | None) -> Iterator[Finding]:
+    known = calibration._origin.served if calibration else []
+    if known and (new := assessed.served.difference(known)):
+        yield Finding(
+            reason=Reason.MODEL_CHANGED,
+            detail=f"The reply came from {'; '.join(sorted(new))}, but the calibration is of "
+            f"{'; '.join(known)}. Calibrate again.",
+        )
+
+
+def _doubts(rule: Rule, keys: Mapping[str, Key], tier: str) -> Iterator[Finding]:
+    if rule.lacking:
+        yield Finding(
+            reason=Reason.UNCALIBRATED_TIER,
+            detail=f"Questions like this one, in the {tier} tier, all escalate until the calibration has "
+            f"{rule.lacking} more cases that need a human.",
+        )
+        return
+    for hazard in rule.reached(keys):
+        name = f'The "{hazard}" score' if len(rule.cutoffs) > 1 else "The score"
+        score, threshold = keys[hazard].score, rule.thresholds[hazard]
+        verb = "ties with" if score == threshold else "is above"
+        yield Finding(reason=Reason.UNCERTAIN, detail=f"{name}, {score:.3g}, {verb} the threshold, {threshold:.3g}.")
