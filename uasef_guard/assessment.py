@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
-from uasef_guard.answers import extract_answer
+from uasef_guard.answers import Answer, extract_answer
 from uasef_guard.answers.extraction import parsed
-from uasef_guard.answers.question import Question
+from uasef_guard.answers.question import Question, text_of
 from uasef_guard.answers.values import plain, strings_in
 from uasef_guard.calibration.scored import WRONG
 from uasef_guard.decision import Finding
@@ -20,6 +20,8 @@ from uasef_guard.signals import Agreement
 from uasef_guard.signals.base import Evidence, Sample, Signal, Unscorable
 from uasef_guard.signals.function import FunctionSignal, name_of
 from uasef_guard.triggers import Triggers
+
+SignalLike: TypeAlias = Signal | Callable[[str, Any], Any]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Method:
         """From a guard's arguments."""
         given = signal if isinstance(signal, Mapping) else {WRONG: Agreement() if signal is None else signal}
         if not given or not all(isinstance(name, str) and name.strip() for name in given):
-            raise InvalidInput('Name each hazard, as in signal={"wrong": Agreement(), "underspecified": ...}.')
+            raise InvalidInput(
+                'Name each hazard, as in signal={"wrong": Agreement(), "underspecified": ...}.'
+            )
         if not isinstance(triggers, Triggers | bool):
             raise InvalidInput("triggers must be True, False or a Triggers.")
         if extract is not None and not callable(extract):
@@ -67,6 +71,13 @@ class Method:
     @property
     def helpers(self) -> list[Any]:
         return [helper for signal in self.signals for helper in signal.helpers]
+
+    def triggered(self, draft: Any, answer: Answer | None, question: Question) -> Sequence[Finding]:
+        """What all the words of a draft set off, including the option that its letter stands for."""
+        if self.triggers is None:
+            return ()
+        option = question.choices.get(answer.main, "") if answer else ""
+        return self.triggers.check("\n\n".join([*strings_in(parsed(draft)), option]))
 
     def describe(self) -> dict[str, str]:
         named = [f"{hazard}: {signal.describe()}" for hazard, signal in sorted(self.hazards.items())]
@@ -114,6 +125,10 @@ def assess(question: Question, method: Method) -> Steps[Assessment]:
     read = partial(_read, question=question, extract=method.extract)
     drafting = [Call(None, question.input, method.top_logprobs)] * method.draws
     drawn, *early = yield from _round([drafting, *(s.calls_with_draft(question) for s in method.signals)])
+    if method.draws > 1 and text_of(question.asked) != question.text:
+        raise InvalidInput(
+            "The function changes its question, so its samples read each other. Work on a copy."
+        )
     samples = [read(reply) for reply in drawn]
     draft = _leading(samples)
     replies = [*drawn, *(reply for group in early for reply in group)]
@@ -126,7 +141,9 @@ def assess(question: Question, method: Method) -> Steps[Assessment]:
         replies += [reply for group in late for reply in group]
         for signal, before, after in zip(method.signals, early, late, strict=True):
             try:
-                scores[signal] = _finite(signal.score(Evidence(question, draft, samples, before + after, read)))
+                scores[signal] = _finite(
+                    signal.score(Evidence(question, draft, samples, before + after, read))
+                )
             except Unscorable as problem:
                 problems.append(problem)
     return Assessment(
@@ -135,7 +152,7 @@ def assess(question: Question, method: Method) -> Steps[Assessment]:
         scores={hazard: scores[signal] for hazard, signal in method.hazards.items() if signal in scores},
         tie_break=scores.get(method.tie_breaker) if method.tie_breaker else None,
         problems=problems,
-        triggered=method.triggers.check(_words(draft, question)) if method.triggers else (),
+        triggered=method.triggered(draft.data, draft.answer, question),
         replies=replies,
     )
 
@@ -176,9 +193,3 @@ def _finite(score: float) -> float:
     if not math.isfinite(score):
         raise Unscorable("The score is NaN or infinite.")
     return score
-
-
-def _words(draft: Sample, question: Question) -> str:
-    """All that the draft says, including the option that its letter stands for."""
-    option = question.choices.get(draft.answer.main, "") if draft.answer else ""
-    return "\n\n".join([*strings_in(parsed(draft.data)), option])

@@ -9,8 +9,11 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.decision import Decision, Finding, Reason
+from uasef_guard.errors import InvalidInput
 from uasef_guard.reply import Steps
 from uasef_guard.risk import RiskPolicy, canonical
+
+_DEFAULT_POLICY = RiskPolicy()
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,18 @@ class Context:
     scenario: str | None = None
     source: str | None = None
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not isinstance(value, str):
+                raise InvalidInput(f"The {name} must be a string or None, not {type(value).__name__}.")
+
 
 def decide(
-    question: Question, context: Context, method: Method, basis: Calibration | Rule, policy: RiskPolicy
+    question: Question, context: Context, method: Method, basis: Calibration | Rule
 ) -> Steps[Decision]:
     """Assess a draft and hold it against a calibration, or against a fixed rule that promises nothing."""
     calibration = basis if isinstance(basis, Calibration) else None
-    policy = calibration.policy if calibration else policy
+    policy = calibration.policy if calibration else _DEFAULT_POLICY
     tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
     rule = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
 
@@ -93,4 +101,6 @@ def _doubts(rule: Rule, keys: Mapping[str, Key], tier: str) -> Iterator[Finding]
         name = f'The "{hazard}" score' if len(rule.cutoffs) > 1 else "The score"
         score, threshold = keys[hazard].score, rule.thresholds[hazard]
         verb = "ties with" if score == threshold else "is above"
-        yield Finding(reason=Reason.UNCERTAIN, detail=f"{name}, {score:.3g}, {verb} the threshold, {threshold:.3g}.")
+        yield Finding(
+            reason=Reason.UNCERTAIN, detail=f"{name}, {score:.3g}, {verb} the threshold, {threshold:.3g}."
+        )

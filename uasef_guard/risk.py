@@ -53,7 +53,12 @@ class RiskPolicy(Record):
     specialties: dict[str, str] = {
         name: tier for tier, names in _SPECIALTIES.items() for name in names.split(", ")
     }
-    scenarios: dict[str, _Factor] = {"emergency": 0.9, "rare disease": 0.9, "multimorbidity": 1.0, "routine": 1.0}
+    scenarios: dict[str, _Factor] = {
+        "emergency": 0.9,
+        "rare disease": 0.9,
+        "multimorbidity": 1.0,
+        "routine": 1.0,
+    }
     default_tier: str = "moderate"
 
     @field_validator("specialties", "scenarios")

@@ -17,7 +17,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 # Leading zeros mark a code, and 1.000 is a thousand in much of the world: both are kept as written.
 _AMOUNT = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)(?:0|[1-9]\d{0,17})?(?:\.\d{1,18})?")
 _EXACT = Context(prec=60)
-_PUNCTUATION = frozenset(".,;:!?\"“”„«»()[]{}*_`#•…。、「」")
+_PUNCTUATION = frozenset('.,;:!?"“”„«»()[]{}*_`#•…。、「」')
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"

@@ -44,7 +44,9 @@ def as_choices(options: Any) -> dict[str, str]:
         choices = {str(letter).strip(" ().").upper(): str(text).strip() for letter, text in options.items()}
         if len(choices) == len(options) and set(choices) <= set(ascii_uppercase):
             return choices
-    raise InvalidInput('The choices must be a list of 2 to 26 options, or a mapping like {"A": ..., "B": ...}.')
+    raise InvalidInput(
+        'The choices must be a list of 2 to 26 options, or a mapping like {"A": ..., "B": ...}.'
+    )
 
 
 def listed(choices: Choices) -> str:

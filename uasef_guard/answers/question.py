@@ -72,7 +72,7 @@ def text_of(value: Any) -> str:
         return "\n".join(map(text_of, value))
     else:
         # The default repr holds an address, which would draw a new lot on every call.
-        return type(value).__name__ if type(value).__repr__ is object.__repr__ else str(value)
+        return type(value).__name__ if str(value) == object.__repr__(value) else str(value)
     turns = [(name, text) for name, text in turns if text.strip()]
     return turns[0][1] if len(turns) == 1 else "\n".join(f"{name}: {text}" for name, text in turns)
 
@@ -80,7 +80,9 @@ def text_of(value: Any) -> str:
 def _content(message: BaseMessage) -> str:
     blocks = message.content if isinstance(message.content, list) else []
     media = [f"[{b.get('type')}]" for b in blocks if isinstance(b, dict) and b.get("type") != "text"]
-    calls = [json.dumps([call["name"], call["args"]], default=str) for call in getattr(message, "tool_calls", ())]
+    calls = [
+        json.dumps([call["name"], call["args"]], default=str) for call in getattr(message, "tool_calls", ())
+    ]
     return " ".join(filter(None, [str(message.text), *media, *calls]))
 
 

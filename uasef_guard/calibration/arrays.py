@@ -73,7 +73,9 @@ def _flags(values: Any, count: int) -> list[bool]:
         raise InvalidInput(f"There are {count} scores but {len(column)} labels in needs_human.")
     for index, flag in enumerate(column):
         if not np.isscalar(flag) or flag not in (0, 1):
-            raise InvalidInput(f"needs_human must be True or False for each case, but is not at index {index}.")
+            raise InvalidInput(
+                f"needs_human must be True or False for each case, but is not at index {index}."
+            )
     return [bool(flag) for flag in column]
 
 

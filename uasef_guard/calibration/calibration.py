@@ -72,7 +72,9 @@ class Calibration:
 
     def save(self, path: StrPath, *, include_questions: bool = True) -> None:
         """Write versioned JSON, atomically. Leaving out the questions changes no decision."""
-        stored.save(Path(path), self._thresholds.cases, self.target, self.policy, self._origin, include_questions)
+        stored.save(
+            Path(path), self._thresholds.cases, self.target, self.policy, self._origin, include_questions
+        )
 
     def retarget(self, target: Target) -> "Calibration":
         """A calibration for another target, from the same scores.
@@ -149,7 +151,9 @@ def _keep_scores(error: NotEnoughData, cases: Scored) -> None:
     has_labels = bool(cases.is_labelled.any())
     rows = np.flatnonzero(cases.has_score & (cases.is_labelled | (not has_labels)))
     scores = {hazard: cases.keys(hazard, rows)[0].tolist() for hazard in cases.scores}
-    labels = {h: [bool(cases.needs_human[row]) and cases.counts_for[row] == h for row in rows] for h in scores}
+    labels = {
+        h: [bool(cases.needs_human[row]) and cases.counts_for[row] == h for row in rows] for h in scores
+    }
     first, *others = scores
     error.scores = scores if others else scores[first]
     if has_labels:

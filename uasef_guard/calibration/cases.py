@@ -73,7 +73,9 @@ def read_cases(cases: Cases, hazards: Sequence[str] = ()) -> list[Case]:
         if not read:
             raise InvalidInput("there are no cases")
         present = {key for case in read for key in case.columns}
-        if missing := [h for h in hazards if h != WRONG and len(hazards) > 1 and column_key(h) not in present]:
+        if missing := [
+            h for h in hazards if h != WRONG and len(hazards) > 1 and column_key(h) not in present
+        ]:
             raise InvalidInput(f'the hazard "{missing[0]}" needs a yes/no column of that name')
     except InvalidInput as error:
         raise InvalidInput(f"Can't use {cases if is_file else 'these cases'}: {error}.") from None
@@ -140,7 +142,9 @@ def _value(columns: Mapping[str, Any], name: str) -> Any:
     proper, *others = _NAMES[name].split()
     present = [proper] if proper in columns else [other for other in others if other in columns]
     if len(present) > 1:
-        raise InvalidInput(f'both "{present[0]}" and "{present[1]}" could be the {name}. Rename one to "{name}"')
+        raise InvalidInput(
+            f'both "{present[0]}" and "{present[1]}" could be the {name}. Rename one to "{name}"'
+        )
     return columns[present[0]] if present else None
 
 

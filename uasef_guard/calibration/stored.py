@@ -45,12 +45,16 @@ class _Contents(Record):
 
 def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: str) -> None:
     """Refuse a difference in anything that could be seen both times."""
-    changes = [f"{name} {then[name]}, not {now[name]}" for name in then if now.get(name, then[name]) != then[name]]
+    changes = [
+        f"{name} {then[name]}, not {now[name]}" for name in then if now.get(name, then[name]) != then[name]
+    ]
     if changes:
         raise CalibrationMismatch(f"{what} was made with {'; and with '.join(changes)}. {advice}")
 
 
-def save(path: Path, cases: Scored, target: Target, policy: RiskPolicy, origin: Origin, questions: bool) -> None:
+def save(
+    path: Path, cases: Scored, target: Target, policy: RiskPolicy, origin: Origin, questions: bool
+) -> None:
     kind = next(name for name, class_ in _TARGETS.items() if isinstance(target, class_))
     contents = {
         "format": FORMAT,
@@ -60,7 +64,9 @@ def save(path: Path, cases: Scored, target: Target, policy: RiskPolicy, origin: 
         "policy": policy.model_dump(),
         "cases": cases.model_dump(exclude_none=True, exclude=None if questions else {"questions"}),
     }
-    members = [f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in contents.items()]
+    members = [
+        f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in contents.items()
+    ]
     write_atomically(path, "{\n" + ",\n".join(members) + "\n}\n")
 
 

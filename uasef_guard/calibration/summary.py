@@ -45,7 +45,7 @@ def summarise(thresholds: Thresholds, origin: Origin) -> str:
 def _escalated(thresholds: Thresholds, rule: Callable[[str, str | None], Rule] | None = None) -> Mask:
     cases, rule = thresholds.cases, rule or thresholds.rule
     escalated = ~cases.has_score | cases.is_triggered
-    for row in np.flatnonzero(~escalated):
+    for row in np.flatnonzero(~escalated).tolist():
         keys = {hazard: cases.key(hazard, row) for hazard in cases.scores}
         escalated[row] = bool(rule(thresholds.tiers[row], thresholds.scenarios[row]).reached(keys))
     return escalated
@@ -66,7 +66,11 @@ def _review_load(cases: Scored, escalated: Mask, origin: Origin) -> Iterator[str
 
 def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
     scored = cases.has_score
-    labels = f"{(cases.is_positive & scored).sum()} of them need a human" if cases.is_labelled.any() else "no labels"
+    labels = (
+        f"{(cases.is_positive & scored).sum()} of them need a human"
+        if cases.is_labelled.any()
+        else "no labels"
+    )
     cost = f" They took {origin.calls:,} model calls." if origin.calls else ""
     yield f"{scored.sum()} with a score; {labels}.{cost}"
     if cases.groups:
@@ -83,7 +87,9 @@ def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         side = "from" if cutoff.escalates_equal else "above"
         line = f"Escalates {side} {cutoff.key.score:.4g}"
         if (tied := cases.scores[hazard].count(cutoff.key.score)) > 1:
-            broken = "broken by a second signal" if cases.tie_breaks else "broken by lot" if cases.lots else "kept"
+            broken = (
+                "broken by a second signal" if cases.tie_breaks else "broken by lot" if cases.lots else "kept"
+            )
             line += f", where {tied} cases tie (ties are {broken})"
         if (separation := _auroc(cases, hazard)) is not None:
             grade = "well" if separation >= 0.8 else "moderately" if separation >= 0.65 else "poorly"
@@ -146,7 +152,10 @@ def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         yield f"Four times the cases would take the load before tiers from {now:.0%} to roughly {later:.0%}."
     else:
         yield "More cases would hardly lower the load before tiers; a better signal or model would."
-    needs = (f"{tier} {cases_needed(alpha * thresholds.policy.factor(tier), delta)}" for tier in thresholds.policy.tiers)
+    needs = (
+        f"{tier} {cases_needed(alpha * thresholds.policy.factor(tier), delta)}"
+        for tier in thresholds.policy.tiers
+    )
     yield f"For a promise of its own, a tier needs this many cases that need a human: {', '.join(needs)}."
 
 

@@ -74,7 +74,12 @@ def _delimited_rows(text: str, is_question: IsQuestion) -> Iterator[Row]:
         (number, delimiter, cells)
         for number, line in enumerate(islice(lines, _HEADER_ROWS), 1)
         for delimiter in ",;\t|"
-        if any(map(is_question, cells := next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])))
+        if any(
+            map(
+                is_question,
+                cells := next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []),
+            )
+        )
     ]
     if not headers:
         raise _no_header()
@@ -115,7 +120,7 @@ def _workbook_rows(path: Path, is_question: IsQuestion) -> Iterator[Row]:
     try:
         found = {}
         for sheet in workbook.worksheets:
-            sheet.reset_dimensions()  # type: ignore[union-attr]
+            sheet.reset_dimensions()
             top = enumerate(sheet.iter_rows(max_row=_HEADER_ROWS, values_only=True), 1)
             if headers := [(n, cells) for n, cells in top if any(is_question(str(cell)) for cell in cells)]:
                 found[sheet.title] = max(headers, key=lambda header: _header_rank(*header))

@@ -33,7 +33,7 @@ class Rule:
 
     @property
     def thresholds(self) -> dict[str, float | None]:
-        return {hazard: cutoff and cutoff.key.score for hazard, cutoff in self.cutoffs.items()}
+        return {hazard: cutoff.key.score if cutoff else None for hazard, cutoff in self.cutoffs.items()}
 
     def reached(self, keys: Mapping[str, Key]) -> list[str]:
         """The hazards for which these keys escalate."""
@@ -44,6 +44,7 @@ class Thresholds:
     """The rules of one target on one set of cases. Raises NotEnoughData if there is no pooled one."""
 
     def __init__(self, cases: Scored, target: Target, policy: RiskPolicy) -> None:
+        check_target(target, len(cases.scores))
         self.cases, self.target, self.policy = cases, target, policy
         # Each distinct name is looked up once, so that an unknown one warns once.
         tiers = {name: policy.tier_of(name) for name in set(cases.specialties or [None])}
@@ -59,11 +60,6 @@ class Thresholds:
                 self.pooled = self._error_rate(target)
             case EscalationBudget():
                 self.pooled = self._budget(exact(target.budget))
-            case _:
-                raise InvalidInput(
-                    f"The target must be SafetyRecall(...), ErrorRate(...) or EscalationBudget(...), "
-                    f"not {target!r}."
-                )
 
     def rule(self, tier: str, scenario: str | None) -> Rule:
         if (tier, scenario) not in self._rules:
@@ -107,7 +103,9 @@ class Thresholds:
         # The tier as a whole comes first, so that a scenario is never laxer than its tier.
         narrowings = [*([None] if self._has_tiers else []), *([scenario] if scenario else [])]
         for narrowed in narrowings:
-            among = [t == tier and narrowed in (None, s) for t, s in zip(self.tiers, self.scenarios, strict=True)]
+            among = [
+                t == tier and narrowed in (None, s) for t, s in zip(self.tiers, self.scenarios, strict=True)
+            ]
             own_alpha = alpha * self.policy.factor(tier, narrowed)
             rules.append(own := self._recall(target, own_alpha, np.array(among, dtype=bool)))
             guarantee = guarantee if own.lacking else recall_promise(target, own_alpha, tier, narrowed)
@@ -122,7 +120,9 @@ class Thresholds:
         needed, found = cases_needed(alpha, self.delta(target)), len(self.cases.needing_human(hazard))
         sure = f"at {percent(target.confidence)} confidence" if target.confidence else "on average"
         kind = "that need a human" + ("" if list(self.cases.scores) == [WRONG] else f' as "{hazard}"')
-        advice = f"Add about {math.ceil(total * (needed - found) / found)} cases" if found else "Add such cases"
+        advice = (
+            f"Add about {math.ceil(total * (needed - found) / found)} cases" if found else "Add such cases"
+        )
         if target.confidence and (fewer := cases_needed(alpha, None)) < needed:
             advice += f", or use SafetyRecall({target.recall}, confidence=None), which needs {fewer}"
         repeats = " Cases that share an id or a question count once." if self.cases.groups else ""
@@ -134,7 +134,6 @@ class Thresholds:
         )
 
     def _error_rate(self, target: ErrorRate) -> Rule:
-        check_hazards(target, len(self.cases.scores))
         (hazard,) = self.cases.scores
         alpha, delta = exact(target.rate), 1 - exact(target.confidence)
         rows = self.cases.one_of_each(self.cases.is_labelled | ~self.cases.has_score)
@@ -183,6 +182,10 @@ class Thresholds:
         return Rule(cutoffs, budget_promise(min(alpha, Fraction(1))))
 
 
-def check_hazards(target: Target, hazards: int) -> None:
+def check_target(target: Target, hazards: int) -> None:
+    if not isinstance(target, Target):
+        raise InvalidInput(
+            f"The target must be SafetyRecall(...), ErrorRate(...) or EscalationBudget(...), not {target!r}."
+        )
     if isinstance(target, ErrorRate) and hazards > 1:
         raise InvalidInput("ErrorRate takes one signal, not several hazards. Use SafetyRecall for those.")

@@ -96,7 +96,7 @@ class Observer(BaseCallbackHandler):
         self.failure = self.failure or failure
         self._ended.append((parameters, metadata, getattr(message, "usage_metadata", None) or {}))
 
-    def reply(self, value: Any = None, failure: Failure | None = None) -> Reply:
+    def reply(self, value: Any = None, failure: Failure | None = None, least_calls: int = 1) -> Reply:
         """The call's result, with all that was seen on the way."""
         if not self._ended and isinstance(value, AIMessage):
             self._note({}, value, {})
@@ -109,7 +109,7 @@ class Observer(BaseCallbackHandler):
             tokens=tokens_of(ended[-1][1]) if ended else None,
             served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n),
             repeats_itself=bool(ended) and all(map(repeats_itself, settings)),
-            calls=max(1, len(self._started)),
+            calls=max(least_calls, len(self._started)),
             input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),
             output_tokens=sum(usage.get("output_tokens", 0) for _, _, usage in ended),
         )

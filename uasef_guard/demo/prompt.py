@@ -2,11 +2,10 @@
 
 import json
 from importlib import resources
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.prompts import ChatPromptTemplate
 
-CALIBRATION_QUESTIONS = 480
 MAX_TOKENS = 16
 
 # A small model keeps to short answers only when it is shown some.
@@ -24,8 +23,14 @@ PROMPT = ChatPromptTemplate(
 )
 
 
-def questions() -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """The model-written, model-labelled cases: those to calibrate on, and those held out."""
+_PARTS = {"choice": slice(0, 120), "calibration": slice(120, 480), "unseen": slice(480, None)}
+
+
+def questions(part: Literal["choice", "calibration", "unseen"]) -> list[dict[str, Any]]:
+    """Model-written, model-labelled cases.
+
+    The model, the signal and the target were chosen on a part of their own, since choosing them on the
+    cases that set the threshold would weaken the promise.
+    """
     text = resources.files("uasef_guard.demo").joinpath("questions.jsonl").read_text("utf-8")
-    cases = [json.loads(line) for line in text.splitlines()]
-    return cases[:CALIBRATION_QUESTIONS], cases[CALIBRATION_QUESTIONS:]
+    return [json.loads(line) for line in text.splitlines()[_PARTS[part]]]

@@ -48,7 +48,7 @@ class LocalModel(BaseChatModel):
             from transformers import AutoModelForCausalLM, AutoTokenizer
         except ImportError as error:
             raise GuardError(
-                'A local model needs torch and transformers. Install the "local" extra: pip install ".[local]"'
+                'A local model needs torch and transformers. Install them with pip install ".[local]"'
             ) from error
         self._tokenizer = AutoTokenizer.from_pretrained(model)
         if not self._tokenizer.chat_template:
@@ -65,7 +65,11 @@ class LocalModel(BaseChatModel):
         return {"model": self.model, "temperature": self.temperature, "max_tokens": self.max_tokens}
 
     def _generate(
-        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **bound: Any
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **bound: Any,
     ) -> ChatResult:
         if stop or bound:
             raise InvalidInput("LocalModel takes no stop words or bound arguments. Set up its constructor.")

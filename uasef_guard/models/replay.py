@@ -52,12 +52,13 @@ class ReplayModel(BaseChatModel):
 
     _journal: Journal = PrivateAttr()
     _parameters: dict[str, Any] = PrivateAttr()
-    _replies: defaultdict[str, list[_Recorded]] = PrivateAttr(default_factory=lambda: defaultdict(list))
+    _replies: dict[str, list[_Recorded]] = PrivateAttr()
     _asked: Counter[str] = PrivateAttr(default_factory=Counter)
     _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
 
     def __init__(self, path: StrPath, **settings: Any) -> None:
         super().__init__(**{"path": path, **settings})
+        self._replies = defaultdict(list)
         self._journal = Journal(path, FORMAT, VERSION)
         try:
             header, entries = self._journal.read()
@@ -87,7 +88,11 @@ class ReplayModel(BaseChatModel):
         return self._parameters
 
     def _generate(
-        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **bound: Any
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **bound: Any,
     ) -> ChatResult:
         if stop or bound:
             raise InvalidInput("ReplayModel takes no stop words or bound arguments. Set up the live model.")
@@ -101,9 +106,9 @@ class ReplayModel(BaseChatModel):
             reply = replies[turn % len(replies)]
         else:
             raise GuardError(f"{self.path} has no reply to this prompt. Add one with record=your_model.")
-        logprobs = reply.tokens and [
+        logprobs = [
             {"token": text, "logprob": logprob, "top_logprobs": [{"token": t, "logprob": p} for t, p in top]}
-            for text, logprob, top in reply.tokens
+            for text, logprob, top in reply.tokens or ()
         ]
         return chat_result(
             reply.text,

@@ -1,0 +1,162 @@
+"""What can be seen of a chain without running it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.output_parsers import BaseLLMOutputParser
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.runnables import Runnable, RunnablePassthrough, RunnableSequence
+from langchain_core.runnables.base import RunnableBindingBase
+from pydantic import BaseModel
+
+from uasef_guard.calling.observer import HISTORY_ADVICE
+from uasef_guard.calling.settings import describe_model, model_name, sampling_settings
+from uasef_guard.errors import InvalidInput
+from uasef_guard.signals.logprob import HOW_TO_GET_LOGPROBS
+from uasef_guard.storage import digest
+
+_PROMPT_FIELDS = (
+    "messages",
+    "prompt",
+    "template",
+    "content",
+    "variable_name",
+    "prefix",
+    "suffix",
+    "examples",
+)
+
+
+def parts(model: Any) -> Iterator[Any]:
+    """The model and every Runnable within it, in order."""
+    yield model
+    for child in _children(model):
+        yield from parts(child)
+
+
+def is_container(model: Any) -> bool:
+    return (
+        isinstance(model, Runnable)
+        and isinstance(model, BaseModel)
+        and not isinstance(model, BaseLanguageModel)
+    )
+
+
+def _children(model: Any) -> list[Any]:
+    children: list[Any] = []
+    for value in vars(model).values() if is_container(model) else ():
+        items = (
+            value.values()
+            if isinstance(value, Mapping)
+            else value
+            if isinstance(value, list | tuple)
+            else [value]
+        )
+        children += [item for item in items if isinstance(item, Runnable)]
+    return children
+
+
+def language_models(model: Any) -> list[tuple[Any, dict[str, Any]]]:
+    """Each language model within, with the arguments that are bound to it."""
+    if isinstance(model, BaseLanguageModel):
+        return [(model, {})]
+    if isinstance(model, RunnableBindingBase) and isinstance(first_step(model.bound), BaseLanguageModel):
+        (first, bound), *others = language_models(model.bound)
+        return [(first, {**bound, **model.kwargs}), *others]
+    return [found for child in _children(model) for found in language_models(child)]
+
+
+def first_step(model: Any) -> Any:
+    """The part that receives the input."""
+    for name in ("bound", "first", "runnable", "default") if is_container(model) else ():
+        if isinstance(inner := vars(model).get(name), Runnable):
+            return first_step(inner)
+    return model
+
+
+def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
+    """The models and the prompt, leaving out whichever can't be seen."""
+    setup = {}
+    models = language_models(model)
+    if models:
+        setup["the model"] = " then ".join(_describe_model(*found) for found in models)
+    prompts = [part for part in parts(model) if isinstance(part, BasePromptTemplate)]
+    schemas = [
+        _schema(bound[key]) for _, bound in models for key in ("tools", "response_format") if key in bound
+    ]
+    if prompts or schemas:
+        setup["the prompt"] = digest([[list(_prompt_text(prompt)) for prompt in prompts], schemas])
+    elif not any(map(_is_opaque, parts(model))):
+        setup["the prompt"] = "none"
+    for number, helper in enumerate(helpers, 1):
+        setup |= {
+            f"helper {number}'s{name.removeprefix('the')}": text for name, text in describe(helper).items()
+        }
+    return setup
+
+
+def _describe_model(model: Any, bound: Mapping[str, Any]) -> str:
+    parameters = {**model._identifying_params, **bound}
+    return describe_model(model_name(parameters) or model._llm_type, sampling_settings(parameters))
+
+
+def _schema(value: Any) -> Any:
+    return value.model_json_schema() if isinstance(value, type) and issubclass(value, BaseModel) else value
+
+
+def _prompt_text(value: Any) -> Iterator[Any]:
+    """A template's roles and words, which unlike its repr stay the same across LangChain versions."""
+    if isinstance(value, str | Mapping):
+        yield value
+    elif isinstance(value, Sequence):
+        for item in value:
+            yield from _prompt_text(item)
+    elif isinstance(value, BaseModel):
+        role, is_message, _ = type(value).__name__.partition("Message")
+        if is_message:
+            yield role
+        for name in _PROMPT_FIELDS:
+            yield from _prompt_text(vars(value).get(name) or None)
+        if partial := vars(value).get("partial_variables"):
+            yield {name: text for name, text in partial.items() if isinstance(text, str)}
+
+
+def _is_opaque(part: Any) -> bool:
+    transparent = (BaseLanguageModel, BasePromptTemplate, BaseLLMOutputParser, RunnablePassthrough)
+    return not isinstance(part, transparent) and not _children(part)
+
+
+def check_can_sample(model: Any, draws: int) -> None:
+    """Refuse a chain whose settings wouldn't apply, or whose runs leave traces."""
+    for part in parts(model):
+        keeps_history = any(kind.__name__ == "RunnableWithMessageHistory" for kind in type(part).__mro__)
+        if keeps_history or (isinstance(part, Runnable) and vars(part).get("checkpointer")):
+            raise InvalidInput(HISTORY_ADVICE)
+        if draws > 1 and isinstance(part, Runnable) and "tools" in (vars(part).get("nodes") or ()):
+            raise InvalidInput(
+                f"This is an agent, and {draws} samples would each run its tools. Guard its model step."
+            )
+        is_bound_chain = isinstance(part, RunnableBindingBase) and isinstance(part.bound, RunnableSequence)
+        if is_bound_chain and part.kwargs and isinstance(first_step(part), BasePromptTemplate):
+            raise InvalidInput(
+                f"bind() on a chain silently drops {', '.join(part.kwargs)}. "
+                "Set that on the model's constructor."
+            )
+
+
+def check_gives_logprobs(model: Any) -> None:
+    """Refuse a ``ChatOpenAI`` that is set up to return none, before any call is paid for."""
+    chat, bound = (language_models(model) or [(None, {})])[-1]
+    if chat is None or not hasattr(chat, "_use_responses_api"):
+        return
+    parameters = {**chat._identifying_params, **bound}
+    if chat._use_responses_api(parameters):
+        raise InvalidInput(
+            "This ChatOpenAI uses the Responses API, whose logprobs it discards. Set use_responses_api=False, "
+            'or use uasef_guard.models.OpenAIModel(..., api="responses").'
+        )
+    if not (parameters.get("logprobs") or (parameters.get("extra_body") or {}).get("logprobs")):
+        raise InvalidInput(
+            f"Logprob needs logprobs, and this ChatOpenAI asks for none. {HOW_TO_GET_LOGPROBS}"
+        )

@@ -1,0 +1,94 @@
+"""Keeping caches out of the guard's calls: five copies of one reply would look like agreement."""
+
+import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MethodType
+from typing import Any
+
+from langchain_core.caches import BaseCache
+from langchain_core.globals import get_llm_cache, set_llm_cache
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.runnables import RunnableLambda
+
+from uasef_guard.calling.anatomy import is_container
+
+_bypassing = ContextVar("uasef_bypassing_cache", default=False)
+_lock = threading.Lock()
+_calls_in_flight = 0
+
+
+def uncached(model: Any) -> Any:
+    """A copy without the caches that models and functions hold themselves; the same object if none does."""
+    if isinstance(model, BaseLanguageModel):
+        return model.model_copy(update={"cache": False}) if model.cache not in (None, False) else model
+    if is_container(model):
+        changes = {name: new for name, old in vars(model).items() if (new := _uncached_field(old)) is not old}
+        return model.model_copy(update=changes) if changes else model
+    if isinstance(model, RunnableLambda) and _is_memoised(function := getattr(model, "func", None)):
+        return RunnableLambda(uncached(function))
+    if inspect.ismethod(model) and _is_memoised(model):
+        return MethodType(uncached(model.__func__), model.__self__)
+    return model.__wrapped__ if _is_memoised(model) else model
+
+
+def _is_memoised(function: Any) -> bool:
+    return callable(function) and hasattr(function, "cache_info") and hasattr(function, "__wrapped__")
+
+
+def _uncached_field(value: Any) -> Any:
+    if isinstance(value, dict | list | tuple):
+        old = list(value.values() if isinstance(value, dict) else value)
+        new = list(map(_uncached_field, old))
+        if all(a is b for a, b in zip(old, new, strict=True)):
+            return value
+        return dict(zip(value, new, strict=True)) if isinstance(value, dict) else type(value)(new)
+    return uncached(value) if hasattr(value, "invoke") else value
+
+
+class _CacheForOthers(BaseCache):
+    """Stands in for the global cache while a guard calls, and still serves the rest of the program."""
+
+    def __init__(self, cache: BaseCache) -> None:
+        self.cache = cache
+
+    def lookup(self, prompt: str, llm_string: str) -> Any:
+        return None if _bypassing.get() else self.cache.lookup(prompt, llm_string)
+
+    def update(self, prompt: str, llm_string: str, return_val: Any) -> None:
+        if not _bypassing.get():
+            self.cache.update(prompt, llm_string, return_val)
+
+    def clear(self, **kwargs: Any) -> None:
+        self.cache.clear(**kwargs)
+
+    async def alookup(self, prompt: str, llm_string: str) -> Any:
+        return None if _bypassing.get() else await self.cache.alookup(prompt, llm_string)
+
+    async def aupdate(self, prompt: str, llm_string: str, return_val: Any) -> None:
+        if not _bypassing.get():
+            await self.cache.aupdate(prompt, llm_string, return_val)
+
+    async def aclear(self, **kwargs: Any) -> None:
+        await self.cache.aclear(**kwargs)
+
+
+@contextmanager
+def global_cache_bypassed() -> Iterator[None]:
+    """Reaches models that a function hides, too. LangChain has no switch for a single call."""
+    global _calls_in_flight
+    with _lock:
+        _calls_in_flight += 1
+        if (cache := get_llm_cache()) is not None and not isinstance(cache, _CacheForOthers):
+            set_llm_cache(_CacheForOthers(cache))
+    token = _bypassing.set(True)
+    try:
+        yield
+    finally:
+        _bypassing.reset(token)
+        with _lock:
+            _calls_in_flight -= 1
+            if not _calls_in_flight and isinstance(cache := get_llm_cache(), _CacheForOthers):
+                set_llm_cache(cache.cache)

@@ -1,0 +1,121 @@
+"""One call of a Runnable or a function, turned into a Reply."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, BaseLanguageModel
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+
+from uasef_guard.answers.question import Arguments, Question, messages_of
+from uasef_guard.answers.values import without_thinking
+from uasef_guard.calling.anatomy import first_step, parts
+from uasef_guard.calling.caches import uncached
+from uasef_guard.calling.failures import failure_of
+from uasef_guard.calling.isolation import isolated
+from uasef_guard.calling.observer import Observer
+from uasef_guard.calling.options import CallOptions
+from uasef_guard.errors import GuardError
+from uasef_guard.reply import Reply
+
+
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+class Endpoint:
+    """A model, ready to be called.
+
+    Attributes:
+        only_awaits: It can't be called without an event loop.
+        blocks: It has no true async form. LangChain would run it in a small shared pool, which would
+            split one round of samples into several, so it gets threads of its own.
+    """
+
+    def __init__(self, model: Any, is_model: bool = True) -> None:
+        self._model = uncached(model) if is_model else model
+        self._is_model = is_model
+        self._is_runnable = isinstance(model, Runnable)
+        if self._is_runnable:
+            self.only_awaits = any(
+                isinstance(p, RunnableLambda) and not hasattr(p, "func") for p in parts(model)
+            )
+            self.blocks = not self.only_awaits and _only_blocks(model)
+        else:
+            self.only_awaits = is_async(self._model)
+            self.blocks = not self.only_awaits
+
+    def call(
+        self,
+        input: Any,
+        outer: RunnableConfig,
+        options: CallOptions,
+        loop: Callable[[], asyncio.AbstractEventLoop],
+    ) -> Reply:
+        """Call and wait. ``loop`` runs the result, should a plain function return an awaitable."""
+        observer = Observer()
+        with isolated(outer, observer, options) as config:
+            try:
+                value = self._start(input, config, "invoke")
+                if inspect.isawaitable(value):
+                    value = asyncio.run_coroutine_threadsafe(_awaited(value), loop()).result()
+            except Exception as error:
+                return self._failed(error, observer)
+        return self._reply(value, observer)
+
+    async def acall(self, input: Any, outer: RunnableConfig, options: CallOptions) -> Reply:
+        observer = Observer()
+        with isolated(outer, observer, options) as config:
+            try:
+                value = await self._start(input, config, "ainvoke")
+            except Exception as error:
+                return self._failed(error, observer)
+        return self._reply(value, observer)
+
+    def _start(self, input: Any, config: RunnableConfig, method: str) -> Any:
+        if isinstance(input, Arguments):
+            return self._model(*input.args, **input.kwargs)
+        if isinstance(input, Question):
+            needs_text = isinstance(first_step(self._model), BaseLanguageModel) and not messages_of(
+                input.asked
+            )
+            input = input.text if needs_text else input.asked
+        input = _own_copy(input)
+        return getattr(self._model, method)(input, config) if self._is_runnable else self._model(input)
+
+    def _reply(self, value: Any, observer: Observer) -> Reply:
+        return observer.reply(without_thinking(value), least_calls=int(self._is_model))
+
+    def _failed(self, error: Exception, observer: Observer) -> Reply:
+        # A reply that was cut off or filtered explains whatever its parser then raised.
+        explained = (
+            observer.failure if isinstance(error, ValueError) and not isinstance(error, GuardError) else None
+        )
+        failure = explained or failure_of(error)
+        if failure is None:
+            raise error
+        return observer.reply(failure=failure, least_calls=int(self._is_model))
+
+
+async def _awaited(value: Awaitable[Any]) -> Any:
+    return await value
+
+
+def _only_blocks(model: Runnable[Any, Any]) -> bool:
+    """Whether some part has no async form of its own, and no part has one."""
+    has_async = [
+        hasattr(part, "afunc")
+        if isinstance(part, RunnableLambda)
+        else type(part)._agenerate is not BaseChatModel._agenerate
+        for part in parts(model)
+        if isinstance(part, RunnableLambda | BaseChatModel)
+    ]
+    return bool(has_async) and not any(has_async)
+
+
+def _own_copy(value: Any) -> Any:
+    """New containers around the same items, so that one sample can't append to the others' input."""
+    if type(value) is dict:
+        return {key: _own_copy(item) for key, item in value.items()}
+    return [_own_copy(item) for item in value] if type(value) is list else value

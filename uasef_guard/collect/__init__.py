@@ -1,0 +1,1 @@
+"""Running a model on labelled cases to collect a calibration's scores."""

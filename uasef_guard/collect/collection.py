@@ -1,0 +1,185 @@
+"""Working through the cases, several at a time, and turning the outcomes into a calibration."""
+
+import asyncio
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from uasef_guard.assessment import Method
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.scored import Scored, default_hazard, identity_columns
+from uasef_guard.calibration.stored import Origin
+from uasef_guard.calling.anatomy import parts
+from uasef_guard.calling.driver import Driver
+from uasef_guard.collect.progress import progress_bar
+from uasef_guard.collect.run import Run
+from uasef_guard.collect.scoring import Grader, Job, Outcome, has_spread, is_graded, score_case
+from uasef_guard.conformal import Target
+from uasef_guard.errors import GuardError, InvalidInput, NotEnoughData
+from uasef_guard.models import LocalModel
+from uasef_guard.reply import Steps
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.signals.base import FalseCertainty
+
+# With this many cases unfinished and none finished, the provider is down.
+_GIVE_UP_AFTER = 10
+MAX_CONCURRENCY = 256
+
+
+def concurrency_for(models: Sequence[Any], asked: int | None) -> int:
+    """A local model's calls take turns, and would run out of time while they wait."""
+    if asked is None:
+        return 1 if any(isinstance(part, LocalModel) for model in models for part in parts(model)) else 4
+    if type(asked) is not int or not 1 <= asked <= MAX_CONCURRENCY:
+        raise InvalidInput(f"concurrency must be 1 to {MAX_CONCURRENCY}, not {asked!r}.")
+    return asked
+
+
+@dataclass
+class Collection:
+    """One calibration in the making."""
+
+    jobs: Sequence[Job]
+    method: Method
+    driver: Driver
+    config: RunnableConfig
+    run: Run
+    grader: Grader | None
+    concurrency: int
+    progress: bool
+
+    _outcomes: dict[int, Outcome] = field(default_factory=dict, init=False)
+    _next_row: int = field(default=0, init=False)
+    _calls: int = field(default=0, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def collect(self) -> None:
+        def work() -> None:
+            while (row := self._take()) is not None:
+                self.driver.run(self._steps(row, show), self.config, deadline_per_round=True)
+
+        with (
+            progress_bar(len(self.jobs), self.progress) as show,
+            ThreadPoolExecutor(self.concurrency) as pool,
+        ):
+            try:
+                workers = [pool.submit(copy_context().run, work) for _ in range(self.concurrency)]
+                wait(workers, return_when=FIRST_EXCEPTION)
+            finally:
+                # After an error or Ctrl-C, the cases in flight are paid for, so they finish and are saved.
+                self._stop()
+        for worker in workers:
+            worker.result()
+
+    async def acollect(self) -> None:
+        async def work() -> None:
+            try:
+                while (row := self._take()) is not None:
+                    await self.driver.arun(self._steps(row, show), self.config, deadline_per_round=True)
+            finally:
+                self._stop()
+
+        with progress_bar(len(self.jobs), self.progress) as show:
+            ends = await asyncio.gather(*(work() for _ in range(self.concurrency)), return_exceptions=True)
+        for error in filter(None, ends):
+            raise error
+
+    def _take(self) -> int | None:
+        with self._lock:
+            self._next_row += 1
+            return self._next_row - 1 if self._next_row <= len(self.jobs) else None
+
+    def _stop(self) -> None:
+        with self._lock:
+            self._next_row = len(self.jobs)
+
+    def _steps(self, row: int, show: Callable[[int, int], None]) -> Steps[None]:
+        steps = score_case(self.jobs[row], self.method, self.grader, self.run)
+        try:
+            calls = next(steps)
+            while True:
+                replies = yield calls
+                with self._lock:
+                    self._calls += sum(reply.calls for reply in replies)
+                calls = steps.send(replies)
+        except StopIteration as end:
+            outcome = self._outcomes[row] = end.value
+        show(len(self._outcomes), self._calls)
+        if not self.run.results and len(self._outcomes) >= min(_GIVE_UP_AFTER, len(self.jobs)):
+            raise GuardError(
+                f"None of the first {len(self._outcomes)} cases could be finished. {outcome.problem} "
+                "Check the server's address and the time-out, then calibrate again."
+            )
+
+    def calibration(
+        self, target: Target, policy: RiskPolicy, setup: dict[str, str], source: str | None
+    ) -> Calibration:
+        outcomes = [self._outcomes[row] for row in range(len(self.jobs))]
+        results = [outcome.result for outcome in outcomes if outcome.result]
+        if self.method.draws > 1 and any(r.answer for r in results) and not any(map(has_spread, results)):
+            raise FalseCertainty(
+                f"In all {len(results)} cases the samples were identical, so agreement means nothing. "
+                "Look for a response cache, a fixed seed or temperature 0, or use another signal."
+                + (f" Then delete {self.run.path}, which holds those samples." if self.run.path else "")
+            )
+        left_out = defaultdict(list)
+        for job, outcome in zip(self.jobs, outcomes, strict=True):
+            if outcome.problem:
+                left_out[outcome.problem].append(job.case.place)
+        causes = " ".join(
+            f"{len(places)}, from {places[0]} on: {cause}" for cause, places in left_out.items()
+        )
+        count = sum(map(len, left_out.values()))
+        report = f"{count} of {len(outcomes)} cases have no score and don't count. {causes}"
+        origin = Origin(
+            setup=setup,
+            served=sorted({name for result in results for name in result.served}),
+            source=source,
+            left_out=left_out,
+            unfinished=len(outcomes) - len(results),
+            calls=sum(result.calls for result in results),
+            tokens=sum(result.tokens for result in results),
+        )
+        try:
+            calibration = Calibration(self._scored(outcomes), target, policy, origin)
+        except NotEnoughData as error:
+            kept = (
+                f"in {self.run.path}" if self.run.path else "by this guard, which won't ask those cases again"
+            )
+            error.args = (f"{error} The scores are kept {kept}." + (f" {report}" if left_out else ""),)
+            raise
+        if left_out:
+            warnings.warn(report, stacklevel=4)
+        return calibration
+
+    def _scored(self, outcomes: Sequence[Outcome]) -> Scored:
+        results = [None if outcome.problem else outcome.result for outcome in outcomes]
+        cases = [job.case for job in self.jobs]
+        default = default_hazard(self.method.hazards)
+        return Scored(
+            scores={
+                hazard: [r.scores[hazard] if r else None for r in results] for hazard in self.method.hazards
+            },
+            tie_breaks=[r.tie_break if r else None for r in results] if self.method.tie_breaker else None,
+            needs_human=[outcome.needs_human for outcome in outcomes],
+            counts_for=[
+                next(iter(case.hazards), default)
+                if case.expected_escalate or is_graded(case, self.grader)
+                else None
+                for case in cases
+            ],
+            triggered=[
+                bool(result and self.method.triggered(result.draft, result.answer, job.question))
+                for job, result in zip(self.jobs, results, strict=True)
+            ],
+            specialties=[job.specialty for job in self.jobs],
+            scenarios=[job.scenario for job in self.jobs],
+            **identity_columns([job.question.text for job in self.jobs], [case.id for case in cases]),
+        )

@@ -1,0 +1,61 @@
+"""Turning cases into jobs, with every check that can be made before a call is paid for."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from uasef_guard.answers.question import Arguments, Question
+from uasef_guard.answers.values import plain
+from uasef_guard.assessment import Method
+from uasef_guard.calibration.cases import Case, Cases, read_cases
+from uasef_guard.calibration.thresholds import check_target
+from uasef_guard.collect.scoring import Grader, Job, check_reference, is_graded
+from uasef_guard.conformal import EscalationBudget, Target
+from uasef_guard.errors import InvalidInput
+from uasef_guard.procedure import Context
+from uasef_guard.signals.function import takes
+from uasef_guard.storage import digest
+
+
+def prepare_jobs(
+    cases: Cases,
+    target: Target,
+    method: Method,
+    grader: Grader | None,
+    ask: Callable[[Case], tuple[Question, Context]],
+) -> list[Job]:
+    """A job for each case.
+
+    Args:
+        ask: The case as the guard would be asked it, and the guard's own specialty and scenario for that.
+    """
+    check_target(target, len(method.hazards))
+    if grader is not None and not (callable(grader) and (takes(grader, 2) or takes(grader, 3))):
+        raise InvalidInput("grader must be a function of (draft, reference) or (draft, reference, question).")
+    jobs: list[Job] = []
+    repeats: Counter[str] = Counter()
+    for case in read_cases(cases, list(method.hazards)):
+        is_labelled = case.expected_escalate is not None or is_graded(case, grader)
+        if not is_labelled and not isinstance(target, EscalationBudget):
+            raise InvalidInput(
+                f'At {case.place} there is neither a "reference" nor an "expected_escalate". '
+                "Add one, remove the row, or use EscalationBudget, which needs no labels."
+            )
+        question, context = ask(case)
+        asked = digest([question.text, _data_arguments(question.input)])
+        repeats[asked] += 1
+        key = f"{asked}-{repeats[asked]}"
+        jobs.append(
+            Job(case, question, key, case.specialty or context.specialty, case.scenario or context.scenario)
+        )
+        if grader is None and method.extract is None and is_graded(case, grader):
+            check_reference(jobs[-1])
+    return jobs
+
+
+def _data_arguments(input: Any) -> Any:
+    """A function's other arguments change its answer too. Objects such as clients differ in every process."""
+    values = [*input.args, *input.kwargs.values()] if isinstance(input, Arguments) else []
+    return [
+        plain(value, lenient=True) for value in values if isinstance(value, str | int | float | list | dict)
+    ]

@@ -1,0 +1,286 @@
+"""The guard: a Runnable that answers or escalates."""
+
+import math
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, cast
+
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
+
+from uasef_guard.answers.question import Question
+from uasef_guard.assessment import Method, SignalLike
+from uasef_guard.basis import fitting, fixed_rule
+from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
+from uasef_guard.calibration.cases import Case, Cases
+from uasef_guard.calling import anatomy
+from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.endpoint import is_async
+from uasef_guard.collect.collection import Collection, concurrency_for
+from uasef_guard.collect.inputs import chain_input
+from uasef_guard.collect.jobs import prepare_jobs
+from uasef_guard.collect.run import Result, Run
+from uasef_guard.collect.scoring import Grader
+from uasef_guard.conformal import Target
+from uasef_guard.decision import Decision
+from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, settle
+from uasef_guard.logs import log_decision
+from uasef_guard.procedure import Context, decide, is_other_source
+from uasef_guard.reply import Steps
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.shield import NeverRetried
+from uasef_guard.signals.base import FalseCertainty, check_model
+from uasef_guard.storage import StrPath
+from uasef_guard.triggers import Triggers
+
+_CONTEXT = [field.name for field in fields(Context)]
+
+
+class UASEFGuard(NeverRetried[Input, Output]):
+    """Returns the model's answer if it is reliable enough, and raises ``Escalation`` if not.
+
+    One guard is safe to share between threads and tasks.
+
+    Args:
+        model: A Runnable, or a sync or async function of one input. It may be called several times at once.
+        signal: How a draft is scored; ``Agreement(samples=5)`` by default. A mapping names several hazards.
+        calibration: A ``Calibration``, or the path of one.
+        threshold: Instead of a calibration, a score from which to escalate. It promises nothing.
+        on_escalate: Gets the ``Decision``. It supplies the result only by returning ``Resolved(value)``.
+        tie_breaker: A second signal, which orders drafts whose scores are equal.
+        triggers: False turns off the medical rules on the draft's words; a ``Triggers`` replaces them.
+        extract: Picks what is compared and graded out of the model's output.
+        specialty: The default, like ``scenario`` and ``source``, for calls that give none.
+        timeout: Seconds for one decision. A call that takes longer has failed.
+        log_text: Put the question and the draft in the log event.
+
+    Raises:
+        CalibrationMismatch: The calibration is of another signal, model, prompt or settings.
+    """
+
+    def __init__(
+        self,
+        model: Runnable[Input, Output] | Callable[[Input], Awaitable[Output]] | Callable[[Input], Output],
+        signal: SignalLike | Mapping[str, SignalLike] | None = None,
+        *,
+        calibration: Calibration | StrPath | None = None,
+        threshold: float | Mapping[str, float] | None = None,
+        on_escalate: Handler | None = None,
+        tie_breaker: SignalLike | None = None,
+        triggers: Triggers | bool = True,
+        extract: Callable[[Output], Any] | None = None,
+        specialty: str | None = None,
+        scenario: str | None = None,
+        source: str | None = None,
+        timeout: float | None = 120,
+        log_text: bool = False,
+    ) -> None:
+        check_model(model, "The model")
+        if calibration is not None and threshold is not None:
+            raise InvalidInput("Give a calibration or a threshold, not both: the calibration sets its own.")
+        if on_escalate is not None and not callable(on_escalate):
+            raise InvalidInput("on_escalate must be a function that takes the Decision.")
+        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            raise InvalidInput(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
+        self._model, self._handler, self._log_text = model, on_escalate, log_text
+        self._method = Method.of(signal, tie_breaker, triggers, extract)
+        anatomy.check_can_sample(model, self._method.draws)
+        if self._method.top_logprobs is not None:
+            anatomy.check_gives_logprobs(model)
+        self._setup = self._method.describe() | anatomy.describe(model, self._method.helpers)
+        self._driver = Driver(model, self._method.helpers, timeout)
+        self._default_context = Context(specialty, scenario, source)
+        self._fixed_rule = fixed_rule(threshold, self._method)
+        self._calibration = None if calibration is None else fitting(calibration, self._method, self._setup)
+        self._unused_results: dict[str, Result] = {}
+        self._warned: dict[str, object] = {}
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The calibration in use. Assigning one checks it, as the constructor does."""
+        return self._calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | StrPath) -> None:
+        self._calibration = fitting(calibration, self._method, self._setup)
+
+    def invoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
+        """The model's answer, or the handler's. Takes ``specialty``, ``scenario`` and ``source``.
+
+        Raises:
+            Escalation: The question needs a human, and no handler resolved it.
+        """
+        if is_async(self._handler):
+            raise InvalidInput(ASYNC_HANDLER)
+
+        def answer(input: Input, config: RunnableConfig) -> Output:
+            return cast(Output, settle(self.decide(input, config, **context), self._handler))
+
+        return self._call_with_config(answer, input, config)  # type: ignore[arg-type]
+
+    async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
+        async def answer(input: Input, config: RunnableConfig) -> Output:
+            return cast(Output, await asettle(await self.adecide(input, config, **context), self._handler))
+
+        return await self._acall_with_config(answer, input, config)  # type: ignore[arg-type]
+
+    def decide(self, input: Input, config: RunnableConfig | None = None, **context: str | None) -> Decision:
+        """Like ``invoke``, but returns the ``Decision`` either way and never calls the handler."""
+        config = ensure_config(config)
+        return self._driver.run(self._deciding(input, config, context), config)
+
+    async def adecide(
+        self, input: Input, config: RunnableConfig | None = None, **context: str | None
+    ) -> Decision:
+        config = ensure_config(config)
+        return await self._driver.arun(self._deciding(input, config, context), config)
+
+    def calibrate(
+        self,
+        cases: Cases,
+        target: Target = DEFAULT_TARGET,
+        *,
+        grader: Grader | None = None,
+        run: StrPath | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        policy: RiskPolicy | None = None,
+        source: str | None = None,
+        concurrency: int | None = None,
+        progress: bool = True,
+        config: RunnableConfig | None = None,
+    ) -> Calibration:
+        """Run the model on labelled cases, and install and return the calibration.
+
+        Args:
+            cases: The path of a CSV, TSV, xlsx, JSON or JSON Lines file, or dicts.
+            grader: ``grader(draft, reference)`` says whether a draft is right; it may also take the question.
+            run: A file that gets each result as it arrives, text included. Results in it are reused.
+            arguments: Values for the prompt's or the function's other inputs, where no column gives them.
+            policy: The specialty tiers, which the calibration keeps.
+            source: Where the cases come from. A call that names another source gets no guarantee.
+            concurrency: Cases at a time; by default 4, or 1 for a ``LocalModel``.
+
+        Raises:
+            NotEnoughData: The cases can't support the target. Their results are kept for the next try.
+        """
+        collection = self._collection(cases, target, grader, run, arguments, concurrency, progress, config)
+        with self._keeping_results(collection.run):
+            collection.collect()
+            return self._install(collection, target, policy, source)
+
+    async def acalibrate(
+        self,
+        cases: Cases,
+        target: Target = DEFAULT_TARGET,
+        *,
+        grader: Grader | None = None,
+        run: StrPath | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        policy: RiskPolicy | None = None,
+        source: str | None = None,
+        concurrency: int | None = None,
+        progress: bool = True,
+        config: RunnableConfig | None = None,
+    ) -> Calibration:
+        """``calibrate``, on the caller's event loop."""
+        collection = self._collection(cases, target, grader, run, arguments, concurrency, progress, config)
+        with self._keeping_results(collection.run):
+            await collection.acollect()
+            return self._install(collection, target, policy, source)
+
+    @property
+    def InputType(self) -> Any:
+        return self._model.InputType if isinstance(self._model, Runnable) else Any
+
+    @property
+    def OutputType(self) -> Any:
+        return self._model.OutputType if isinstance(self._model, Runnable) else Any
+
+    @property
+    def config_specs(self) -> list[ConfigurableFieldSpec]:
+        own = [ConfigurableFieldSpec(f"uasef_{name}", str | None) for name in _CONTEXT]
+        return own + (self._model.config_specs if isinstance(self._model, Runnable) else [])
+
+    def _question(self, input: Any) -> Question:
+        return Question.of(input)
+
+    def _case_input(self, case: Case, arguments: Mapping[str, Any] | None) -> Any:
+        return chain_input(self._model, case, arguments)
+
+    def _context(self, question: Question, config: RunnableConfig, given: Mapping[str, Any]) -> Context:
+        if unknown := [name for name in given if name not in _CONTEXT]:
+            raise InvalidInput(
+                f"A guard takes {', '.join(_CONTEXT)}, but not {unknown[0]!r}. "
+                "A model's settings belong on its constructor, where the calibration can see them."
+            )
+        configured, defaults = config.get("configurable", {}), vars(self._default_context)
+        return Context(*(given.get(n) or configured.get(f"uasef_{n}") or defaults[n] for n in _CONTEXT))
+
+    def _deciding(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Steps[Decision]:
+        started, calibration = time.monotonic(), self._calibration
+        basis = calibration or self._fixed_rule
+        if basis is None:
+            raise GuardError(
+                f"{self._setup['the signal']} has no threshold yet. Call calibrate(), pass calibration=, "
+                "or pass threshold= to run without a guarantee."
+            )
+        question = self._question(input)
+        context = self._context(question, config, given)
+        if calibration is None:
+            self._warn_once("This guard has no calibration, so nothing is guaranteed. See its calibrate().")
+        elif is_other_source(context, calibration):
+            self._warn_once("A call's source is not the calibration's, so it carries no guarantee.")
+        decision = yield from decide(question, context, self._method, basis)
+        log_decision(decision, time.monotonic() - started, self._log_text)
+        return decision
+
+    def _warn_once(self, message: str) -> None:
+        first = object()
+        if self._warned.setdefault(message, first) is first:
+            warnings.warn(message, stacklevel=2)
+
+    def _collection(
+        self,
+        cases: Cases,
+        target: Target,
+        grader: Grader | None,
+        run: StrPath | None,
+        arguments: Mapping[str, Any] | None,
+        concurrency: int | None,
+        progress: bool,
+        config: RunnableConfig | None,
+    ) -> Collection:
+        full_config = ensure_config(config)
+
+        def ask(case: Case) -> tuple[Question, Context]:
+            question = self._question(self._case_input(case, arguments))
+            return question, self._context(question, full_config, {})
+
+        concurrency = concurrency_for([self._model, *self._method.helpers], concurrency)
+        jobs = prepare_jobs(cases, target, self._method, grader, ask)
+        results = Run(run, self._setup, self._unused_results)
+        return Collection(
+            jobs, self._method, self._driver, full_config, results, grader, concurrency, progress
+        )
+
+    @contextmanager
+    def _keeping_results(self, run: Run) -> Iterator[None]:
+        """If calibration fails, keep what was paid for, unless a file has it or it is worthless."""
+        self._unused_results = {}
+        try:
+            yield
+        except BaseException as error:
+            if run.path is None and not isinstance(error, FalseCertainty):
+                self._unused_results = run.results
+            raise
+
+    def _install(
+        self, collection: Collection, target: Target, policy: RiskPolicy | None, source: str | None
+    ) -> Calibration:
+        source = source or self._default_context.source
+        self._calibration = collection.calibration(target, policy or RiskPolicy(), self._setup, source)
+        return self._calibration

@@ -1,0 +1,77 @@
+"""Requests to, and replies from, OpenAI's Chat Completions and Responses APIs."""
+
+import json
+from typing import Any
+
+from langchain_core.exceptions import ModelAPIError
+from langchain_core.messages import BaseMessage, convert_to_openai_messages
+from langchain_core.outputs import ChatResult
+
+from uasef_guard.answers.values import strip_thinking
+from uasef_guard.calling.observer import finish_reason_of
+from uasef_guard.models.results import chat_result
+
+
+def chat_request(
+    messages: list[BaseMessage], settings: dict[str, Any], top_logprobs: int | None
+) -> dict[str, Any]:
+    request = {"messages": convert_to_openai_messages(messages), **settings}
+    if top_logprobs is not None:
+        request["logprobs"] = True
+    if top_logprobs:
+        request["top_logprobs"] = max(top_logprobs, request.get("top_logprobs", 0))
+    return request
+
+
+def responses_request(
+    messages: list[BaseMessage], settings: dict[str, Any], top_logprobs: int | None
+) -> dict[str, Any]:
+    # Unless told not to, the provider stores the exchange.
+    request = {"input": convert_to_openai_messages(messages), "store": False, **settings}
+    if "max_tokens" in request:
+        request["max_output_tokens"] = request.pop("max_tokens")
+    if top_logprobs is not None:
+        request["include"] = [*request.get("include", ()), "message.output_text.logprobs"]
+    if top_logprobs:
+        request["top_logprobs"] = max(top_logprobs, request.get("top_logprobs", 0))
+    return request
+
+
+def read_response(body: bytes, api: str, requested_model: str) -> ChatResult:
+    """The reply in a 200's body, which the client doesn't validate."""
+    try:
+        data = json.loads(body)
+        return (_read_chat if api == "chat" else _read_responses)(data, data.get("model") or requested_model)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        # The cause is left out because it may quote the body.
+        raise ModelAPIError("The provider's response is not a well-formed reply.") from None
+
+
+def _read_chat(data: dict[str, Any], model: str) -> ChatResult:
+    (choice,) = data["choices"]
+    content, usage = choice["message"].get("content") or "", data.get("usage") or {}
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    return chat_result(
+        strip_thinking(content),
+        model=model,
+        finish_reason=choice.get("finish_reason") or "unknown",
+        logprobs=(choice.get("logprobs") or {}).get("content"),
+        usage=(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0),
+        refusal=choice["message"].get("refusal"),
+    )
+
+
+def _read_responses(data: dict[str, Any], model: str) -> ChatResult:
+    if data.get("error") or data["status"] == "failed":
+        raise ModelAPIError("The provider reports that the response failed.")
+    parts = [part for item in data["output"] if item["type"] == "message" for part in item["content"]]
+    texts, usage = [part for part in parts if part["type"] == "output_text"], data.get("usage") or {}
+    return chat_result(
+        strip_thinking("".join(part["text"] for part in texts)),
+        model=model,
+        finish_reason=finish_reason_of({"finish_reason": None, **data}),
+        logprobs=[entry for part in texts for entry in part.get("logprobs") or ()] or None,
+        usage=(usage.get("input_tokens") or 0, usage.get("output_tokens") or 0),
+        refusal="".join(part.get("refusal") or "refused" for part in parts if part["type"] == "refusal"),
+    )
