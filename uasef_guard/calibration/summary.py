@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from uasef_guard.answers.values import printable
 from uasef_guard.calibration.promises import percent, traffic
 from uasef_guard.calibration.scored import Mask, Scored
 from uasef_guard.calibration.stored import Origin
@@ -37,8 +38,9 @@ def summarise(thresholds: Thresholds, origin: Origin) -> str:
     for title, entries in sections.items():
         for number, entry in enumerate(filter(None, entries)):
             first = ("" if number else title).ljust(_INDENT)
-            text = "".join(character if character.isprintable() else "?" for character in entry)
-            lines.append(textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=" " * _INDENT))
+            lines.append(
+                textwrap.fill(printable(entry), _WIDTH, initial_indent=first, subsequent_indent=" " * _INDENT)
+            )
     return "\n".join(lines)
 
 

@@ -157,6 +157,4 @@ def check_gives_logprobs(model: Any) -> None:
             'or use uasef_guard.models.OpenAIModel(..., api="responses").'
         )
     if not (parameters.get("logprobs") or (parameters.get("extra_body") or {}).get("logprobs")):
-        raise InvalidInput(
-            f"Logprob needs logprobs, and this ChatOpenAI asks for none. {HOW_TO_GET_LOGPROBS}"
-        )
+        raise InvalidInput(f"This ChatOpenAI asks for no logprobs. {HOW_TO_GET_LOGPROBS}")

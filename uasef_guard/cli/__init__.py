@@ -1,1 +1,45 @@
+"""The ``uasef`` command."""
 
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from uasef_guard.answers.values import printable
+from uasef_guard.calibration import Calibration
+from uasef_guard.cli.calibrate import calibrate
+from uasef_guard.cli.demo import demo
+from uasef_guard.errors import GuardError
+
+# Typer's own tracebacks can show local variables, which may hold patient data or keys.
+app = typer.Typer(
+    help="Let an LLM answer what it reliably can, and hand the rest to a human.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo)
+app.command()(calibrate)
+
+
+@app.command()
+def inspect(calibration: Annotated[Path, typer.Argument(help="A saved calibration.")]) -> None:
+    """Say what a calibration promises and what it costs in reviews."""
+    typer.echo(Calibration.load(calibration))
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app()
+    except Exception as error:
+        # Anything else is a bug, here or in the user's code, and needs its traceback.
+        if not isinstance(error, GuardError | OSError) and not type(error).__module__.startswith("openai"):
+            raise
+        typer.echo(printable(f"{type(error).__name__}: {error}"), err=True)
+        raise SystemExit(1) from None
+
+
+def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+    typer.echo(printable(f"Warning: {message}"), err=True)

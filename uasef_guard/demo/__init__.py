@@ -1,0 +1,1 @@
+"""A real local model answering medical questions behind a guard."""

@@ -1,0 +1,96 @@
+"""Models and signals as they are written on the command line."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.prompts import BasePromptTemplate
+
+from uasef_guard.calling.anatomy import first_step
+from uasef_guard.errors import InvalidInput
+from uasef_guard.models import LocalModel, OpenAIModel
+from uasef_guard.signals import Agreement, Logprob, MissingInformation, SecondOpinion, SelfCheck
+
+MODEL_FORMS = "openai:NAME, local:NAME or python:module:object"
+SIGNAL_FORMS = (
+    "agreement, agreement:entropy, logprob, logprob:least_likely, logprob:entropy, logprob:option, "
+    "second-opinion, self-check, missing-information or python:module:function"
+)
+
+BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server, for openai: models.")]
+Temperature = Annotated[float | None, typer.Option(min=0, help="The model's own default if not given.")]
+MaxTokens = Annotated[int | None, typer.Option(min=1, help="A longer reply is cut off, and so escalates.")]
+Samples = Annotated[
+    int | None, typer.Option(help="Model calls for each question under agreement; 5 if not given.")
+]
+
+
+def load_object(spec: str) -> Any:
+    """The object that ``python:module:object`` names, importable from the working directory."""
+    kind, _, rest = spec.partition(":")
+    module_name, _, path = rest.partition(":")
+    if kind != "python" or not path or not all(part.isidentifier() for part in module_name.split(".")):
+        raise InvalidInput(f"Write python:module:object, not {spec!r}.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise InvalidInput(f"There is no module {module_name!r} here. Leave out a file's .py.") from None
+    try:
+        return reduce(getattr, path.split("."), module)
+    except AttributeError:
+        raise InvalidInput(f"The module {module_name} has no {path!r}.") from None
+
+
+def load_model(spec: str, base_url: str | None = None, **settings: Any) -> Any:
+    """A model from its spec. A setting that is None was not given."""
+    kind, _, name = spec.partition(":")
+    if kind not in ("openai", "local", "python") or not name:
+        raise InvalidInput(f"Write a model as {MODEL_FORMS}, not {spec!r}.")
+    given = {key: value for key, value in {"base_url": base_url, **settings}.items() if value is not None}
+    if kind == "openai":
+        return OpenAIModel(name, **given)
+    applicable = ("temperature", "max_tokens") if kind == "local" else ()
+    refuse_flags([key for key in given if key not in applicable], f"a {kind}: model")
+    return LocalModel(name, **given) if kind == "local" else load_object(spec)
+
+
+def refuse_flags(names: Sequence[str], subject: str) -> None:
+    if names:
+        raise InvalidInput(f"--{names[0].replace('_', '-')} doesn't apply to {subject}.")
+
+
+def with_prompt(prompt: BasePromptTemplate[Any], model: Any) -> Any:
+    """The model behind the prompt if it is a bare one; else None, since it has a prompt of its own."""
+    return prompt | model if isinstance(first_step(model), BaseLanguageModel) else None
+
+
+def load_signal(spec: str, samples: int | None, helpers: Sequence[Any] = ()) -> Any:
+    name, _, method = spec.replace("_", "-").lower().partition(":")
+    options: dict[str, Any] = {"method": method.replace("-", "_")} if method else {}
+    judges = {"self-check": SelfCheck, "missing-information": MissingInformation}
+    if samples is not None and name != "agreement":
+        refuse_flags(["samples"], f"the signal {name}")
+    if name == "second-opinion" and helpers and not method:
+        return SecondOpinion(helpers)
+    if name in judges and len(helpers) == 1 and not method:
+        return judges[name](helpers[0])
+    if name in ("second-opinion", *judges):
+        count = "one" if name in judges else "one or more"
+        raise InvalidInput(f"The signal {name} takes no method, and needs {count} --helper MODEL.")
+    refuse_flags(["helper"] if helpers else [], f"the signal {name}")
+    if name == "agreement":
+        return Agreement(5 if samples is None else samples, **options)
+    if name == "logprob":
+        return Logprob(**options)
+    if name == "python":
+        return load_object(spec)
+    raise InvalidInput(f"There is no signal {spec!r}. Choose from {SIGNAL_FORMS}.")

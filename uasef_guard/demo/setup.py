@@ -1,0 +1,26 @@
+"""The demo's model, signal and target, chosen by ``benchmarks/demo_choice.py``."""
+
+from pathlib import Path
+from typing import Any
+
+from uasef_guard.conformal import SafetyRecall
+from uasef_guard.demo.prompt import MAX_TOKENS, PROMPT, questions
+from uasef_guard.guard import UASEFGuard
+from uasef_guard.models import LocalModel, ReplayModel
+from uasef_guard.signals import Logprob
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SIGNAL = Logprob("least_likely")
+TARGET = SafetyRecall(0.9)
+RECORDING = Path(__file__).with_name("recording.jsonl")
+
+
+def live_model() -> LocalModel:
+    return LocalModel(MODEL, temperature=0, max_tokens=MAX_TOKENS, top_logprobs=5)
+
+
+def recorded_guard() -> UASEFGuard[Any, Any]:
+    """A guard calibrated on the model's recorded replies, whose calibration fits the live model."""
+    guard: UASEFGuard[Any, Any] = UASEFGuard(PROMPT | ReplayModel(RECORDING), SIGNAL)
+    guard.calibrate(questions("calibration"), TARGET, concurrency=1, progress=False)
+    return guard
