@@ -200,6 +200,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
     def OutputType(self) -> Any:
         return self._model.OutputType if isinstance(self._model, Runnable) else Any
 
+    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
+        return (self._model if isinstance(self._model, Runnable) else super()).get_input_schema(config)
+
     @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
         own = [ConfigurableFieldSpec(f"uasef_{name}", str | None) for name in _CONTEXT]

@@ -56,9 +56,8 @@ class Triggers(Record):
     @classmethod
     def _phrases(cls, phrases: Sequence[str]) -> tuple[str, ...]:
         for phrase in phrases:
-            words = [word for word in phrase.split() if word not in "^$"]
-            if not words or words[0].endswith("?"):
-                raise ValueError("a phrase must begin with a word that is not optional")
+            if all(word in "^$" or word.endswith("?") for word in phrase.split()):
+                raise ValueError("a phrase needs a word that is not optional")
         return tuple(phrases)
 
     def check(self, text: str) -> tuple[Finding, ...]:
@@ -128,12 +127,15 @@ def _leading_up(phrases: tuple[str, ...], fillers: tuple[str, ...]) -> re.Patter
 
 
 def _pattern(phrase: str) -> str:
-    pattern = ""
+    pattern, has_begun = "", False
     for word in phrase.replace("’", "'").replace("-", " ").split():
         if word in ("^", "$"):
             pattern += word
             continue
         forms = "|".join(re.escape(form).replace(r"\*", r"\w*") for form in word.removesuffix("?").split("|"))
-        gap = "[ -]" if pattern.strip("^") else ""
-        pattern += f"(?:{gap}(?:{forms}))" + ("?" if word.endswith("?") else "")
+        if word.endswith("?"):
+            pattern += f"(?:[ -](?:{forms}))?" if has_begun else f"(?:(?:{forms})[ -])?"
+        else:
+            pattern += f"[ -](?:{forms})" if has_begun else f"(?:{forms})"
+            has_begun = True
     return pattern

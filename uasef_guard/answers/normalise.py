@@ -26,7 +26,8 @@ _NUMBER_WORDS = {
     **{word: 10 * n for n, word in enumerate(_TENS.split(), 2)},
 }
 _SYNONYMS = {"per": "/", "percent": "%"}
-# After these, "A" is a blood group or an option.
+_ARTICLE = re.compile(r"[\s*_\"'“]*(?:the|an?) +[*_]*[^\W\d_]", re.IGNORECASE)
+# Before these, "A" is a blood group or an option.
 _NOT_AFTER_ARTICLE = frozenset(("positive", "negative", "pos", "neg", "and", "or", "rh", "wave", "waves"))
 # Here case is meaning: milli-units against million units, millimolar against millimetres.
 _CASED_UNITS = frozenset(("MU", "MIU", "mM", "nM", "μM", "M"))
@@ -64,10 +65,8 @@ def normalise(text: str) -> str:
     tokens = _convert_units(_tokens(text))
     if not any(character.isalnum() for token in tokens for character in token):
         return "".join(tokens) if set(tokens) <= {"+"} else ""
-    if len(tokens) > 1 and tokens[0] in ("the", "a", "an") and tokens[1] not in _NOT_AFTER_ARTICLE:
-        is_code = tokens[0] == "a" and not tokens[1].isalpha()
-        tokens = tokens if is_code else tokens[1:]
-    return " ".join(tokens)
+    has_article = len(tokens) > 1 and _ARTICLE.match(text) and tokens[1] not in _NOT_AFTER_ARTICLE
+    return " ".join(tokens[1:] if has_article else tokens)
 
 
 def _tokens(text: str) -> list[str]:

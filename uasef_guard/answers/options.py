@@ -12,6 +12,7 @@ Choices: TypeAlias = Mapping[str, str]
 
 _OPTION_LINE = re.compile(r"^[ \t*-]{0,8}\(?([A-Za-z])[.):][ \t*]+(\S.*)$", re.MULTILINE)
 _OPTION_INLINE = re.compile(r"(?<!\S)\(?([A-Z])[.):][ \t]+")
+_ASKS_FOR_A_PICK = re.compile(r"\b(?:which|options?|choices?|choose|select|letter|answer|above)\b", re.I)
 _CUE = re.compile(
     r"(?<!wrong )(?<!incorrect )\b(?:answer(?:_choice)?|(?:correct|best|final) (?:option|choice))"
     r"[\"'* ]{0,4}(?:(?:is|would be)\b[* ]{0,3}:?|[:=])|\\boxed\{",
@@ -55,9 +56,12 @@ def listed(choices: Choices) -> str:
 
 def choices_in(question: str) -> dict[str, str]:
     """The last run of options from A on: one a line, or three or more within a line."""
-    choices = _last_run([(match[1].upper(), match[2]) for match in _OPTION_LINE.finditer(question)])
+    lines = list(_OPTION_LINE.finditer(question))
+    choices = _last_run([(match[1].upper(), match[2]) for match in lines])
     if len(choices) >= 2:
-        return choices
+        # A list of findings, say, is followed by a question that doesn't ask for a pick.
+        after = question[lines[-1].end() :]
+        return {} if "?" in after and not _ASKS_FOR_A_PICK.search(after) else choices
     pieces = _OPTION_INLINE.split(question)
     inline = zip(pieces[1::2], (piece.partition("\n")[0] for piece in pieces[2::2]), strict=True)
     choices = _last_run(list(inline))

@@ -94,9 +94,9 @@ def _choices_of(asked: Any) -> Choices:
         with suppress(InvalidInput):
             return as_choices(offered)
         # Retrieved context has lettered lists of its own, so only the question is searched.
-        name = next((name for name in QUESTION_NAMES if name in asked), None)
-        values = [asked[name]] if name else list(asked.values())
-        return _choices_of(values[0]) if len(values) == 1 else {}
+        named = [value for key, value in asked.items() if any(name in str(key) for name in QUESTION_NAMES)]
+        found = list(filter(None, map(_choices_of, named or asked.values())))
+        return found[0] if len(found) == 1 else {}
     if messages := messages_of(asked):
         return choices_in(next((str(m.text) for m in reversed(messages) if m.type == "human"), ""))
     return choices_in(asked) if isinstance(asked, str) else {}

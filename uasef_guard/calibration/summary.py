@@ -76,7 +76,7 @@ def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
     cost = f" They took {origin.calls:,} model calls." if origin.calls else ""
     yield f"{scored.sum()} with a score; {labels}.{cost}"
     if cases.groups:
-        yield f"{len(cases) - len(set(cases.groups))} repeat an id or a question; one of each group counts."
+        yield f"They form {len(set(cases.groups))} groups by id and question, and one case of each counts."
     for cause, places in origin.left_out.items():
         yield f"{len(places)} left out ({', '.join(places[:3])}{', ...' * (len(places) > 3)}): {cause}"
 

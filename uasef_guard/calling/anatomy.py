@@ -153,7 +153,7 @@ def check_gives_logprobs(model: Any) -> None:
     parameters = {**chat._identifying_params, **bound}
     if chat._use_responses_api(parameters):
         raise InvalidInput(
-            "This ChatOpenAI uses the Responses API, whose logprobs it discards. Set use_responses_api=False, "
+            "This ChatOpenAI uses the Responses API and discards its logprobs. Set use_responses_api=False, "
             'or use uasef_guard.models.OpenAIModel(..., api="responses").'
         )
     if not (parameters.get("logprobs") or (parameters.get("extra_body") or {}).get("logprobs")):

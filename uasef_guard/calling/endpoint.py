@@ -88,9 +88,11 @@ class Endpoint:
         return observer.reply(without_thinking(value), least_calls=int(self._is_model))
 
     def _failed(self, error: Exception, observer: Observer) -> Reply:
-        # A reply that was cut off or filtered explains whatever its parser then raised.
+        # A reply that was missing, cut off or filtered explains whatever its parser then raised.
         explained = (
-            observer.failure if isinstance(error, ValueError) and not isinstance(error, GuardError) else None
+            observer.failure
+            if isinstance(error, ValueError | IndexError) and not isinstance(error, GuardError)
+            else None
         )
         failure = explained or failure_of(error)
         if failure is None:

@@ -84,6 +84,8 @@ class Observer(BaseCallbackHandler):
         self.on_llm_start(serialized, messages, run_id=run_id, **run)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
+        if not any(response.generations):
+            self.failure = Failure.UNAVAILABLE
         for generations in filter(None, response.generations):
             metadata = {**(response.llm_output or {}), **(generations[0].generation_info or {})}
             self._note(self._started.get(run_id, {}), getattr(generations[0], "message", None), metadata)

@@ -1,0 +1,42 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.mock_server import MockServer
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def offline(request, monkeypatch):
+    """No test sees the developer's keys, and only a live one may look up a host."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "LANGSMITH_", "LANGCHAIN_")):
+            monkeypatch.delenv(name)
+    if request.node.get_closest_marker("live"):
+        return
+    look_up = socket.getaddrinfo
+
+    def loopback_only(host, *args, **kwargs):
+        assert host in ("127.0.0.1", b"127.0.0.1"), f"a test tried to reach {host}"
+        return look_up(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+
+@pytest.fixture
+def server():
+    with MockServer() as running:
+        yield running
+
+
+@pytest.fixture
+def data_dir():
+    if "UASEF_DATA_DIR" not in os.environ:
+        pytest.skip("UASEF_DATA_DIR is not set")
+    return Path(os.environ["UASEF_DATA_DIR"])

@@ -1,0 +1,127 @@
+import itertools
+import json
+import sys
+import warnings
+
+import pytest
+from langchain_core.prompts import ChatPromptTemplate
+
+from tests.mock_server import chat, error
+from tests.support import numbered_cases
+from uasef_guard import Calibration, ErrorRate, EscalationBudget, SafetyRecall, UASEFGuard
+from uasef_guard.cli import main
+from uasef_guard.demo import setup
+from uasef_guard.demo.prompt import PROMPT, questions
+from uasef_guard.models import OpenAIModel, ScriptedModel
+from uasef_guard.signals import Agreement
+
+
+def run_uasef(arguments, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["uasef", *arguments])
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with warnings.catch_warnings(), pytest.raises(SystemExit) as exited:
+        main()
+    return exited.value.code, " ".join("".join(capsys.readouterr()).split())
+
+
+@pytest.fixture
+def uasef(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cases.json").write_text(json.dumps(numbered_cases(40)))
+    (tmp_path / "my_app.py").write_text(
+        "from tests.support import *\nmodel = student()\nguard = UASEFGuard(student(model='own'))\n"
+    )
+    return lambda line, *more: run_uasef([*line.split(), *more], monkeypatch, capsys)
+
+
+def test_calibrate_resumes_and_its_file_fits_the_same_chain_in_python(uasef, server):
+    replies = itertools.cycle(["right", "wrong", "wrong"])
+    server.script = lambda request: chat(next(replies))
+    line = f"calibrate cases.json --model openai:m --base-url {server.url} --samples 3 --temperature 0.7"
+    code, output = uasef(f"{line} --concurrency 1", "--system", "Be brief.")
+    assert (code, "NotEnoughData" in output, "kept in calibration.run.jsonl" in output) == (1, True, True)
+    code, output = uasef(f"{line} --confidence none --no-questions", "--system", "Be brief.")
+    assert (code, len(server.requests), "On average, at least 95%" in output) == (0, 120, True)
+    assert uasef("inspect calibration.json")[1] in output
+    prompt = ChatPromptTemplate([("system", "Be brief."), ("human", "{question}")])
+    model = OpenAIModel("m", base_url=server.url, temperature=0.7)
+    assert UASEFGuard(prompt | model, Agreement(3), calibration="calibration.json").decide("q").guarantee
+
+
+@pytest.mark.parametrize(
+    ("flags", "target"),
+    [
+        ("--model python:my_app:model --recall 0.8", SafetyRecall(0.8)),
+        ("--model python:my_app:guard --error-rate 0.3 --confidence 0.8", ErrorRate(0.3, 0.8)),
+        ("--model python:my_app:model --signal python:my_app:no_doubt --budget 0.2", EscalationBudget(0.2)),
+        (
+            "--model python:my_app:model --signal second-opinion --helper python:my_app:model --recall .5",
+            SafetyRecall(0.5),
+        ),
+    ],
+)
+def test_python_objects_and_each_target(uasef, flags, target):
+    assert uasef(f"calibrate cases.json --out deep/c.json {flags}")[0] == 0
+    assert Calibration.load("deep/c.json").target == target
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--model gpt-4o", "openai:NAME"),
+        ("--model python:nowhere:model", "no module"),
+        ("--model python:my_app:typo", "has no 'typo'"),
+        ("--model python:my_app:model --temperature 1", "--temperature doesn't apply"),
+        ("--model python:my_app:guard --samples 3", "already set up"),
+        ("--model python:my_app:model --signal self-check", "--helper"),
+        ("--model python:my_app:model --signal logprob:typo", "least_likely"),
+        ("--model python:my_app:model --recall 95", "0.95"),
+        ("--model python:my_app:model --recall 0.9 --budget 0.1", "only one"),
+        ("--model python:my_app:model --out cases.json", "different files"),
+        ("--model openai:m", "OPENAI_API_KEY"),
+    ],
+)
+def test_a_mistake_gives_one_clear_line(uasef, flags, message):
+    code, output = uasef(f"calibrate cases.json {flags}")
+    assert (code, message in output) == (1, True), output
+
+
+def test_a_wrong_key_and_a_missing_file_are_named(uasef, server):
+    server.script = [error(401)]
+    assert "AuthenticationError" in uasef(f"calibrate cases.json --model openai:m --base-url {server.url}")[1]
+    assert "No such file" in uasef("inspect nowhere.json")[1]
+
+
+def test_the_demos_parts_do_not_overlap():
+    asked = [case["question"] for part in ("choice", "calibration", "unseen") for case in questions(part)]
+    assert len(asked) == len(set(asked)) == 540
+
+
+def test_the_demo_calibrates_from_its_recording_and_shows_text_as_text(uasef, monkeypatch):
+    """The live model is scripted here; tests/live runs the real one."""
+
+    class StandIn(ScriptedModel):
+        @property
+        def _identifying_params(self):
+            return {"model": setup.MODEL, "temperature": 0, "max_tokens": 16}
+
+    first = questions("unseen")[0]["reference"][0]
+    model = StandIn([(first, -1e-9), ("[red]\x1b[2Jx", -9.0)], model=setup.MODEL)
+    monkeypatch.setattr(setup, "live_model", lambda: model)
+    code, output = uasef("demo --questions 2")
+    assert (code, "[red]?[2Jx" in output, "uncertain: The score, 9," in output) == (0, True, True)
+    assert "Answered 1 of 2, of which 0 wrong. Escalated 1, which caught 1 of the 1 wrong" in output
+
+
+def test_the_demo_says_so_when_a_model_is_too_good_for_a_recall_promise(uasef, tmp_path):
+    (tmp_path / "expert.py").write_text(
+        "from uasef_guard.demo.prompt import questions\n"
+        "from uasef_guard.models import ScriptedModel\n"
+        "cases = questions('calibration') + questions('unseen')\n"
+        "model = ScriptedModel({c['question']: (c['reference'][0], -0.1) for c in cases})\n"
+    )
+    code, output = uasef("demo --model python:expert:model --signal logprob --questions 3")
+    assert (code, "only 0 gradable answers wrong" in output) == (0, True)
+    prompts = sys.modules["expert"].model.prompts
+    assert len(prompts) == 363
+    assert PROMPT.messages[0].prompt.template in prompts[0]
