@@ -40,6 +40,13 @@ def test_files_as_people_save_them(tmp_path, name):
     assert essentials(tmp_path / name) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["½ € ±", "µg °C", "“é” – Sjögren’s"])
+def test_a_few_symbols_in_a_short_file_are_not_misread(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_bytes(f"question\n{text}\n".encode(encoding))
+    assert read_cases(tmp_path / "a.csv")[0].question == text
+
+
 def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     workbook = Workbook()
     workbook.active.append(["Notes on this file"])

@@ -56,6 +56,7 @@ def listed(choices: Choices) -> str:
 
 def choices_in(question: str) -> dict[str, str]:
     """The last run of options from A on: one a line, or three or more within a line."""
+    question = question.replace("\xa0", " ")
     lines = list(_OPTION_LINE.finditer(question))
     choices = _last_run([(match[1].upper(), match[2]) for match in lines])
     if len(choices) >= 2:

@@ -31,12 +31,11 @@ def read_rows(path: Path, is_question: IsQuestion) -> Iterator[Row]:
     _check_size(path.stat().st_size)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _workbook_rows(path, is_question)
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    text = "\0" if decoded is None else str(decoded).removeprefix("\ufeff")
+    text = guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
     if "\0" in text:
-        raise InvalidInput("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or as xlsx")
+        raise InvalidInput("it has NUL characters, so it is not text. Save it as CSV UTF-8 or as xlsx")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
     return _json_rows(text) if is_json else _delimited_rows(text, is_question)

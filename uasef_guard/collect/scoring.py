@@ -57,7 +57,7 @@ def check_reference(job: Job) -> None:
     if job.question.choices:
         raise InvalidInput(
             f"At {job.case.place}, the reference is none of the options {', '.join(job.question.choices)}. "
-            "Give an option's letter or its text. If the question's lettered list is not options, pass extract=."
+            "Give an option's letter or its text. If the lettered list is not options, pass extract=."
         )
     raise InvalidInput(f"At {job.case.place}, the reference holds no answer. Leave it empty or give one.")
 
