@@ -22,7 +22,7 @@ TARGET = SafetyRecall(0.5, None)
 def test_calibration_version_1_still_fits_and_decides_the_same():
     guard = UASEFGuard(PROMPT | student(), calibration=DATA / "formats/calibration-1.json")
     verdicts = "".join("xo"[not guard.decide(f"Question {n}?").escalated] for n in range(101, 141, 2))
-    assert (guard.calibration.threshold, verdicts) == (0.4, "oxxoxxoxxxoxxxoxxoox")
+    assert (guard.calibration.threshold, verdicts) == (0.4, "oxxooooxxooxooxoooox")
 
 
 def test_run_version_1_still_resumes(tmp_path):

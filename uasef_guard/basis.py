@@ -36,7 +36,7 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: dict[str,
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
             f"and the guard has {', '.join(method.hazards)}."
         )
-    if calibration._thresholds.cases.tie_breaks and method.tie_breaker is None:
+    if calibration._thresholds.cases.tie_breaks is not None and method.tie_breaker is None:
         raise CalibrationMismatch(
             "The calibration breaks ties by a second score. Give the guard a tie_breaker."
         )

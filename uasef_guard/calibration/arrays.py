@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
-from uasef_guard.calibration.scored import WRONG, Scored, default_hazard, identity_columns
+from uasef_guard.calibration.scored import WRONG, Scored, default_hazard
 from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import cause_of
 
 
 def scored_from_arrays(
@@ -23,16 +21,18 @@ def scored_from_arrays(
     if texts is not None and not all(text and text.strip() for text in texts):
         raise InvalidInput("Every question must be a string that is not empty. Without them, pass None.")
     try:
-        return Scored(
-            scores=columns,
+        return Scored.of(
+            columns,
             **_labels(needs_human, list(columns), count),
-            **identity_columns(texts),
+            questions=texts,
             tie_breaks=None if tie_breaks is None else _numbers(tie_breaks, "tie-break"),
             specialties=_texts(specialties, "specialties"),
             scenarios=_texts(scenarios, "scenarios"),
         )
-    except ValidationError as error:
-        raise InvalidInput(f"These columns don't make a table: {cause_of(error)}.") from None
+    except InvalidInput:
+        raise
+    except ValueError as error:
+        raise InvalidInput(f"These columns don't make a table: {error}.") from None
 
 
 def _column(values: Any, name: str) -> list[Any]:

@@ -15,7 +15,8 @@ from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.summary import review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.conformal import SafetyRecall, Target
-from uasef_guard.conformal.cutoff import Key, lot
+from uasef_guard.conformal.cutoff import Key
+from uasef_guard.conformal.lots import hash_questions, lots
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.risk import RiskPolicy
@@ -138,7 +139,7 @@ class Calibration:
         return self._thresholds.rule(tier, scenario)
 
     def _lot(self, question: str | None) -> float | None:
-        return lot(self._thresholds.cases.salt, question) if question else None
+        return float(lots(self._thresholds.cases.salt, hash_questions([question]))[0]) if question else None
 
     def __str__(self) -> str:
         return summarise(self._thresholds, self._origin)
@@ -150,10 +151,8 @@ class Calibration:
 def _keep_scores(error: NotEnoughData, cases: Scored) -> None:
     has_labels = bool(cases.is_labelled.any())
     rows = np.flatnonzero(cases.has_score & (cases.is_labelled | (not has_labels)))
-    scores = {hazard: cases.keys(hazard, rows)[0].tolist() for hazard in cases.scores}
-    labels = {
-        h: [bool(cases.needs_human[row]) and cases.counts_for[row] == h for row in rows] for h in scores
-    }
+    scores = {hazard: cases.scores[hazard][rows].tolist() for hazard in cases.scores}
+    labels = {h: (cases.is_positive & cases.counts_for.where(h))[rows].tolist() for h in scores}
     first, *others = scores
     error.scores = scores if others else scores[first]
     if has_labels:

@@ -1,20 +1,20 @@
 """The scored cases of a calibration, a column for each property, and which of them count."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import FiniteFloat, NonNegativeInt, model_validator
 
-from uasef_guard.conformal.cutoff import Key, lot, same_question
-from uasef_guard.decision import Record
-from uasef_guard.storage import digest
+from uasef_guard.conformal.cutoff import Key
+from uasef_guard.conformal.lots import Hashes, hash_questions, lots, salt_of
 
 WRONG = "wrong"
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
+Numbers = NDArray[np.float64]
 
 
 def default_hazard(hazards: Iterable[str]) -> str:
@@ -23,80 +23,149 @@ def default_hazard(hazards: Iterable[str]) -> str:
     return WRONG if WRONG in names else names[0]
 
 
-class Scored(Record):
+@dataclass(frozen=True, eq=False)
+class Names:
+    """A column with few distinct values, as each case's index into them."""
+
+    names: tuple[str | None, ...]
+    codes: Rows
+
+    @classmethod
+    def of(cls, values: Iterable[str | None]) -> Self:
+        index: dict[str | None, int] = {}
+        codes = np.array([index.setdefault(value, len(index)) for value in values], dtype=np.intp)
+        return cls(tuple(index), codes)
+
+    def take(self, rows: Rows) -> "Names":
+        return Names(self.names, self.codes[rows])
+
+    def map(self, rename: Callable[[str | None], str | None]) -> "Names":
+        renamed = Names.of(map(rename, self.names))
+        return Names(renamed.names, renamed.codes[self.codes])
+
+    def where(self, name: str | None) -> Mask:
+        return np.asarray(self.codes == (self.names.index(name) if name in self.names else -1))
+
+    def tolist(self) -> list[str | None]:
+        return [self.names[code] for code in self.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
     """Columns of equal length. One that is None is unknown for every case.
 
     Attributes:
-        scores: For each hazard; None where a case has no score.
-        needs_human: None where a case has no label.
-        counts_for: The hazard that the case counts for if it needs a human. None if it can't need one.
+        scores: For each hazard; NaN where a case has no score.
+        labels: 1 if the case needs a human, 0 if not, NaN if that is unknown.
+        counts_for: The hazard that the case counts for if it needs a human; None if it can't need one.
             It follows from the case's own columns, never from what the model said.
         groups: Equal for cases that share an id or a question.
-        lots: The salted hash of each question, which breaks the last ties.
+        lots: Each question's lot under the salt, which breaks the last ties.
     """
 
-    model_config = Record.model_config | {"extra": "forbid"}
+    scores: dict[str, Numbers]
+    labels: Numbers
+    counts_for: Names
+    triggered: Mask
+    specialties: Names
+    scenarios: Names
+    tie_breaks: Numbers | None
+    groups: Rows | None
+    salt: int
+    lots: Numbers | None
+    hashes: Hashes | None
+    questions: Sequence[str] | None
 
-    scores: dict[str, list[FiniteFloat | None]]
-    needs_human: list[bool | None]
-    counts_for: list[str | None]
-    triggered: list[bool] | None = None
-    tie_breaks: list[FiniteFloat | None] | None = None
-    salt: str = ""
-    lots: list[FiniteFloat] | None = None
-    groups: list[NonNegativeInt] | None = None
-    specialties: list[str | None] | None = None
-    scenarios: list[str | None] | None = None
-    questions: list[str] | None = None
+    @classmethod
+    def of(
+        cls,
+        scores: dict[str, list[Any]],
+        needs_human: Sequence[bool | None],
+        counts_for: Sequence[str | None],
+        **columns: Any,
+    ) -> Self:
+        """From lists, with None for what is unknown. Raises ValueError unless they make a table.
 
-    @model_validator(mode="after")
-    def _is_a_table(self) -> Self:
-        columns = {name: value for name, value in self if isinstance(value, list)}
-        for name, column in (columns | {f"{h} scores": s for h, s in self.scores.items()}).items():
-            if len(column) != len(self):
-                raise ValueError(f"there are {len(self)} labels but {len(column)} {name}")
-        if not self.scores or not set(self.counts_for) <= {None, *self.scores}:
+        Args:
+            **columns: Other attributes, and ``ids``. Groups, salt and lots follow from the questions and
+                the ids unless they are given.
+        """
+        count = len(needs_human)
+        given = {name: column for name, column in columns.items() if column is not None and name != "salt"}
+        for name, column in {
+            **given,
+            "hazards": counts_for,
+            **{f"{h} scores": s for h, s in scores.items()},
+        }.items():
+            if len(column) != count:
+                raise ValueError(f"there are {count} labels but {len(column)} {name}")
+        if not scores or not set(counts_for) <= {None, *scores}:
             raise ValueError("a hazard has no scores")
-        return self
+        hashes = hash_questions(given["questions"]) if "questions" in given else None
+        salt = columns.get("salt", 0)
+        if hashes is not None and "lots" not in given:
+            salt = salt_of(hashes)
+            given |= {"lots": lots(salt, hashes), "groups": _groups(hashes, given.get("ids", [None] * count))}
+        return cls(
+            scores={hazard: np.array(column, dtype=float) for hazard, column in scores.items()},
+            labels=np.array(needs_human, dtype=float),
+            counts_for=Names.of(counts_for),
+            triggered=np.array(given.get("triggered", [False] * count), dtype=bool),
+            specialties=Names.of(given.get("specialties", [None] * count)),
+            scenarios=Names.of(given.get("scenarios", [None] * count)),
+            tie_breaks=np.array(given["tie_breaks"], dtype=float) if "tie_breaks" in given else None,
+            groups=np.array(given["groups"], dtype=np.intp) if given.get("groups") else None,
+            salt=salt,
+            lots=np.array(given["lots"], dtype=float) if "lots" in given else None,
+            hashes=hashes,
+            questions=given.get("questions"),
+        )
 
     def __len__(self) -> int:
-        return len(self.needs_human)
+        return len(self.labels)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Scored) and dict(self) == dict(other)
+    def take(self, rows: Rows, salt: int | None = None) -> "Scored":
+        """These cases, as a calibration of them alone would have them, or one with the given salt."""
+        assert self.hashes is not None
+        hashes = self.hashes[rows]
+        salt = salt_of(hashes) if salt is None else salt
+        return replace(
+            self,
+            scores={hazard: column[rows] for hazard, column in self.scores.items()},
+            labels=self.labels[rows],
+            counts_for=self.counts_for.take(rows),
+            triggered=self.triggered[rows],
+            specialties=self.specialties.take(rows),
+            scenarios=self.scenarios.take(rows),
+            tie_breaks=None if self.tie_breaks is None else self.tie_breaks[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            salt=salt,
+            lots=lots(salt, hashes),
+            hashes=hashes,
+            questions=None,
+        )
 
     @cached_property
     def has_score(self) -> Mask:
-        columns = [*self.scores.values(), *([self.tie_breaks] if self.tie_breaks else [])]
-        return np.asarray(~np.isnan(np.array(columns, dtype=float)).any(axis=0))
+        columns = [*self.scores.values(), *([] if self.tie_breaks is None else [self.tie_breaks])]
+        return np.asarray(~np.isnan(columns).any(axis=0))
 
     @cached_property
     def is_labelled(self) -> Mask:
-        return np.array([label is not None for label in self.needs_human], dtype=bool)
+        return ~np.isnan(self.labels)
 
     @cached_property
     def is_positive(self) -> Mask:
-        return np.array([label is True for label in self.needs_human], dtype=bool)
+        return np.asarray(self.labels == 1)
 
-    @cached_property
-    def is_triggered(self) -> Mask:
-        return np.array(self.triggered or [False] * len(self), dtype=bool)
-
-    @cached_property
-    def _key_columns(self) -> dict[str, NDArray[np.float64]]:
-        extra = [column for column in (self.tie_breaks, self.lots) if column is not None]
-        return {hazard: np.array([scores, *extra], dtype=float) for hazard, scores in self.scores.items()}
-
-    def keys(self, hazard: str, rows: Rows) -> NDArray[np.float64]:
-        """The known parts of these cases' keys, a row for each part."""
-        return self._key_columns[hazard][:, rows]
+    def keys(self, hazard: str) -> tuple[Numbers, Numbers | None, Numbers | None]:
+        """The parts of every case's key."""
+        return self.scores[hazard], self.tie_breaks, self.lots
 
     def key(self, hazard: str, row: int) -> Key:
-        return Key(
-            float(self._key_columns[hazard][0, row]),
-            self.tie_breaks[row] if self.tie_breaks else None,
-            self.lots[row] if self.lots else None,
-        )
+        score, *rest = self.keys(hazard)
+        assert score is not None
+        return Key(float(score[row]), *(None if part is None else float(part[row]) for part in rest))
 
     def one_of_each(self, among: Mask) -> Rows:
         """One case of each group, if it has a score.
@@ -106,52 +175,34 @@ class Scored(Record):
         """
         rows = np.flatnonzero(among)
         if self.groups is not None:
-            shuffled = rows[np.argsort(self._turns[rows])]
-            rows = shuffled[np.unique(np.array(self.groups)[shuffled], return_index=True)[1]]
+            shuffled = rows[np.argsort(lots(self.salt, rows.astype(np.uint64)), kind="stable")]
+            rows = shuffled[np.unique(self.groups[shuffled], return_index=True)[1]]
         return rows[self.has_score[rows]]
 
     def needing_human(self, hazard: str, among: Mask | None = None) -> Rows:
         """The cases that count for this hazard's recall, by ascending key."""
-        eligible = np.array([name == hazard for name in self.counts_for], dtype=bool)
+        eligible = self.counts_for.where(hazard)
         rows = self.one_of_each(eligible if among is None else eligible & among)
         return self.ascending(hazard, rows[self.is_positive[rows]])
 
     def ascending(self, hazard: str, rows: Rows) -> Rows:
-        return rows[np.lexsort(self.keys(hazard, rows)[::-1])]
-
-    @cached_property
-    def _turns(self) -> NDArray[np.float64]:
-        # Our own hash, since a stored calibration must make the same picks under any NumPy.
-        return np.array([lot(f"pick {self.salt}", str(row)) for row in range(len(self))])
+        return rows[np.lexsort([part[rows] for part in reversed(self.keys(hazard)) if part is not None])]
 
 
-def identity_columns(questions: Sequence[str] | None, ids: Sequence[Any] | None = None) -> dict[str, Any]:
-    """The columns that follow from the questions and the ids."""
-    if questions is None:
-        return {}
-    spelt = [same_question(question) for question in questions]
-    salt = digest(sorted(set(spelt)))
-    groups = _groups(spelt, ids or [None] * len(spelt))
-    return {
-        "salt": salt,
-        "lots": [lot(salt, question) for question in questions],
-        "groups": groups if len(set(groups)) < len(groups) else None,
-        "questions": list(questions),
-    }
-
-
-def _groups(questions: Sequence[str], ids: Sequence[Any]) -> list[int]:
-    """For each case, the first row that a chain of shared questions and ids links it to."""
-    parents = list(range(len(questions)))
+def _groups(hashes: Hashes, ids: Sequence[str | None]) -> list[int] | None:
+    """For each case, the first row that shared questions and ids link it to; None if there are no links."""
+    parents = list(range(len(hashes)))
 
     def root(row: int) -> int:
         while parents[row] != row:
-            parents[row] = row = parents[parents[row]]
+            parents[row] = parents[parents[row]]
+            row = parents[row]
         return row
 
     first_row: dict[Hashable, int] = {}
-    for row, (question, id_) in enumerate(zip(questions, ids, strict=True)):
-        for link in [question] if id_ is None else [question, ("id", str(id_))]:
+    for row, (question, id_) in enumerate(zip(hashes.tolist(), ids, strict=True)):
+        for link in [question] if id_ is None else [question, id_]:
             low, high = sorted((root(first_row.setdefault(link, row)), root(row)))
             parents[high] = low
-    return [root(row) for row in range(len(questions))]
+    groups = [root(row) for row in range(len(hashes))]
+    return groups if len(set(groups)) < len(groups) else None

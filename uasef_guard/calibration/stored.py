@@ -3,7 +3,9 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, FiniteFloat
 
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
@@ -36,11 +38,42 @@ class Origin(Record):
     tokens: int = 0
 
 
+class _Columns(Record):
+    model_config = Record.model_config | {"extra": "forbid"}
+
+    scores: dict[str, list[FiniteFloat | None]]
+    needs_human: list[bool | None]
+    counts_for: list[str | None]
+    triggered: list[bool]
+    specialties: list[str | None]
+    scenarios: list[str | None]
+    tie_breaks: list[FiniteFloat | None] | None
+    groups: list[Annotated[int, Field(ge=0, lt=2**31)]] | None
+    salt: int
+    lots: list[FiniteFloat] | None
+    questions: list[str] | None
+
+
+def _listed(column: Any) -> list[Any] | None:
+    return None if column is None else [None if value != value else value for value in column.tolist()]
+
+
+def _columns(cases: Scored, with_questions: bool) -> dict[str, Any]:
+    plain = ("counts_for", "triggered", "specialties", "scenarios", "tie_breaks", "groups", "lots")
+    return {
+        "scores": {hazard: _listed(column) for hazard, column in cases.scores.items()},
+        "needs_human": [None if label is None else bool(label) for label in _listed(cases.labels) or ()],
+        **{name: _listed(getattr(cases, name)) for name in plain},
+        "salt": cases.salt,
+        "questions": cases.questions if with_questions else None,
+    }
+
+
 class _Contents(Record):
     target: dict[str, Any]
     origin: Origin
     policy: RiskPolicy
-    cases: Scored
+    cases: _Columns
 
 
 def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: str) -> None:
@@ -62,7 +95,7 @@ def save(
         "target": {"kind": kind, **asdict(target)},
         "origin": origin.model_dump(),
         "policy": policy.model_dump(),
-        "cases": cases.model_dump(exclude_none=True, exclude=None if questions else {"questions"}),
+        "cases": _columns(cases, questions),
     }
     members = [
         f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in contents.items()
@@ -77,7 +110,7 @@ def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin]:
         data = json.loads(path.read_bytes())
         check_format(data, FORMAT, VERSION)
         contents = _Contents.model_validate(data)
-        return contents.cases, _target(**contents.target), contents.policy, contents.origin
+        return Scored.of(**dict(contents.cases)), _target(**contents.target), contents.policy, contents.origin
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"Can't read the calibration {path}: {cause_of(error).rstrip('.')}.") from None
 

@@ -1,9 +1,7 @@
 """A calibration in plain words."""
 
 import textwrap
-from collections.abc import Callable, Iterator
-
-import numpy as np
+from collections.abc import Iterator
 
 from uasef_guard.answers.values import printable
 from uasef_guard.calibration.promises import percent, traffic
@@ -12,7 +10,7 @@ from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall
 from uasef_guard.conformal.cutoff import Cutoff
-from uasef_guard.conformal.ranks import cases_needed, exact, recall_rank
+from uasef_guard.conformal.ranks import auroc, cases_needed, exact, recall_rank
 
 NEARLY_ALL = 0.9
 _WIDTH, _INDENT = 100, 13
@@ -44,13 +42,8 @@ def summarise(thresholds: Thresholds, origin: Origin) -> str:
     return "\n".join(lines)
 
 
-def _escalated(thresholds: Thresholds, rule: Callable[[str, str | None], Rule] | None = None) -> Mask:
-    cases, rule = thresholds.cases, rule or thresholds.rule
-    escalated = ~cases.has_score | cases.is_triggered
-    for row in np.flatnonzero(~escalated).tolist():
-        keys = {hazard: cases.key(hazard, row) for hazard in cases.scores}
-        escalated[row] = bool(rule(thresholds.tiers[row], thresholds.scenarios[row]).reached(keys))
-    return escalated
+def _escalated(thresholds: Thresholds, rule: Rule | None = None) -> Mask:
+    return (rule or thresholds).escalated(thresholds.cases) | thresholds.cases.triggered
 
 
 def _load(escalated: Mask, origin: Origin) -> float:
@@ -62,8 +55,8 @@ def _review_load(cases: Scored, escalated: Mask, origin: Origin) -> Iterator[str
     if (fine := cases.is_labelled & ~cases.is_positive & cases.has_score).any():
         sentence += f", including {escalated[fine].mean():.0%} of the cases that need none"
     yield f"{sentence}. This is measured on the calibration's own cases."
-    if cases.is_triggered.any():
-        yield f"Triggers fired on {cases.is_triggered.mean():.0%} of them."
+    if cases.triggered.any():
+        yield f"Triggers fired on {cases.triggered.mean():.0%} of them."
 
 
 def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
@@ -75,7 +68,7 @@ def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
     )
     cost = f" They took {origin.calls:,} model calls." if origin.calls else ""
     yield f"{scored.sum()} with a score; {labels}.{cost}"
-    if cases.groups:
+    if cases.groups is not None:
         yield f"They form {len(set(cases.groups))} groups by id and question, and one case of each counts."
     for cause, places in origin.left_out.items():
         yield f"{len(places)} left out ({', '.join(places[:3])}{', ...' * (len(places) > 3)}): {cause}"
@@ -88,10 +81,9 @@ def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         assert cutoff is not None
         side = "from" if cutoff.escalates_equal else "above"
         line = f"Escalates {side} {cutoff.key.score:.4g}"
-        if (tied := cases.scores[hazard].count(cutoff.key.score)) > 1:
-            broken = (
-                "broken by a second signal" if cases.tie_breaks else "broken by lot" if cases.lots else "kept"
-            )
+        if (tied := (cases.scores[hazard] == cutoff.key.score).sum()) > 1:
+            broken = "kept" if cases.lots is None else "broken by lot"
+            broken = broken if cases.tie_breaks is None else "broken by a second signal"
             line += f", where {tied} cases tie (ties are {broken})"
         if (separation := _auroc(cases, hazard)) is not None:
             grade = "well" if separation >= 0.8 else "moderately" if separation >= 0.65 else "poorly"
@@ -100,20 +92,15 @@ def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
 
 
 def _auroc(cases: Scored, hazard: str) -> float | None:
-    positives = cases.keys(hazard, cases.needing_human(hazard))[0]
-    fine = cases.one_of_each(cases.is_labelled)
-    negatives = np.sort(cases.keys(hazard, fine[~cases.is_positive[fine]])[0])
-    if not len(positives) or not len(negatives):
-        return None
-    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(below.mean() / 2 / len(negatives))
+    scores, fine = cases.scores[hazard], cases.one_of_each(cases.is_labelled)
+    return auroc(scores[cases.needing_human(hazard)], scores[fine[~cases.is_positive[fine]]])
 
 
 def _tiers(thresholds: Thresholds) -> Iterator[str]:
     if isinstance(thresholds.target, ErrorRate):
         yield "ErrorRate ignores tiers and scenarios: all traffic has the same threshold."
         return
-    in_cases = set(zip(thresholds.tiers, thresholds.scenarios, strict=True))
+    in_cases = set(zip(*(names.tolist() for names in thresholds.placed(thresholds.cases)), strict=True))
     for tier in thresholds.policy.tiers:
         for scenario in [None, *sorted(s for t, s in in_cases if t == tier and s)]:
             name = f"{tier}, {scenario}" if scenario else tier
@@ -147,7 +134,7 @@ def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
             quantile = recall_rank(times * len(rows), alpha, delta) / (times * len(rows) + 1)
             rank = min(max(1, round(quantile * (len(rows) + 1))), len(rows))
             cutoffs[hazard] = Cutoff(cases.key(hazard, rows[rank - 1]))
-        return _load(_escalated(thresholds, lambda *_: Rule(cutoffs, None)), origin)
+        return _load(_escalated(thresholds, Rule(cutoffs, None)), origin)
 
     now, later = load(1), load(4)
     if now - later >= 0.01:

@@ -1,5 +1,6 @@
 """Where each target puts the thresholds, for all traffic and for a tier."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from uasef_guard.calibration.promises import budget_promise, error_rate_promise, percent, recall_promise
-from uasef_guard.calibration.scored import WRONG, Mask, Scored
+from uasef_guard.calibration.scored import WRONG, Mask, Names, Scored
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.conformal.learn_then_test import releasable
@@ -39,6 +40,13 @@ class Rule:
         """The hazards for which these keys escalate."""
         return [h for h, key in keys.items() if (cutoff := self.cutoffs[h]) is None or cutoff.escalates(key)]
 
+    def escalated(self, cases: Scored) -> Mask:
+        """Which cases escalate for their scores, or for having none."""
+        escalated = ~cases.has_score
+        for hazard, cutoff in self.cutoffs.items():
+            escalated |= True if cutoff is None else cutoff.escalates(cases.keys(hazard))
+        return escalated
+
 
 class Thresholds:
     """The rules of one target on one set of cases. Raises NotEnoughData if there is no pooled one."""
@@ -46,12 +54,8 @@ class Thresholds:
     def __init__(self, cases: Scored, target: Target, policy: RiskPolicy) -> None:
         check_target(target, len(cases.scores))
         self.cases, self.target, self.policy = cases, target, policy
-        # Each distinct name is looked up once, so that an unknown one warns once.
-        tiers = {name: policy.tier_of(name) for name in set(cases.specialties or [None])}
-        scenarios = {name: policy.scenario_of(name) for name in set(cases.scenarios or [None])}
-        self.tiers = [tiers[name] for name in cases.specialties or [None] * len(cases)]
-        self.scenarios = [scenarios[name] for name in cases.scenarios or [None] * len(cases)]
-        self._has_tiers = any(cases.specialties or ())
+        self._tiers, self._scenarios = self.placed(cases)
+        self._has_tiers = not cases.specialties.where(None).all()
         self._rules: dict[tuple[str, str | None], Rule] = {}
         match target:
             case SafetyRecall():
@@ -72,6 +76,19 @@ class Thresholds:
                     rule = self.pooled
             self._rules[tier, scenario] = rule
         return self._rules[tier, scenario]
+
+    def placed(self, cases: Scored) -> tuple[Names, Names]:
+        """Each case's tier and scenario."""
+        return cases.specialties.map(self.policy.tier_of), cases.scenarios.map(self.policy.scenario_of)
+
+    def escalated(self, cases: Scored) -> Mask:
+        """Which cases escalate for their scores, each under its tier's rule, or for having none."""
+        tiers, scenarios = self.placed(cases)
+        escalated = ~cases.has_score
+        for tier, scenario in itertools.product(tiers.names, scenarios.names):
+            if tier and (here := tiers.where(tier) & scenarios.where(scenario)).any():
+                escalated |= here & self.rule(tier, scenario).escalated(cases)
+        return escalated
 
     def delta(self, target: SafetyRecall) -> Fraction | None:
         """Each hazard's part of the chance that the promise fails."""
@@ -103,11 +120,9 @@ class Thresholds:
         # The tier as a whole comes first, so that a scenario is never laxer than its tier.
         narrowings = [*([None] if self._has_tiers else []), *([scenario] if scenario else [])]
         for narrowed in narrowings:
-            among = [
-                t == tier and narrowed in (None, s) for t, s in zip(self.tiers, self.scenarios, strict=True)
-            ]
+            among = self._tiers.where(tier) & (self._scenarios.where(narrowed) if narrowed else True)
             own_alpha = alpha * self.policy.factor(tier, narrowed)
-            rules.append(own := self._recall(target, own_alpha, np.array(among, dtype=bool)))
+            rules.append(own := self._recall(target, own_alpha, among))
             guarantee = guarantee if own.lacking else recall_promise(target, own_alpha, tier, narrowed)
         strictest = {
             hazard: min(filter(None, (rule.cutoffs[hazard] for rule in rules)), key=Cutoff.strictness)
@@ -125,7 +140,7 @@ class Thresholds:
         )
         if target.confidence and (fewer := cases_needed(alpha, None)) < needed:
             advice += f", or use SafetyRecall({target.recall}, confidence=None), which needs {fewer}"
-        repeats = " Cases that share an id or a question count once." if self.cases.groups else ""
+        repeats = " Cases that share an id or a question count once." if self.cases.groups is not None else ""
         return NotEnoughData(
             f"{percent(target.recall)} safety recall {sure} needs {needed} cases {kind}; "
             f"these {total} hold {found}.{repeats} {advice}.",
@@ -137,7 +152,7 @@ class Thresholds:
         (hazard,) = self.cases.scores
         alpha, delta = exact(target.rate), 1 - exact(target.confidence)
         rows = self.cases.one_of_each(self.cases.is_labelled | ~self.cases.has_score)
-        rows = self.cases.ascending(hazard, rows[~self.cases.is_triggered[rows]])
+        rows = self.cases.ascending(hazard, rows[~self.cases.triggered[rows]])
         needed = cases_needed(alpha, delta)
         wanted = f"An error rate of {percent(target.rate)} at {percent(target.confidence)} confidence"
         if len(rows) < needed:
@@ -147,7 +162,8 @@ class Thresholds:
                 needed,
                 len(rows),
             )
-        differs_from_next = np.diff(self.cases.keys(hazard, rows), append=np.inf).any(axis=0)
+        keys = [part[rows] for part in self.cases.keys(hazard) if part is not None]
+        differs_from_next = np.diff(keys, append=np.inf).any(axis=0)
         positives = self.cases.is_positive[rows]
         count = releasable(positives, np.flatnonzero(differs_from_next) + 1, alpha, delta)
         if not count:

@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 
 from uasef_guard.assessment import Method
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.scored import Scored, default_hazard, identity_columns
+from uasef_guard.calibration.scored import Scored, default_hazard
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calling.anatomy import parts
 from uasef_guard.calling.driver import Driver
@@ -163,7 +163,7 @@ class Collection:
         results = [None if outcome.problem else outcome.result for outcome in outcomes]
         cases = [job.case for job in self.jobs]
         default = default_hazard(self.method.hazards)
-        return Scored(
+        return Scored.of(
             scores={
                 hazard: [r.scores[hazard] if r else None for r in results] for hazard in self.method.hazards
             },
@@ -181,5 +181,6 @@ class Collection:
             ],
             specialties=[job.specialty for job in self.jobs],
             scenarios=[job.scenario for job in self.jobs],
-            **identity_columns([job.question.text for job in self.jobs], [case.id for case in cases]),
+            questions=[job.question.text for job in self.jobs],
+            ids=[case.id for case in cases],
         )

@@ -1,9 +1,11 @@
 """A threshold, with what settles a tie at it."""
 
-import hashlib
-import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class Key(NamedTuple):
@@ -27,29 +29,17 @@ class Cutoff:
     escalates_equal: bool = True
     escalates_unknown: bool = True
 
-    def escalates(self, key: Key) -> bool:
-        if key.score != self.key.score:
-            return key.score > self.key.score
-        for theirs, ours in zip(key[1:], self.key[1:], strict=True):
-            if ours is None:
-                continue
-            if theirs is None:
-                return self.escalates_unknown
-            if theirs != ours:
-                return theirs > ours
-        return self.escalates_equal
+    def escalates(self, key: Sequence[Any]) -> NDArray[np.bool_]:
+        """The verdict on a key, or on many if its parts are arrays."""
+        verdict = np.asarray(self.escalates_equal)
+        # From the last part to the first, so that an earlier part overrules a later one.
+        for theirs, ours in zip(reversed(key), reversed(self.key), strict=True):
+            if ours is not None and theirs is None:
+                verdict = np.asarray(self.escalates_unknown)
+            elif ours is not None:
+                verdict = (theirs > ours) | ((theirs == ours) & verdict)
+        return verdict
 
     def strictness(self) -> tuple[float, ...]:
         """Sorts the cutoffs of one calibration, strictest first."""
         return tuple(part for part in self.key if part is not None)
-
-
-def same_question(question: str) -> str:
-    """One spelling for a question, so that retyping it draws no new lot."""
-    return " ".join(unicodedata.normalize("NFC", question).casefold().split())
-
-
-def lot(salt: str, question: str) -> float:
-    """A number in [0, 1) that looks random and is fixed for a question."""
-    text = f"{salt}\n{same_question(question)}".encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=6).digest()) / 2**48

@@ -8,7 +8,11 @@ from bisect import bisect_left
 from fractions import Fraction
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
 
+
+@lru_cache(maxsize=256)
 def exact(share: float) -> Fraction:
     """The number that was meant: 1/20 for both 0.05 and 1 - 0.95."""
     return Fraction(share).limit_denominator(10**9)
@@ -58,3 +62,12 @@ def cases_needed(alpha: Fraction, delta: Fraction | None, rank: int = 1) -> int:
 def budget_rank(cases: int, alpha: Fraction) -> int:
     """Which of all ascending scores is the threshold; more than ``cases`` if there are too few."""
     return math.ceil((cases + 1) * (1 - alpha))
+
+
+def auroc(positives: NDArray[np.float64], negatives: NDArray[np.float64]) -> float | None:
+    """The chance that a positive outscores a negative, a tie counting half; None without both."""
+    if not len(positives) or not len(negatives):
+        return None
+    ordered = np.sort(negatives)
+    below = np.searchsorted(ordered, positives, "left") + np.searchsorted(ordered, positives, "right")
+    return float(below.mean() / 2 / len(negatives))
