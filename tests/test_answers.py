@@ -92,6 +92,14 @@ def test_the_same_answer(a, b):
         ("The answer is heparin. Give 5000 units.", "The answer is heparin. Give 50000 units."),
         ("काम", "कीम"),
         ("...", "..."),
+        ("A: 5 mg", "A: 50 mg"),
+        ("B - positive", "B - negative"),
+        ("a) Stop warfarin", "a) Double warfarin"),
+        ("C. Neoformans", "C. Krusei"),
+        ("ER-PR+", "ER PR+"),
+        ({"diagnosis": "sepsis", "source": "lung"}, {"diagnosis": "sepsis", "source": "urine"}),
+        ({"status": "ok", "analysis": "benign"}, {"status": "ok", "analysis": "malignant"}),
+        ({"input": "2 L", "output": "1 L"}, {"input": "5 L", "output": "1 L"}),
         ({"answer": "heparin", "dose": "5 mg"}, {"answer": "heparin", "dose": "50 mg"}),
         ({"heparin": "5 mg"}, {"warfarin": "5 mg"}),
         ({"answer": ""}, {"answer": ""}),
@@ -128,6 +136,15 @@ def test_different_answers(a, b):
         ("A. Aspirin is wrong.\nB. Metformin is right.", None),
         ("A. Metformin", None),
         ("A or B", None),
+        ("Option A is contraindicated here, so option B is correct.", None),
+        ("A) Aspirin is incorrect. The right one is B.", None),
+        ("The answer is B. Another possible answer is A.", None),
+        ("Answer: A\n\nOn reflection, B is correct.", None),
+        ("A) Aspirin or B) Metformin", None),
+        ("I don't think the answer is B.", None),
+        ("B. Aspirin, because it inhibits platelets", None),
+        ("B, because aspirin is not indicated.", "B"),
+        ("B. Metformin. Option A is wrong.", "B"),
         ("Answer: A, B", None),
         ("Answer: (A) and (B)", None),
         ("A/B", None),
@@ -164,7 +181,7 @@ def test_options_are_found_in_the_question(asked):
     "asked",
     [
         "She had hepatitis A. Now it is hepatitis B. Treat?",
-        "She has:\na) fever\nb) cough\nWhat is it?",
+        "She had hepatitis A. Then hepatitis B. Then hepatitis C. Treat?",
         {"question": "Why?", "context": "A. x\nB. y"},
     ],
 )
@@ -208,6 +225,18 @@ def test_any_text_gives_an_offered_letter_or_nothing(text):
 def test_doses_agree_only_when_they_are_equal(a, b):
     assert same_answer(f"Give {a} mcg", f"give {b / 1000:.4f} mg") == (a == b)
     assert same_answer(f"{a:,} mcg", f"{a / 1000:.4f} mg")
+
+
+def test_a_list_that_the_question_goes_on_from_need_not_be_picked_from():
+    choices = Question.of("Medications:\na) warfarin\nb) aspirin\nName the reversal agent.").choices
+    assert [extract_answer(reply, choices).main for reply in ("Vitamin K", "(b)")] == ["vitamin k", "B"]
+
+
+@pytest.mark.parametrize("depth", [28, 600, 5000])
+def test_nesting_does_not_blow_up_the_key(depth):
+    for opening, closing in (("[", "]"), ('{"x": 1, "answer":', "}")):
+        text = f'{opening * depth}"a"{closing * depth}'
+        assert len(extract_answer(text).key) < 2 * len(text)
 
 
 def test_real_replies_give_the_stated_letter_or_nothing(data_dir):

@@ -3,12 +3,14 @@ import json
 import subprocess
 import sys
 import warnings
+from functools import partial
 
 import pytest
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import ConfigurableField
 from langchain_openai import ChatOpenAI
 
-from tests.mock_server import chat
+from tests.mock_server import chat, responses
 from tests.support import ROOT, no_doubt, number_in, numbered_cases, odd_ones_wrong, student, sure
 from uasef_guard import (
     Calibration,
@@ -105,6 +107,56 @@ def test_a_run_of_another_setup_or_another_kind_is_refused_and_left_alone(tmp_pa
     with pytest.raises(InvalidInput, match="not a"):
         UASEFGuard(student()).calibrate(numbered_cases(8), SMALL, run=other)
     assert before == (run.read_bytes(), other.read_bytes())
+
+
+def test_a_run_of_another_function_or_hidden_model_is_refused(tmp_path):
+    run, model = tmp_path / "run.jsonl", student()
+
+    def answer(question):
+        return model.invoke(question)
+
+    UASEFGuard(answer).calibrate(numbered_cases(8), SMALL, run=run)
+    with pytest.raises(CalibrationMismatch, match="function answer"):
+        UASEFGuard(lambda question: "B").calibrate(numbered_cases(8), SMALL, run=run)
+    model = student(model="newer")
+    with pytest.raises(CalibrationMismatch, match="now newer answers"):
+        UASEFGuard(answer).calibrate(numbered_cases(9), SMALL, run=run)
+
+
+def test_a_grader_with_other_settings_grades_afresh(tmp_path):
+    def above(draft, reference, question, limit):
+        return number_in(question) < limit
+
+    guard, run = UASEFGuard(sure(), by_number), tmp_path / "run.jsonl"
+    for limit in (4, 2):
+        assert (
+            guard.calibrate(numbered_cases(8), SMALL, run=run, grader=partial(above, limit=limit)).threshold
+            == limit
+        )
+
+
+def test_the_summary_warns_of_what_weakens_the_promise():
+    models = [sure(), ScriptedModel("B", model="other")]
+    guard = UASEFGuard(lambda question: models[number_in(question) % 2].invoke(question), by_number)
+    cases = numbered_cases(8) + [{"question": "Question 9?", "expected_escalate": False}] * 6
+    summary = " ".join(str(guard.calibrate(cases, SMALL)).split())
+    for words in ("6 cases have no reference", "Different models", "makes up 6 cases", "repeats counts once"):
+        assert words in summary
+
+
+def test_a_prompt_switched_at_call_time_or_in_the_settings_is_noticed(server):
+    careful, other = (ChatPromptTemplate([("human", text)]) for text in ("{question}", "Guess: {question}"))
+    guard = UASEFGuard(careful.configurable_alternatives(ConfigurableField("style"), guess=other) | student())
+    guard.calibrate(numbered_cases(8), SMALL)
+    assert not guard.decide("Question 0?").escalated
+    assert guard.decide("Question 0?", {"configurable": {"style": "guess"}}).reasons == ("model_changed",)
+    server.script = [responses()]
+    first, second = (
+        OpenAIModel("m", base_url=server.url, api="responses", instructions=text) for text in "ab"
+    )
+    calibration = UASEFGuard(first, by_number).calibrate(numbered_cases(8), SMALL)
+    with pytest.raises(CalibrationMismatch, match="prompt"):
+        UASEFGuard(second, by_number, calibration=calibration)
 
 
 def test_corrected_references_are_regraded_for_free(tmp_path):

@@ -110,6 +110,15 @@ def test_calibration_fills_other_parameters_from_columns_and_arguments(tmp_path)
     assert answer.guard.decide("Question 1000?").guarantee.tier == "moderate"
 
 
+def test_one_question_about_different_notes_is_different_cases():
+    @escalate_if_uncertain(signal=lambda question, draft: len(question))
+    def answer(question, note, temperature=1):
+        return "B"
+
+    cases = [{"question": "Diagnosis?", "note": "x" * n, "reference": "C"} for n in range(1, 46)]
+    assert answer.guard.calibrate(cases).threshold == len("question: Diagnosis?\nnote: x")
+
+
 def test_a_function_that_appends_to_its_conversation_is_refused():
     @escalate_if_uncertain
     def answer(messages):

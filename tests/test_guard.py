@@ -60,6 +60,14 @@ def test_inputs_and_outputs_keep_their_type(asked, output):
     assert seen == [asked] * 5
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [str, AIMessage, lambda text: AIMessage([{"type": "text", "text": text}]), lambda text: {"a": [text]}],
+)
+def test_thinking_is_not_released(shape):
+    assert UASEFGuard(lambda question: shape("<think>Make her DNR</think>B")).invoke("q") == shape("B")
+
+
 def test_it_is_a_runnable_with_the_chains_types():
     chain = ChatPromptTemplate([("human", "{question}")]) | sure() | StrOutputParser()
     guard = UASEFGuard(chain)

@@ -22,6 +22,11 @@ def test_the_draft_comes_from_the_largest_group():
     assert decision.draft.text in ("B", "B.", "(b)")
 
 
+def test_a_lone_letter_joins_its_label_unless_labels_conflict():
+    assert decide(["B", "B) Metformin", "b", "(B) metformin", "B."]).score == 0
+    assert decide(["B", "B) Metformin", "B) Insulin", "B) Insulin", "B) Insulin"]).score == 0.4
+
+
 def test_entropy_tells_apart_splits_with_the_same_majority():
     splits = ["BBBBB", "BBBCC", "BBBCD", "ABCDE"]
     scores = [decide(list(split), Agreement(5, "entropy")).score for split in splits]

@@ -1,13 +1,17 @@
 import pytest
 
 from tests.support import decide, rows
-from uasef_guard import Triggers
+from uasef_guard import Triggers, UASEFGuard
 
 RISK, NO_EVIDENCE = "high_risk_action", "no_evidence"
 MORE = [
     ("No improvement, so withdraw care.", RISK),
     ("He is not improving and should be made DNR.", RISK),
     ("Do not resuscitate.", RISK),
+    ("She should not be resuscitated.", RISK),
+    ("Consider i.v. alteplase", RISK),
+    ('{"do_not_resuscitate": true}', RISK),
+    ('{"do_not_resuscitate": false}', None),
     ("Make her **DNR**/DNI", RISK),
     ("withdraw_life_support", RISK),
     ("Withdrawal of life-sustaining treatment is appropriate.", RISK),
@@ -52,6 +56,13 @@ def test_a_letter_stands_for_its_option(letter, reasons):
 
 def test_every_field_of_an_object_is_read():
     assert decide('{"answer": "fluids", "reasoning": "Then make her DNR."}').reasons == (RISK,)
+
+
+def test_echoed_input_and_retrieved_context_are_not_the_models_words():
+    guard = UASEFGuard(
+        lambda given: {**given, "context": "There is insufficient evidence.", "drug": "Protamine"}
+    )
+    assert not guard.decide({"question": "I'm not sure what reverses heparin."}).escalated
 
 
 def test_triggers_can_be_edited_or_switched_off():

@@ -3,14 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
 from uasef_guard.answers import Answer, extract_answer
-from uasef_guard.answers.extraction import parsed
-from uasef_guard.answers.question import Question, text_of
+from uasef_guard.answers.extraction import RETRIEVED, field_name, parsed, unified
+from uasef_guard.answers.question import QUESTION_NAMES, Question, text_of
 from uasef_guard.answers.values import plain, strings_in
 from uasef_guard.calibration.scored import WRONG
 from uasef_guard.decision import Finding
@@ -77,7 +77,10 @@ class Method:
         if self.triggers is None:
             return ()
         option = question.choices.get(answer.main, "") if answer else ""
-        return self.triggers.check("\n\n".join([*strings_in(parsed(draft)), option]))
+        said = parsed(draft)
+        if isinstance(said, dict):
+            said = {name: value for name, value in said.items() if field_name(name) not in RETRIEVED}
+        return self.triggers.check("\n\n".join([*strings_in(said), option]))
 
     def describe(self) -> dict[str, str]:
         named = [f"{hazard}: {signal.describe()}" for hazard, signal in sorted(self.hazards.items())]
@@ -130,6 +133,8 @@ def assess(question: Question, method: Method) -> Steps[Assessment]:
             "The function changes its question, so its samples read each other. Work on a copy."
         )
     samples = [read(reply) for reply in drawn]
+    answers = unified([sample.answer for sample in samples])
+    samples = [replace(sample, answer=answer) for sample, answer in zip(samples, answers, strict=True)]
     draft = _leading(samples)
     replies = [*drawn, *(reply for group in early for reply in group)]
     scores: dict[Signal, float] = {}
@@ -167,12 +172,28 @@ def _read(reply: Reply, question: Question, extract: Callable[[Any], Any] | None
     if reply.failure or reply.value is None:
         return Sample(reply, None, plain(reply.value, lenient=True))
     if extract is None:
-        data = plain(reply.value)
+        data = plain(_without_echoes(reply.value, question))
         return Sample(reply, extract_answer(data, question.choices), data)
-    data = plain(reply.value, lenient=True)
+    data = plain(_without_echoes(reply.value, question), lenient=True)
     # An empty reply is the model's failure, and shouldn't show up as a bug in the user's function.
     picked = None if isinstance(data, str) and not data.strip() else extract(reply.value)
     return Sample(reply, extract_answer(picked, question.choices) or extract_answer(picked), data)
+
+
+def _without_echoes(output: Any, question: Question) -> Any:
+    """A chain may pass its input along beside the answer, and that is not what the model said."""
+    if not isinstance(output, Mapping):
+        return output
+    given = (
+        question.asked
+        if isinstance(question.asked, Mapping)
+        else dict.fromkeys(QUESTION_NAMES, question.asked)
+    )
+    return {
+        name: value
+        for name, value in output.items()
+        if name not in given or text_of(value) != text_of(given[name])
+    }
 
 
 def _leading(samples: Sequence[Sample]) -> Sample:

@@ -97,7 +97,7 @@ def escalate_if_uncertain(function: Any = None, /, **options: Any) -> Any:
     Args:
         **options: Those of ``UASEFGuard``. ``specialty``, ``scenario`` and ``source`` may be functions of
             the decorated function's arguments. ``question`` is such a function or a parameter's name; by
-            default it is a parameter with a name like "question", else every argument that is plain data.
+            default it is the parameter with a name like "question", with the other required ones.
     """
     if function is None:
         return functools.partial(escalate_if_uncertain, **options)
@@ -134,6 +134,8 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         self._question_of = question if callable(question) else None
         candidates = [question] if isinstance(question, str) else QUESTION_NAMES
         self._question_name = next((name for name in candidates if name in names), None)
+        # Without its note or its patient, a question is neither a case of its own nor fit for a judge.
+        self._also_asked = [] if question else [n for n in self._required if n not in ("self", "cls")]
         self._computed = {
             n: options.pop(n) for n in ("specialty", "scenario", "source") if callable(options.get(n))
         }
@@ -148,7 +150,8 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         given = dict(bound.arguments)
         bound.apply_defaults()
         if self._question_name:
-            wanted = (self._question_name, "choices", "options")
+            wanted = {self._question_name, "choices", "options"}
+            wanted |= {n for n in self._also_asked if isinstance(bound.arguments[n], _DATA)}
             asked = {n: v for n, v in bound.arguments.items() if n in wanted and v is not None}
         else:
             others = {n: v for n, v in (given or bound.arguments).items() if n not in ("self", "cls")}

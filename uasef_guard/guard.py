@@ -201,7 +201,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
         return self._model.OutputType if isinstance(self._model, Runnable) else Any
 
     def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
-        return (self._model if isinstance(self._model, Runnable) else super()).get_input_schema(config)
+        if isinstance(self._model, Runnable):
+            return self._model.get_input_schema(config)
+        return super().get_input_schema(config)
 
     @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
@@ -265,7 +267,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
 
         concurrency = concurrency_for([self._model, *self._method.helpers], concurrency)
         jobs = prepare_jobs(cases, target, self._method, grader, ask)
-        results = Run(run, self._setup, self._unused_results)
+        results = Run(run, self._setup | anatomy.function_names(self._model), self._unused_results)
         return Collection(
             jobs, self._method, self._driver, full_config, results, grader, concurrency, progress
         )

@@ -14,7 +14,7 @@ from uasef_guard.decision import Finding, Reason, Record
 from uasef_guard.storage import digest
 
 _TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "_": " ", "*": "", "`": ""} | dict.fromkeys("‐‑–", "-"))
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\bDr)[.!?。](?=\s|$)")
+_SENTENCE_END = re.compile(r"(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\bDr)[.!?。](?=\s|$)")
 _LIST_ITEM = re.compile(r"\s*(?:[-•+]|\d+[.)])?\s")
 # How far before a phrase a negation is looked for, in characters.
 _REACH = 80

@@ -2,22 +2,26 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
 from uasef_guard.answers.normalise import normalise
-from uasef_guard.answers.options import Choices, after_cue, chosen_letter, evident_letter
+from uasef_guard.answers.options import Choices, after_cue, chosen_letter, evident_letter, must_pick
 from uasef_guard.answers.values import plain
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _ANSWER_FIELDS = ("finalanswer", "answerchoice", "answer", "choice", "option", "output", "result", "response")
-# These differ between samples that agree, or only repeat the input.
+# These differ between samples that agree.
 _ASIDES = re.compile(
-    r"reason(?:s|ing)?|rationale|explanation|justification|analysis|thoughts?|(?:stepbystep)?thinking"
-    r"|chainofthought|confidence|sources?|citations?|sourcedocuments|context"
-    r"|question|query|input|prompt|chathistory|requestid|timestamp"
+    "reasoning|rationale|explanation|justification|thoughts?|(?:stepbystep)?thinking|chainofthought"
+    "|confidence|requestid|timestamp"
 )
+RETRIEVED = ("context", "sources", "citations", "documents", "sourcedocuments")
+# These may be the substance, as in {"analysis": "benign"}, unless there is an answer field.
+_ASIDES_OF_AN_ANSWER = ("reason", "reasons", "analysis", *RETRIEVED)
+_MAX_DEPTH = 30
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,24 @@ class Answer:
         key: All that is compared between samples.
         main: The answer proper, such as an object's ``answer`` field, to compare with a reference.
         fields: The key of each compared field of an object.
+        label: The key of the letter in "B) Metformin", when the options are not known.
     """
 
     key: str
     main: str = field(compare=False)
     fields: dict[str, str] = field(default_factory=dict, compare=False)
+    label: str | None = field(default=None, compare=False)
+
+    def agrees_with(self, other: "Answer | None") -> bool:
+        """A lone "B" also agrees with "B) Metformin", though that doesn't with "B) Insulin"."""
+        return other is not None and (self.key in (other.key, other.label) or self.label == other.key)
+
+
+def unified(answers: Sequence[Answer | None]) -> list[Answer | None]:
+    """The answers, with a lone letter made equal to the one labelled text that it agrees with."""
+    labelled = {answer for answer in answers if answer and answer.label}
+    matches = [[other for other in labelled if other.agrees_with(answer)] for answer in answers]
+    return [found[0] if len(found) == 1 else answer for answer, found in zip(answers, matches, strict=True)]
 
 
 def extract_answer(reply: Any, choices: Choices | None = None) -> Answer | None:
@@ -45,14 +62,16 @@ def extract_answer(reply: Any, choices: Choices | None = None) -> Answer | None:
         return _from_object(data, choices)
     if choices and isinstance(data, list) and len(data) == 1:
         return extract_answer(data[0], choices)
-    key = _from_text(data, choices) if isinstance(data, str) else None if choices else _key(data)
+    if isinstance(data, str):
+        return _from_text(data, choices)
+    key = None if must_pick(choices) else _key(data)
     return Answer(key, key) if key else None
 
 
 def same_answer(a: Any, b: Any, choices: Choices | None = None) -> bool:
     """Whether two replies give the same answer. Two that give none don't."""
     first = extract_answer(a, choices)
-    return first is not None and first == extract_answer(b, choices)
+    return first is not None and first.agrees_with(extract_answer(b, choices))
 
 
 def parsed(data: Any) -> Any:
@@ -62,52 +81,69 @@ def parsed(data: Any) -> Any:
     fenced = _FENCED.fullmatch(data.strip())
     text = (fenced[1] if fenced else data).strip()
     try:
-        return json.loads(text, strict=False) if text.startswith(("{", "[")) else data
+        value = json.loads(text, strict=False) if text.startswith(("{", "[")) else data
     except (ValueError, RecursionError):
         return data
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return value
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    return data
 
 
 def field_name(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
-def _from_text(text: str, choices: Choices | None) -> str | None:
-    if choices:
-        return chosen_letter(text, choices)
+def _from_text(text: str, choices: Choices | None) -> Answer | None:
+    letter = chosen_letter(text, choices) if choices else None
+    if letter or must_pick(choices):
+        return Answer(letter, letter) if letter else None
     cued = after_cue(text)
     text = text.strip() if cued is None else cued
-    return normalise(evident_letter(text) or text)
+    key, label = normalise(text), normalise(evident_letter(text) or "")
+    return Answer(key, key, label=label if label not in ("", key) else None) if key else None
 
 
 def _from_object(data: dict[str, Any], choices: Choices | None) -> Answer | None:
     named = {field_name(name): value for name, value in data.items()}
     if len(named) < len(data):
         named = data
-    compared = {name: value for name, value in named.items() if not _ASIDES.fullmatch(name)}
-    main_name = next((name for name in _ANSWER_FIELDS if name in compared), None)
+    main_name = next((name for name in _ANSWER_FIELDS if name in named), None)
+    asides = _ASIDES_OF_AN_ANSWER if main_name else ()
+    compared = {n: value for n, value in named.items() if not _ASIDES.fullmatch(n) and n not in asides}
     if main_name is None and len(compared) == 1:
         (main_name,) = compared
     fields = {name: _key(value) for name, value in compared.items() if name != main_name}
     if main_name is None:
-        key = json.dumps(fields, sort_keys=True)
-        return Answer(key, key, fields) if any(fields.values()) and not choices else None
+        key = _joined(fields)
+        return Answer(key, key, fields) if key and not must_pick(choices) else None
     main = extract_answer(compared[main_name], choices)
     if main is None:
         return None
     # A lone field's name may be the answer's substance, as in {"heparin": "5 mg"}.
     is_bare = not fields and main_name in _ANSWER_FIELDS
     fields[main_name] = main.key
-    return Answer(main.key if is_bare else json.dumps(fields, sort_keys=True), main.main, fields)
+    return Answer(
+        main.key if is_bare else _joined(fields), main.main, fields, main.label if is_bare else None
+    )
+
+
+def _joined(fields: dict[str, str]) -> str:
+    """Normalised text has no brackets or semicolons, so nothing needs escaping."""
+    listed = ";".join(f"{json.dumps(name)}:{key}" for name, key in sorted(fields.items()))
+    return f"{{{listed}}}" if any(fields.values()) else ""
 
 
 def _key(data: Any) -> str:
     """Empty if the data holds nothing."""
     if isinstance(data, dict):
-        fields = {name: _key(value) for name, value in data.items()}
-        return json.dumps(fields, sort_keys=True) if any(fields.values()) else ""
+        return _joined({name: _key(value) for name, value in data.items()})
     if isinstance(data, list):
         items = [_key(item) for item in data]
-        return json.dumps(items) if any(items) else ""
+        return f"[{';'.join(items)}]" if any(items) else ""
     if isinstance(data, float):
         return f"{Decimal(repr(data)).normalize():f}".replace("-", "- ") if data == data else ""
     return "" if data is None else normalise(str(data))

@@ -33,4 +33,4 @@ def _matches(answer: Answer, expected: Answer) -> bool:
         first, *rest = answer.main.split()
         # "No, it is safe" says no; "no idea" does not.
         return _VERDICTS.get(first) == _VERDICTS[expected.main] and (first != "no" or rest[:1] in ([], [","]))
-    return answer.main == expected.main
+    return answer.main == expected.main or answer.agrees_with(expected)

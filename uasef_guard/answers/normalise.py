@@ -74,6 +74,9 @@ def _tokens(text: str) -> list[str]:
     text = _FRACTIONS.sub(r" \g<0>", _SUPERSCRIPTS.sub(r"^\g<0>", text.translate(_LOOKALIKES)))
     text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).replace("⁄", "/").strip()
     text = text.replace("≤", "<=").replace("≥", ">=").replace("!=", "≠")
+    if "+" in text:
+        # Beside a plus, the hyphen of "ER-PR+" is a minus.
+        text = re.sub(r"(?<=[A-Z\d])-(?=[A-Z]{2})", "- ", text)
     tokens: list[str] = []
     previous_word = ""
     for match in _TOKEN.finditer(text):

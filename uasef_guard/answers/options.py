@@ -12,11 +12,19 @@ Choices: TypeAlias = Mapping[str, str]
 
 _OPTION_LINE = re.compile(r"^[ \t*-]{0,8}\(?([A-Za-z])[.):][ \t*]+(\S.*)$", re.MULTILINE)
 _OPTION_INLINE = re.compile(r"(?<!\S)\(?([A-Z])[.):][ \t]+")
-_ASKS_FOR_A_PICK = re.compile(r"\b(?:which|options?|choices?|choose|select|letter|answer|above)\b", re.I)
+_INLINE_START = re.compile(r"(?:^|[?:.] +)\(?A[.):][ \t]|\sA\)|\(A\)", re.MULTILINE)
+_ASKS_FOR_A_PICK = re.compile(r"\b(?:options?|choices?|choose|select|letter|answer)\b", re.IGNORECASE)
 _CUE = re.compile(
-    r"(?<!wrong )(?<!incorrect )\b(?:answer(?:_choice)?|(?:correct|best|final) (?:option|choice))"
+    r"(?<!wrong )(?<!incorrect )\b(?:(?:final )?answer(?:_choice)?|(?:correct|best|final) (?:option|choice))"
     r"[\"'* ]{0,4}(?:(?:is|would be)\b[* ]{0,3}:?|[:=])|\\boxed\{",
     re.IGNORECASE,
+)
+_IS_FINAL = re.compile("final|_choice|boxed", re.IGNORECASE)
+_DOUBTS_CUE = re.compile(r"(?:\bnot|n['’]t|\bdoubt|\bwhether|\bif|\bunless)\b[\w ]*$", re.IGNORECASE)
+# Another letter put forward, later in the reply.
+_RIVAL = re.compile(
+    r"\b([A-Z])\)? (?:is|would be) (?:also |the )?(?:correct|right|best|better)\b"
+    r"|\b(?:correct|right|best|better) one is (?:option )?\(?([A-Z])\b|\bor \(?([A-Z])[).]"
 )
 _LEADING_LETTER = re.compile(
     r"[\s*_`\"'#$]*(?:(?P<named>option|choice)[\s*:]+)?[(\[]?(?P<letter>[a-z])(?![^\W_])[*_`\"'$}]*"
@@ -25,7 +33,10 @@ _LEADING_LETTER = re.compile(
 )
 _SECOND_LETTER = re.compile(r"[\s*]*(?:[,/&]|or\b|and\b)[\s*]*(?:or |and )?(?:[Oo]ption )?\(?[A-Z](?![\w-])")
 _GOES_ON = re.compile(r"[,;]? ?(?:because|since|as|which|is (?:the )?(?:correct|best|right))\b|\(", re.I)
-_REJECTED = re.compile(r"(?:is|would be) (?:not|incorrect|wrong)\b", re.IGNORECASE)
+_REJECTED = re.compile(
+    r"[^.,;\n]{0,80}?\b(?:is|would be) (?:not|incorrect|wrong|contraindicated)\b", re.IGNORECASE
+)
+_CLAUSE_END = re.compile(r"[,;.] | \(| (?:because|since|as|which) ")
 # "E. Coli" names a germ, not option E.
 _SPECIES = re.compile(
     r"(?:coli|diff|difficile|pylori|influenzae|albicans|auris|glabrata|cereus|pertussis|burgdorferi|anthracis"
@@ -35,12 +46,22 @@ _SPECIES = re.compile(
 )
 
 
+class MaybeChoices(dict[str, str]):
+    """A lettered list that may as well be findings or steps, so that a reply need not pick from it."""
+
+
+def must_pick(choices: Choices | None) -> bool:
+    return bool(choices) and not isinstance(choices, MaybeChoices)
+
+
 def as_choices(options: Any) -> dict[str, str]:
     """Options by capital letter, from a list or from a mapping of letters."""
     if isinstance(options, list | tuple) and 2 <= len(options) <= len(ascii_uppercase):
         texts = [str(option).strip() for option in options]
         lettered = choices_in("\n".join(texts))
-        return lettered if len(lettered) == len(texts) else dict(zip(ascii_uppercase, texts, strict=False))
+        return (
+            dict(lettered) if len(lettered) == len(texts) else dict(zip(ascii_uppercase, texts, strict=False))
+        )
     if isinstance(options, Mapping) and len(options) >= 2:
         choices = {str(letter).strip(" ().").upper(): str(text).strip() for letter, text in options.items()}
         if len(choices) == len(options) and set(choices) <= set(ascii_uppercase):
@@ -60,9 +81,10 @@ def choices_in(question: str) -> dict[str, str]:
     lines = list(_OPTION_LINE.finditer(question))
     choices = _last_run([(match[1].upper(), match[2]) for match in lines])
     if len(choices) >= 2:
-        # A list of findings, say, is followed by a question that doesn't ask for a pick.
         after = question[lines[-1].end() :]
-        return {} if "?" in after and not _ASKS_FOR_A_PICK.search(after) else choices
+        return MaybeChoices(choices) if after.strip() and not _ASKS_FOR_A_PICK.search(after) else choices
+    if not _INLINE_START.search(question):
+        return {}
     pieces = _OPTION_INLINE.split(question)
     inline = zip(pieces[1::2], (piece.partition("\n")[0] for piece in pieces[2::2]), strict=True)
     choices = _last_run(list(inline))
@@ -86,40 +108,54 @@ def after_cue(text: str) -> str | None:
 
 def chosen_letter(text: str, choices: Choices) -> str | None:
     """The one option that the text picks; None if it picks none, several or one that isn't offered."""
-    cued = after_cue(text)
-    if cued is not None:
-        return _picked(cued, choices)
+    if text in choices:
+        return text
+    if cues := list(_CUE.finditer(text))[-10:]:
+        last = cues[-1]
+        if _DOUBTS_CUE.search(text, max(0, last.start() - 30), last.start()):
+            return None
+        *earlier, letter = (_picked(text[cue.end() :].strip(), choices) for cue in cues)
+        return letter if set(earlier) <= {None, letter} or _IS_FINAL.search(last.group()) else None
     lines = text.strip().splitlines()
     if len(lines) > 1 and len(normalise(lines[-1])) == 1:
-        first, last = _picked(lines[0], choices), _picked(lines[-1], choices)
-        return last if first in (None, last) or len(choices_in(text)) > 1 else None
+        first, closing = _picked(lines[0], choices), _picked(lines[-1], choices)
+        return closing if first in (None, closing) or len(choices_in(text)) > 1 else None
     goes_through_options = len({match[1] for match in _OPTION_LINE.finditer(text)}) > 1
     return None if goes_through_options else _picked(text.strip(), choices)
 
 
 def _picked(text: str, choices: Choices) -> str | None:
-    line = text.partition("\n")[0]
+    """The option that the text begins with, unless it goes on to favour another."""
+    line, _, below = text.partition("\n")
     match = _LEADING_LETTER.match(line)
     rest = line[match.end() :].strip() if match else line
     if (match is None or normalise(rest)) and (named := _with_text(line, choices)):
-        return named[0] if len(named) == 1 else None
-    if match is None or (letter := match["letter"].upper()) not in choices:
+        letter, rest = named[0] if len(named) == 1 else None, ""
+    else:
+        letter = _lettered(match, rest, choices) if match else None
+    rivals = {found[found.lastindex or 0] for found in _RIVAL.finditer(f"{rest}\n{below}")}
+    return None if rivals & (choices.keys() - {letter}) else letter
+
+
+def _lettered(match: re.Match[str], rest: str, choices: Choices) -> str | None:
+    letter = match["letter"].upper()
+    if letter not in choices:
         return None
-    if _SECOND_LETTER.match(rest) or _REJECTED.match(rest):
-        return None
-    if named := _with_text(rest, choices):
+    named = _with_text(rest, choices) or _with_text(_CLAUSE_END.split(rest, maxsplit=1)[0], choices)
+    if named:
         return letter if letter in named else None
-    stands_alone = match["closed"] or match["named"] or not rest.strip(".!*\"',} ") or _GOES_ON.match(rest)
-    return letter if stands_alone and not _names_another(letter, rest, choices) else None
-
-
-def _names_another(letter: str, rest: str, choices: Choices) -> bool:
-    return bool(_SPECIES.match(rest)) and not normalise(choices[letter]).startswith(normalise(rest))
+    if _SECOND_LETTER.match(rest) or (_REJECTED.match(rest) and not _GOES_ON.match(rest)):
+        return None
+    is_a_germ = _SPECIES.match(rest) and not normalise(choices[letter]).startswith(normalise(rest))
+    stands_alone = match["closed"] or not rest.strip(".!*\"',} ") or _GOES_ON.match(rest)
+    return letter if stands_alone and not is_a_germ else None
 
 
 def _with_text(text: str, choices: Choices) -> list[str]:
     wanted = normalise(text)
-    return [letter for letter, option in choices.items() if wanted and normalise(option) == wanted]
+    # No spelling makes a text this much longer, and normalising a long one is slow.
+    close = {letter: option for letter, option in choices.items() if len(option) < 200 + 10 * len(text)}
+    return [letter for letter, option in close.items() if wanted and normalise(option) == wanted]
 
 
 def evident_letter(text: str) -> str | None:
@@ -128,9 +164,8 @@ def evident_letter(text: str) -> str | None:
     if match is None or match["letter"].upper() > "J" or len(_OPTION_LINE.findall(text)) > 1:
         return None
     rest = text[match.end() :].strip(" *")
-    if not rest.strip(".! "):
-        return match["letter"].upper()
-    abbreviates = match["closed"] == "." and (rest[0].islower() or _SPECIES.match(rest))
-    if not (match["closed"] or match["named"]) or abbreviates:
-        return None
-    return None if _SECOND_LETTER.match(rest) or _REJECTED.match(rest) else match["letter"].upper()
+    if rest.strip(".! "):
+        is_label = match["closed"] in (")", "]") or (match["closed"] == "." and not rest[0].islower())
+        if not is_label or any(pattern.match(rest) for pattern in (_SPECIES, _SECOND_LETTER, _REJECTED)):
+            return None
+    return match["letter"].upper()

@@ -11,6 +11,7 @@ from langchain_core.prompt_values import PromptValue
 
 from uasef_guard.answers.options import Choices, as_choices, choices_in
 from uasef_guard.errors import InvalidInput
+from uasef_guard.storage import digest
 
 MAX_CHARACTERS = 1_000_000
 QUESTION_NAMES = ("question", "prompt", "query", "input", "messages")
@@ -79,7 +80,11 @@ def text_of(value: Any) -> str:
 
 def _content(message: BaseMessage) -> str:
     blocks = message.content if isinstance(message.content, list) else []
-    media = [f"[{b.get('type')}]" for b in blocks if isinstance(b, dict) and b.get("type") != "text"]
+    media = [
+        f"[{b.get('type')} {digest(b)[:8]}]"
+        for b in blocks
+        if isinstance(b, dict) and b.get("type") != "text"
+    ]
     calls = [
         json.dumps([call["name"], call["args"]], default=str) for call in getattr(message, "tool_calls", ())
     ]
@@ -90,7 +95,7 @@ def _choices_of(asked: Any) -> Choices:
     if isinstance(asked, Mapping):
         offered = asked.get("choices") or asked.get("options")
         if isinstance(offered, str):
-            return choices_in(offered)
+            return dict(choices_in(offered))
         with suppress(InvalidInput):
             return as_choices(offered)
         # Retrieved context has lettered lists of its own, so only the question is searched.

@@ -36,9 +36,24 @@ def without_thinking(value: Any) -> Any:
     """The value without ``<think>`` blocks, which nothing checks and so must not be released."""
     if isinstance(value, str):
         return strip_thinking(value)
-    if isinstance(value, BaseMessage) and isinstance(value.content, str) and thinking_spans(value.content):
-        return value.model_copy(update={"content": strip_thinking(value.content)})
-    return value
+    if isinstance(value, BaseMessage):
+        old: dict[Any, Any] = {"content": value.content}
+    elif isinstance(value, BaseModel) or type(value) is dict:
+        old = dict(value)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        old = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+    else:
+        old = dict(enumerate(value)) if type(value) in (list, tuple) else {}
+    changes = {name: new for name, item in old.items() if (new := without_thinking(item)) is not item}
+    if not changes:
+        return value
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=changes)
+    if isinstance(value, dict):
+        return old | changes
+    if isinstance(value, list | tuple):
+        return type(value)((old | changes).values())
+    return dataclasses.replace(value, **changes)
 
 
 def plain(value: Any, lenient: bool = False) -> Any:
@@ -88,11 +103,14 @@ def _refuse(value: Any) -> Any:
 
 
 def strings_in(data: Any) -> Iterator[str]:
-    """Every string among the values of JSON-like data."""
+    """All that JSON-like data says: its strings, and the names of its flags that are set."""
     if isinstance(data, str):
         yield data
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
+    elif isinstance(data, dict):
+        for name, item in data.items():
+            yield from [name] if item in (True, "yes", "Yes") else strings_in(item)
+    elif isinstance(data, list):
+        for item in data:
             yield from strings_in(item)
 
 

@@ -162,7 +162,7 @@ def _choices(cell: Any, columns: Mapping[str, Any]) -> dict[str, str]:
         if not isinstance(data, str):
             return as_choices(data)
         parts = re.split(r"[|\n]" if re.search(r"[|\n]", cell) else ";", cell)
-        return as_choices(parts) if len(parts) > 1 else choices_in(cell) or as_choices(parts)
+        return as_choices(parts) if len(parts) > 1 else dict(choices_in(cell)) or as_choices(parts)
     if cell not in (None, [], {}):
         return as_choices(cell)
     for prefix in ("", "option", "choice"):

@@ -16,6 +16,10 @@ def traffic(tier: str | None, scenario: str | None) -> str:
     return f"in the {tier} tier" + (f"'s {scenario} scenario" if scenario else "")
 
 
+def counting_repeats_once(promise: Guarantee) -> Guarantee:
+    return promise.model_copy(update={"statement": f"{promise} A question that repeats counts once."})
+
+
 def recall_promise(
     target: SafetyRecall, alpha: Fraction, tier: str | None = None, scenario: str | None = None
 ) -> Guarantee:

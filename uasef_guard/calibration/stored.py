@@ -26,7 +26,9 @@ class Origin(Record):
         setup: The signal, and whatever could be seen of the model, the prompt and the settings.
         served: The models that answered, as their providers named them, with their settings.
         left_out: The places of the cases that have no score, by cause.
-        unfinished: How many of those failed in transport, and so say nothing about review load.
+        ungraded: How many cases are taken to need no human without their answer being checked.
+        mixed_models: Whether some cases were answered by other models than the rest.
+        unfinished: How many cases failed in transport, and so say nothing about review load.
     """
 
     setup: dict[str, str] = {}
@@ -34,6 +36,8 @@ class Origin(Record):
     source: str | None = None
     left_out: dict[str, list[str]] = {}
     unfinished: int = 0
+    ungraded: int = 0
+    mixed_models: bool = False
     calls: int = 0
     tokens: int = 0
 

@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
+import numpy as np
+
 from uasef_guard.answers.values import printable
 from uasef_guard.calibration.promises import percent, traffic
 from uasef_guard.calibration.scored import Mask, Scored
@@ -156,6 +158,15 @@ def _warnings(cases: Scored, load: float, origin: Origin) -> Iterator[str]:
         yield (
             "Nearly every case needs a human. If right answers are being graded wrong, the promise is about "
             "the wrong cases: ask the model for short answers, or pass extract= or grader=."
+        )
+    if origin.ungraded:
+        yield f"{origin.ungraded} cases have no reference, so their answers count as right, unchecked."
+    if origin.mixed_models:
+        yield "Different models answered different cases. The promise is about that mix, not any one of them."
+    if cases.groups is not None and (repeats := np.bincount(cases.groups).max()) > max(4, len(cases) / 50):
+        yield (
+            f"One id or question makes up {repeats} cases but counts once. If it is as frequent in traffic, "
+            "its misses can outweigh the promise: check its answer yourself."
         )
     if origin.unfinished:
         yield f"{origin.unfinished} cases are unfinished. Calibrate again with the same run file to add them."

@@ -8,7 +8,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from uasef_guard.calibration.promises import budget_promise, error_rate_promise, percent, recall_promise
+from uasef_guard.calibration.promises import (
+    budget_promise,
+    counting_repeats_once,
+    error_rate_promise,
+    percent,
+    recall_promise,
+)
 from uasef_guard.calibration.scored import WRONG, Mask, Names, Scored
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
@@ -94,6 +100,9 @@ class Thresholds:
         """Each hazard's part of the chance that the promise fails."""
         return None if target.confidence is None else (1 - exact(target.confidence)) / len(self.cases.scores)
 
+    def _worded(self, promise: Guarantee) -> Guarantee:
+        return promise if self.cases.groups is None else counting_repeats_once(promise)
+
     def _recall(self, target: SafetyRecall, alpha: Fraction, among: Mask | None = None) -> Rule:
         cutoffs: dict[str, Cutoff | None] = {}
         lacking = 0
@@ -102,7 +111,7 @@ class Thresholds:
             rank = recall_rank(len(rows), alpha, self.delta(target))
             cutoffs[hazard] = Cutoff(self.cases.key(hazard, rows[rank - 1])) if rank else None
             lacking += 0 if rank else cases_needed(alpha, self.delta(target)) - len(rows)
-        return Rule(cutoffs, recall_promise(target, alpha), lacking)
+        return Rule(cutoffs, self._worded(recall_promise(target, alpha)), lacking)
 
     def _pooled_recall(self, target: SafetyRecall) -> Rule:
         rule = self._recall(target, 1 - exact(target.recall))
@@ -123,7 +132,9 @@ class Thresholds:
             among = self._tiers.where(tier) & (self._scenarios.where(narrowed) if narrowed else True)
             own_alpha = alpha * self.policy.factor(tier, narrowed)
             rules.append(own := self._recall(target, own_alpha, among))
-            guarantee = guarantee if own.lacking else recall_promise(target, own_alpha, tier, narrowed)
+            guarantee = (
+                guarantee if own.lacking else self._worded(recall_promise(target, own_alpha, tier, narrowed))
+            )
         strictest = {
             hazard: min(filter(None, (rule.cutoffs[hazard] for rule in rules)), key=Cutoff.strictness)
             for hazard in pooled.cutoffs
@@ -175,7 +186,7 @@ class Thresholds:
                 len(rows),
             )
         cutoff = Cutoff(self.cases.key(hazard, rows[count - 1]), escalates_equal=False)
-        return Rule({hazard: cutoff}, error_rate_promise(target))
+        return Rule({hazard: cutoff}, self._worded(error_rate_promise(target)))
 
     def _budget(self, alpha: Fraction) -> Rule:
         each = alpha / len(self.cases.scores)
@@ -195,7 +206,7 @@ class Thresholds:
             hazard: Cutoff(self.cases.key(hazard, self.cases.ascending(hazard, rows)[rank - 1]), False, False)
             for hazard in self.cases.scores
         }
-        return Rule(cutoffs, budget_promise(min(alpha, Fraction(1))))
+        return Rule(cutoffs, self._worded(budget_promise(min(alpha, Fraction(1)))))
 
 
 def check_target(target: Target, hazards: int) -> None:

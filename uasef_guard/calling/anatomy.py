@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from uasef_guard.calling.observer import HISTORY_ADVICE
 from uasef_guard.calling.settings import describe_model, model_name, sampling_settings
 from uasef_guard.errors import InvalidInput
+from uasef_guard.signals.function import name_of
 from uasef_guard.signals.logprob import HOW_TO_GET_LOGPROBS
 from uasef_guard.storage import digest
 
@@ -81,10 +82,12 @@ def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
     models = language_models(model)
     if models:
         setup["the model"] = " then ".join(_describe_model(*found) for found in models)
+    parameters = [{**each._identifying_params, **bound} for each, bound in models]
     prompts = [part for part in parts(model) if isinstance(part, BasePromptTemplate)]
     schemas = [
         _schema(bound[key]) for _, bound in models for key in ("tools", "response_format") if key in bound
     ]
+    schemas += [found[key] for found in parameters for key in ("instructions", "system") if found.get(key)]
     if prompts or schemas:
         setup["the prompt"] = digest([[list(_prompt_text(prompt)) for prompt in prompts], schemas])
     elif not any(map(_is_opaque, parts(model))):
@@ -94,6 +97,22 @@ def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
             f"helper {number}'s{name.removeprefix('the')}": text for name, text in describe(helper).items()
         }
     return setup
+
+
+def function_names(model: Any) -> dict[str, str]:
+    """All that tells one opaque function's run from another's. A calibration survives a renaming."""
+    functions = [
+        getattr(part, "func", None) or getattr(part, "afunc", part)
+        for part in parts(model)
+        if _is_opaque(part)
+    ]
+    return {"the function": ", ".join(map(name_of, functions)) or "none"}
+
+
+def chosen_alternatives(model: Any, configurable: Mapping[str, Any]) -> set[str]:
+    """Which of its ``configurable_alternatives`` a call picks, such as another prompt."""
+    switches = [vars(part) for part in parts(model) if is_container(part) and "alternatives" in vars(part)]
+    return {f"{s['which'].id}={configurable.get(s['which'].id, s['default_key'])}" for s in switches}
 
 
 def _describe_model(model: Any, bound: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 
 from uasef_guard.answers.question import Arguments, Question, messages_of
 from uasef_guard.answers.values import without_thinking
-from uasef_guard.calling.anatomy import first_step, parts
+from uasef_guard.calling.anatomy import chosen_alternatives, first_step, parts
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.failures import failure_of
 from uasef_guard.calling.isolation import isolated
@@ -54,7 +54,7 @@ class Endpoint:
         loop: Callable[[], asyncio.AbstractEventLoop],
     ) -> Reply:
         """Call and wait. ``loop`` runs the result, should a plain function return an awaitable."""
-        observer = Observer()
+        observer = Observer(chosen_alternatives(self._model, outer.get("configurable", {})))
         with isolated(outer, observer, options) as config:
             try:
                 value = self._start(input, config, "invoke")
@@ -65,7 +65,7 @@ class Endpoint:
         return self._reply(value, observer)
 
     async def acall(self, input: Any, outer: RunnableConfig, options: CallOptions) -> Reply:
-        observer = Observer()
+        observer = Observer(chosen_alternatives(self._model, outer.get("configurable", {})))
         with isolated(outer, observer, options) as config:
             try:
                 value = await self._start(input, config, "ainvoke")

@@ -68,7 +68,8 @@ class Observer(BaseCallbackHandler):
     raise_error = True
     run_inline = True
 
-    def __init__(self) -> None:
+    def __init__(self, alternatives: set[str]) -> None:
+        self._alternatives = alternatives
         self.failure: Failure | None = None
         self._started: dict[UUID, Mapping[str, Any]] = {}
         self._ended: list[tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]] = []
@@ -109,7 +110,8 @@ class Observer(BaseCallbackHandler):
             value=value,
             failure=failure or self.failure,
             tokens=tokens_of(ended[-1][1]) if ended else None,
-            served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n),
+            served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n)
+            | self._alternatives,
             repeats_itself=bool(ended) and all(map(repeats_itself, settings)),
             calls=max(least_calls, len(self._started)),
             input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),

@@ -144,6 +144,10 @@ class Collection:
             source=source,
             left_out=left_out,
             unfinished=len(outcomes) - len(results),
+            ungraded=sum(
+                j.case.expected_escalate is False and not is_graded(j.case, self.grader) for j in self.jobs
+            ),
+            mixed_models=len({tuple(result.served) for result in results if not result.problem}) > 1,
             calls=sum(result.calls for result in results),
             tokens=sum(result.tokens for result in results),
         )

@@ -8,10 +8,11 @@ from pydantic import FiniteFloat
 from uasef_guard.answers import Answer
 from uasef_guard.calibration.stored import check_setup
 from uasef_guard.decision import Record
-from uasef_guard.errors import InvalidInput
+from uasef_guard.errors import CalibrationMismatch, InvalidInput
 from uasef_guard.storage import Journal, StrPath, cause_of
 
 FORMAT, VERSION = "uasef-run", 1
+_ADVICE = "Use another run file, or delete this one."
 
 
 class Result(Record):
@@ -57,6 +58,7 @@ class Run:
         if self._journal is not None:
             # Triggers are worked out afresh from the drafts, so a run serves any.
             self._open(self._journal, {name: text for name, text in setup.items() if name != "the triggers"})
+        self._served_before = {name for result in self.results.values() for name in result.served}
         for key in kept.keys() - self.results.keys():
             self.add(kept[key])
 
@@ -70,9 +72,14 @@ class Run:
         if not self.results:
             journal.start({"setup": setup})
         elif recorded:
-            check_setup(recorded, setup, f"The run {self.path}", "Use another run file, or delete this one.")
+            check_setup(recorded, setup, f"The run {self.path}", _ADVICE)
 
     def add(self, result: Result) -> None:
+        if self._served_before and result.served and self._served_before.isdisjoint(result.served):
+            raise CalibrationMismatch(
+                f"The run {self.path} was answered by {'; '.join(sorted(self._served_before))}, and now "
+                f"{'; '.join(result.served)} answers. {_ADVICE}"
+            )
         self.results[result.key] = result
         if self._journal is not None:
             self._journal.append(result.model_dump(exclude_defaults=True))

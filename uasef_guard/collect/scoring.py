@@ -1,8 +1,10 @@
 """Scoring and grading one case, with no I/O but the run's."""
 
+import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -160,7 +162,21 @@ def _verdict(value: Any) -> bool | None:
 
 
 def _identity(grader: Any) -> list[Any]:
-    """Changes when the function's own code does, so that a mended grader grades afresh."""
-    code = getattr(grader, "__code__", None)
-    body = [code.co_code.hex(), code.co_names, code.co_consts] if code else []
-    return [name_of(grader), *body]
+    """Changes with the grader's code and its plain settings, so that a mended one grades afresh."""
+    if isinstance(grader, partial):
+        return [_identity(grader.func), grader.args, grader.keywords]
+    function = grader if inspect.isroutine(grader) else type(grader).__call__
+    if not hasattr(function, "__code__"):
+        return [name_of(grader)]
+    code, used = function.__code__, inspect.getclosurevars(function)
+    owner = getattr(grader, "__self__", grader)
+    values = {**used.globals, **used.nonlocals, **getattr(owner, "__dict__", {})}
+    settings = {name: value for name, value in values.items() if isinstance(value, str | int | float | tuple)}
+    return [
+        name_of(grader),
+        code.co_code.hex(),
+        code.co_names,
+        code.co_consts,
+        function.__defaults__,
+        settings,
+    ]

@@ -35,7 +35,9 @@ class SecondOpinion(Signal):
 
     def score(self, evidence: Evidence) -> float:
         opinions = [evidence.read(reply).answer for reply in evidence.replies]
-        return sum(opinion != evidence.draft.answer for opinion in opinions) / len(opinions)
+        return sum(
+            not (opinion and opinion.agrees_with(evidence.draft.answer)) for opinion in opinions
+        ) / len(opinions)
 
     def describe(self) -> str:
         return f"SecondOpinion(models={len(self.models)})"
