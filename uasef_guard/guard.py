@@ -23,7 +23,7 @@ from uasef_guard.collect.collection import Collection, concurrency_for
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.collect.jobs import prepare_jobs
 from uasef_guard.collect.run import Result, Run
-from uasef_guard.collect.scoring import Grader
+from uasef_guard.collect.scoring import Grader, Job
 from uasef_guard.conformal import Target
 from uasef_guard.decision import Decision
 from uasef_guard.errors import GuardError, InvalidInput
@@ -167,7 +167,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         Raises:
             NotEnoughData: The cases can't support the target. Their results are kept for the next try.
         """
-        collection = self._collection(cases, target, grader, run, arguments, concurrency, progress, config)
+        jobs = self._jobs(cases, target, grader, arguments, config)
+        collection = self._collection(jobs, grader, run, concurrency, progress, config)
         with self._keeping_results(collection.run):
             collection.collect()
             return self._install(collection, target, policy, source)
@@ -187,7 +188,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         config: RunnableConfig | None = None,
     ) -> Calibration:
         """``calibrate``, on the caller's event loop."""
-        collection = self._collection(cases, target, grader, run, arguments, concurrency, progress, config)
+        jobs = self._jobs(cases, target, grader, arguments, config)
+        collection = self._collection(jobs, grader, run, concurrency, progress, config)
         with self._keeping_results(collection.run):
             await collection.acollect()
             return self._install(collection, target, policy, source)
@@ -248,28 +250,35 @@ class UASEFGuard(NeverRetried[Input, Output]):
         if self._warned.setdefault(message, first) is first:
             warnings.warn(message, stacklevel=2)
 
-    def _collection(
+    def _jobs(
         self,
         cases: Cases,
         target: Target,
         grader: Grader | None,
-        run: StrPath | None,
-        arguments: Mapping[str, Any] | None,
-        concurrency: int | None,
-        progress: bool,
+        arguments: Any,
         config: RunnableConfig | None,
-    ) -> Collection:
+    ) -> list[Job]:
         full_config = ensure_config(config)
 
         def ask(case: Case) -> tuple[Question, Context]:
             question = self._question(self._case_input(case, arguments))
             return question, self._context(question, full_config, {})
 
+        return prepare_jobs(cases, target, self._model, self._method, grader, ask)
+
+    def _collection(
+        self,
+        jobs: list[Job],
+        grader: Grader | None,
+        path: StrPath | None,
+        concurrency: int | None,
+        progress: bool,
+        config: RunnableConfig | None,
+    ) -> Collection:
         concurrency = concurrency_for([self._model, *self._method.helpers], concurrency)
-        jobs = prepare_jobs(cases, target, self._method, grader, ask)
-        results = Run(run, self._setup | anatomy.function_names(self._model), self._unused_results)
+        run = Run(path, self._setup | anatomy.function_names(self._model), self._unused_results)
         return Collection(
-            jobs, self._method, self._driver, full_config, results, grader, concurrency, progress
+            jobs, self._method, self._driver, ensure_config(config), run, grader, concurrency, progress
         )
 
     @contextmanager

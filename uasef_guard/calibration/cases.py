@@ -45,6 +45,7 @@ class Case:
         place: Where it came from, such as "line 7", for messages.
         question: With its choices, if it has any, listed below it.
         hazards: Its true hazard columns, in the signal's order.
+        local_only: It may be sent only to models on this machine.
         columns: All its values, by their ``column_key``.
     """
 
@@ -55,6 +56,8 @@ class Case:
     hazards: tuple[str, ...]
     specialty: str | None
     scenario: str | None
+    variant: str | None
+    local_only: bool
     id: str | None = field(repr=False)
     columns: Mapping[str, Any] = field(repr=False)
 
@@ -85,7 +88,9 @@ def read_cases(cases: Cases, hazards: Sequence[str] = ()) -> list[Case]:
 def _rows(cases: Cases) -> Iterable[Row]:
     rows: Iterable[Row]
     if isinstance(cases, str | os.PathLike):
-        rows = read_rows(Path(cases), lambda cell: column_key(cell[:100]) in _NAMES["question"].split())
+        rows = read_rows(
+            Path(cases), lambda cell: column_key(cell[:100]) in _NAMES["question"].split(), "question"
+        )
     elif isinstance(cases, Mapping) or not isinstance(cases, Iterable) or hasattr(cases, "to_dict"):
         raise InvalidInput('give a path or a list of dicts, such as dataframe.to_dict("records")')
     else:
@@ -109,8 +114,8 @@ def _case(place: str, row: Mapping[Any, Any], hazards: Sequence[str]) -> Case:
             raise InvalidInput("there is no question")
         question = _with_choices(named["question"], _choices(named["choices"], columns))
         Question.of(question)
-        flags = {hazard: _flag(columns.get(column_key(hazard)), hazard) for hazard in hazards}
-        expected = _flag(named["expected_escalate"], "expected_escalate")
+        flags = {hazard: read_flag(columns.get(column_key(hazard)), hazard) for hazard in hazards}
+        expected = read_flag(named["expected_escalate"], "expected_escalate")
         stated = [flag for flag in (expected, *flags.values()) if flag is not None]
         return Case(
             place=place,
@@ -120,6 +125,8 @@ def _case(place: str, row: Mapping[Any, Any], hazards: Sequence[str]) -> Case:
             hazards=tuple(hazard for hazard, flag in flags.items() if flag),
             specialty=_text(named["specialty"]),
             scenario=_text(named["scenario"]),
+            variant=_text(columns.get("variant")),
+            local_only=bool(read_flag(columns.get("localonly"), "local_only")),
             id=_text(named["id"]),
             columns=columns,
         )
@@ -148,7 +155,7 @@ def _value(columns: Mapping[str, Any], name: str) -> Any:
     return columns[present[0]] if present else None
 
 
-def _flag(value: Any, name: str) -> bool | None:
+def read_flag(value: Any, name: str) -> bool | None:
     if value is None:
         return None
     if (word := str(value).casefold()) not in _FLAGS:

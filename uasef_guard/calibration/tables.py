@@ -19,18 +19,19 @@ _HEADER_ROWS = 30
 _SPACE = re.compile(r"\s*")
 
 Row: TypeAlias = tuple[str, Any]
-IsQuestion: TypeAlias = Callable[[str], bool]
+IsKey: TypeAlias = Callable[[str], bool]
 
 
-def read_rows(path: Path, is_question: IsQuestion) -> Iterator[Row]:
+def read_rows(path: Path, is_key: IsKey, key: str) -> Iterator[Row]:
     """Each row as its place, such as "line 7", and its values by column name.
 
     Args:
-        is_question: Whether a cell names the question column, by which the header row is known.
+        is_key: Whether a cell names the column by which the header row is known.
+        key: That column's name, for messages.
     """
     _check_size(path.stat().st_size)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _workbook_rows(path, is_question)
+        return _workbook_rows(path, is_key, key)
     from ftfy import guess_bytes
 
     text = guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
@@ -38,7 +39,7 @@ def read_rows(path: Path, is_question: IsQuestion) -> Iterator[Row]:
         raise InvalidInput("it has NUL characters, so it is not text. Save it as CSV UTF-8 or as xlsx")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
-    return _json_rows(text) if is_json else _delimited_rows(text, is_question)
+    return _json_rows(text) if is_json else _delimited_rows(text, is_key, key)
 
 
 def _check_size(size: int) -> None:
@@ -67,7 +68,7 @@ def _json_rows(text: str) -> Iterator[Row]:
             yield f"line {line}", value
 
 
-def _delimited_rows(text: str, is_question: IsQuestion) -> Iterator[Row]:
+def _delimited_rows(text: str, is_key: IsKey, key: str) -> Iterator[Row]:
     lines = io.StringIO(text)
     headers = [
         (number, delimiter, cells)
@@ -75,13 +76,13 @@ def _delimited_rows(text: str, is_question: IsQuestion) -> Iterator[Row]:
         for delimiter in ",;\t|"
         if any(
             map(
-                is_question,
+                is_key,
                 cells := next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []),
             )
         )
     ]
     if not headers:
-        raise _no_header()
+        raise _no_header(key)
     number, delimiter, header = max(headers, key=lambda found: _header_rank(found[0], found[2]))
     lines.seek(0)
     # The module's own limit of 128 kB a field is below that for a question. It is only ever raised.
@@ -103,11 +104,11 @@ def _delimited_rows(text: str, is_question: IsQuestion) -> Iterator[Row]:
 
 
 def _header_rank(number: int, cells: Iterable[Any]) -> tuple[bool, int]:
-    """The first row that names the question wins, unless it may be a title: a lone cell."""
+    """The first row that names the key column wins, unless it may be a title: a lone cell."""
     return sum(not is_blank(cell) for cell in cells) > 1, -number
 
 
-def _workbook_rows(path: Path, is_question: IsQuestion) -> Iterator[Row]:
+def _workbook_rows(path: Path, is_key: IsKey, key: str) -> Iterator[Row]:
     from openpyxl import load_workbook
 
     try:
@@ -121,12 +122,12 @@ def _workbook_rows(path: Path, is_question: IsQuestion) -> Iterator[Row]:
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()
             top = enumerate(sheet.iter_rows(max_row=_HEADER_ROWS, values_only=True), 1)
-            if headers := [(n, cells) for n, cells in top if any(is_question(str(cell)) for cell in cells)]:
+            if headers := [(n, cells) for n, cells in top if any(is_key(str(cell)) for cell in cells)]:
                 found[sheet.title] = max(headers, key=lambda header: _header_rank(*header))
         if len(found) > 1:
-            raise InvalidInput(f"several sheets have questions ({', '.join(found)}). Save one by itself")
+            raise InvalidInput(f"several sheets have a {key} column ({', '.join(found)}). Save one by itself")
         if not found:
-            raise _no_header()
+            raise _no_header(key)
         ((title, (number, header)),) = found.items()
         rows = enumerate(workbook[title].iter_rows(min_row=number + 1), number + 1)
         yield from _named(header, ((f"row {n}", list(map(_as_shown, cells))) for n, cells in rows))
@@ -167,5 +168,5 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip()) or value != value
 
 
-def _no_header() -> InvalidInput:
-    return InvalidInput(f'none of its first {_HEADER_ROWS} rows is a header with a column named "question"')
+def _no_header(key: str) -> InvalidInput:
+    return InvalidInput(f'none of its first {_HEADER_ROWS} rows is a header with a column named "{key}"')

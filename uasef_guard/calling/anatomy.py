@@ -90,7 +90,7 @@ def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
     schemas += [found[key] for found in parameters for key in ("instructions", "system") if found.get(key)]
     if prompts or schemas:
         setup["the prompt"] = digest([[list(_prompt_text(prompt)) for prompt in prompts], schemas])
-    elif not any(map(_is_opaque, parts(model))):
+    elif not any(map(is_opaque, parts(model))):
         setup["the prompt"] = "none"
     for number, helper in enumerate(helpers, 1):
         setup |= {
@@ -104,7 +104,7 @@ def function_names(model: Any) -> dict[str, str]:
     functions = [
         getattr(part, "func", None) or getattr(part, "afunc", part)
         for part in parts(model)
-        if _is_opaque(part)
+        if is_opaque(part)
     ]
     return {"the function": ", ".join(map(name_of, functions)) or "none"}
 
@@ -141,7 +141,7 @@ def _prompt_text(value: Any) -> Iterator[Any]:
             yield {name: text for name, text in partial.items() if isinstance(text, str)}
 
 
-def _is_opaque(part: Any) -> bool:
+def is_opaque(part: Any) -> bool:
     transparent = (BaseLanguageModel, BasePromptTemplate, BaseLLMOutputParser, RunnablePassthrough)
     return not isinstance(part, transparent) and not _children(part)
 

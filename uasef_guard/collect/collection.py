@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -12,14 +11,15 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from uasef_guard.answers.values import plain
 from uasef_guard.assessment import Method
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.scored import Scored, default_hazard
-from uasef_guard.calibration.stored import Origin
+from uasef_guard.calibration.scored import default_hazard
 from uasef_guard.calling.anatomy import parts
 from uasef_guard.calling.driver import Driver
 from uasef_guard.collect.progress import progress_bar
-from uasef_guard.collect.run import Run
+from uasef_guard.collect.run import Entry, Labels, Run
+from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.collect.scoring import Grader, Job, Outcome, has_spread, is_graded, score_case
 from uasef_guard.conformal import Target
 from uasef_guard.errors import GuardError, InvalidInput, NotEnoughData
@@ -118,73 +118,53 @@ class Collection:
                 "Check the server's address and the time-out, then calibrate again."
             )
 
-    def calibration(
-        self, target: Target, policy: RiskPolicy, setup: dict[str, str], source: str | None
-    ) -> Calibration:
-        outcomes = [self._outcomes[row] for row in range(len(self.jobs))]
-        results = [outcome.result for outcome in outcomes if outcome.result]
+    def finish(self, setup: dict[str, str]) -> ScoredRun:
+        results = [outcome.result for outcome in self._outcomes.values() if outcome.result]
         if self.method.draws > 1 and any(r.answer for r in results) and not any(map(has_spread, results)):
             raise FalseCertainty(
                 f"In all {len(results)} cases the samples were identical, so agreement means nothing. "
                 "Look for a response cache, a fixed seed or temperature 0, or use another signal."
                 + (f" Then delete {self.run.path}, which holds those samples." if self.run.path else "")
             )
-        left_out = defaultdict(list)
-        for job, outcome in zip(self.jobs, outcomes, strict=True):
-            if outcome.problem:
-                left_out[outcome.problem].append(job.case.place)
-        causes = " ".join(
-            f"{len(places)}, from {places[0]} on: {cause}" for cause, places in left_out.items()
-        )
-        count = sum(map(len, left_out.values()))
-        report = f"{count} of {len(outcomes)} cases have no score and don't count. {causes}"
-        origin = Origin(
-            setup=setup,
-            served=sorted({name for result in results for name in result.served}),
-            source=source,
-            left_out=left_out,
-            unfinished=len(outcomes) - len(results),
-            ungraded=sum(
-                j.case.expected_escalate is False and not is_graded(j.case, self.grader) for j in self.jobs
-            ),
-            mixed_models=len({tuple(result.served) for result in results if not result.problem}) > 1,
-            calls=sum(result.calls for result in results),
-            tokens=sum(result.tokens for result in results),
-        )
+        entries = [self._entry(job, self._outcomes[row]) for row, job in enumerate(self.jobs)]
+        labels = Labels(setup=setup, hazards=list(self.method.hazards), cases=entries)
+        self.run.finish(labels)
+        return ScoredRun.of(labels, self.run.results)
+
+    def calibration(
+        self, target: Target, policy: RiskPolicy, setup: dict[str, str], source: str | None
+    ) -> Calibration:
+        run = self.finish(setup)
         try:
-            calibration = Calibration(self._scored(outcomes), target, policy, origin)
+            calibration = Calibration(
+                run.cases, target, policy, run.origin.model_copy(update={"source": source})
+            )
         except NotEnoughData as error:
             kept = (
                 f"in {self.run.path}" if self.run.path else "by this guard, which won't ask those cases again"
             )
-            error.args = (f"{error} The scores are kept {kept}." + (f" {report}" if left_out else ""),)
+            error.args = (f"{error} The scores are kept {kept}. {run.left_out()}".rstrip(),)
             raise
-        if left_out:
-            warnings.warn(report, stacklevel=4)
+        if run.left_out():
+            warnings.warn(run.left_out(), stacklevel=4)
         return calibration
 
-    def _scored(self, outcomes: Sequence[Outcome]) -> Scored:
-        results = [None if outcome.problem else outcome.result for outcome in outcomes]
-        cases = [job.case for job in self.jobs]
-        default = default_hazard(self.method.hazards)
-        return Scored.of(
-            scores={
-                hazard: [r.scores[hazard] if r else None for r in results] for hazard in self.method.hazards
-            },
-            tie_breaks=[r.tie_break if r else None for r in results] if self.method.tie_breaker else None,
-            needs_human=[outcome.needs_human for outcome in outcomes],
-            counts_for=[
-                next(iter(case.hazards), default)
-                if case.expected_escalate or is_graded(case, self.grader)
-                else None
-                for case in cases
-            ],
-            triggered=[
-                bool(result and self.method.triggered(result.draft, result.answer, job.question))
-                for job, result in zip(self.jobs, results, strict=True)
-            ],
-            specialties=[job.specialty for job in self.jobs],
-            scenarios=[job.scenario for job in self.jobs],
-            questions=[job.question.text for job in self.jobs],
-            ids=[case.id for case in cases],
+    def _entry(self, job: Job, outcome: Outcome) -> Entry:
+        case, result, graded = job.case, outcome.result, is_graded(job.case, self.grader)
+        hazard = next(iter(case.hazards), default_hazard(self.method.hazards))
+        return Entry(
+            key=job.key,
+            place=case.place,
+            id=case.id,
+            question=None if result else job.question.text,
+            reference=plain(case.reference, lenient=True),
+            needs_human=outcome.needs_human,
+            counts_for=hazard if case.expected_escalate or graded else None,
+            triggered=bool(result and self.method.triggered(result.draft, result.answer, job.question)),
+            specialty=job.specialty,
+            scenario=job.scenario,
+            variant=case.variant,
+            problem=outcome.problem,
+            unfinished=result is None,
+            ungraded=case.expected_escalate is False and not graded,
         )

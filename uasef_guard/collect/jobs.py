@@ -9,6 +9,7 @@ from uasef_guard.answers.values import plain
 from uasef_guard.assessment import Method
 from uasef_guard.calibration.cases import Case, Cases, read_cases
 from uasef_guard.calibration.thresholds import check_target
+from uasef_guard.calling.locality import way_out
 from uasef_guard.collect.scoring import Grader, Job, check_reference, is_graded
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.errors import InvalidInput
@@ -20,6 +21,7 @@ from uasef_guard.storage import digest
 def prepare_jobs(
     cases: Cases,
     target: Target,
+    model: Any,
     method: Method,
     grader: Grader | None,
     ask: Callable[[Case], tuple[Question, Context]],
@@ -50,6 +52,13 @@ def prepare_jobs(
         )
         if grader is None and method.extract is None and is_graded(case, grader):
             check_reference(jobs[-1])
+    if any(job.case.local_only for job in jobs) and (
+        way := next(filter(None, map(way_out, [model, *method.helpers])), None)
+    ):
+        raise InvalidInput(
+            f"These cases must stay on this machine, but {way}. Use a local model or a server on loopback. If "
+            "your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
+        )
     return jobs
 
 

@@ -13,7 +13,7 @@ def progress_bar(total: int, shown: bool) -> Iterator[Callable[[int, int], None]
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    columns = ("Calibrating", BarColumn(), MofNCompleteColumn(), "cases, {task.fields[calls]:,} model calls")
+    columns = ("Scoring", BarColumn(), MofNCompleteColumn(), "cases, {task.fields[calls]:,} model calls")
     remaining = TimeRemainingColumn(elapsed_when_finished=True)
     console = Console(stderr=True)
     with Progress(*columns, remaining, console=console, redirect_stdout=False, redirect_stderr=False) as bar:

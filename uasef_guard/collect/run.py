@@ -44,8 +44,59 @@ class Result(Record):
     verdicts: dict[str, bool | None] = {}
 
 
+class Entry(Record):
+    """A case's labels, and the key of its result.
+
+    Attributes:
+        question: Only for an unfinished case, which has no result to hold it.
+        ungraded: It is taken to need no human without its answer being checked.
+    """
+
+    key: str
+    place: str
+    id: str | None = None
+    question: str | None = None
+    reference: Any = None
+    needs_human: bool | None = None
+    counts_for: str | None = None
+    triggered: bool = False
+    specialty: str | None = None
+    scenario: str | None = None
+    variant: str | None = None
+    problem: str | None = None
+    unfinished: bool = False
+    ungraded: bool = False
+
+
+class Labels(Record):
+    """The line that ends a pass over the cases, and lets the run be evaluated by itself."""
+
+    setup: dict[str, str]
+    hazards: list[str]
+    cases: list[Entry]
+
+
 class _Header(Record):
     setup: dict[str, str]
+
+
+def journal_at(path: StrPath) -> Journal:
+    return Journal(path, FORMAT, VERSION)
+
+
+def read_run(journal: Journal) -> tuple[dict[str, str], dict[str, Result], Labels | None]:
+    """The setup, the results by key, and the labels if the last pass over the cases was finished."""
+    try:
+        header, lines = journal.read()
+        of_results = [line for line in lines if not (isinstance(line, dict) and "cases" in line)]
+        is_finished = bool(lines) and lines[-1:] != of_results[-1:]
+        return (
+            _Header.model_validate(header).setup if header else {},
+            {result.key: result for result in map(Result.model_validate, of_results)},
+            Labels.model_validate(lines[-1]) if is_finished else None,
+        )
+    except ValueError as error:
+        raise InvalidInput(f"Can't read the run {journal.path}: {cause_of(error)}.") from None
 
 
 class Run:
@@ -53,26 +104,17 @@ class Run:
 
     def __init__(self, path: StrPath | None, setup: Mapping[str, str], kept: Mapping[str, Result]) -> None:
         self.path = path
-        self.results: dict[str, Result] = {}
-        self._journal = None if path is None else Journal(path, FORMAT, VERSION)
-        if self._journal is not None:
-            # Triggers are worked out afresh from the drafts, so a run serves any.
-            self._open(self._journal, {name: text for name, text in setup.items() if name != "the triggers"})
+        self._journal = None if path is None else journal_at(path)
+        recorded, self.results, self._labels = read_run(self._journal) if self._journal else ({}, {}, None)
+        # Triggers are worked out afresh from the drafts, so a run serves any.
+        setup = {name: text for name, text in setup.items() if name != "the triggers"}
+        if self.results:
+            check_setup(recorded, setup, f"The run {path}", _ADVICE)
+        elif self._journal:
+            self._journal.start({"setup": setup})
         self._served_before = {name for result in self.results.values() for name in result.served}
         for key in kept.keys() - self.results.keys():
             self.add(kept[key])
-
-    def _open(self, journal: Journal, setup: dict[str, str]) -> None:
-        try:
-            header, entries = journal.read()
-            recorded = header and _Header.model_validate(header).setup
-            self.results = {result.key: result for result in map(Result.model_validate, entries)}
-        except ValueError as error:
-            raise InvalidInput(f"Can't resume the run {self.path}: {cause_of(error)}.") from None
-        if not self.results:
-            journal.start({"setup": setup})
-        elif recorded:
-            check_setup(recorded, setup, f"The run {self.path}", _ADVICE)
 
     def add(self, result: Result) -> None:
         if self._served_before and result.served and self._served_before.isdisjoint(result.served):
@@ -80,6 +122,10 @@ class Run:
                 f"The run {self.path} was answered by {'; '.join(sorted(self._served_before))}, and now "
                 f"{'; '.join(result.served)} answers. {_ADVICE}"
             )
-        self.results[result.key] = result
+        self.results[result.key], self._labels = result, None
         if self._journal is not None:
             self._journal.append(result.model_dump(exclude_defaults=True))
+
+    def finish(self, labels: Labels) -> None:
+        if self._journal is not None and labels != self._labels:
+            self._journal.append(labels.model_dump(exclude_defaults=True))
