@@ -10,6 +10,7 @@ from uasef_guard.answers.values import printable
 from uasef_guard.calibration import Calibration
 from uasef_guard.cli.calibrate import calibrate
 from uasef_guard.cli.demo import demo
+from uasef_guard.cli.evaluate import evaluate, sweep
 from uasef_guard.errors import GuardError
 
 # Typer's own tracebacks can show local variables, which may hold patient data or keys.
@@ -21,6 +22,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(calibrate)
+app.command()(evaluate)
+app.command()(sweep)
 
 
 @app.command()
@@ -30,6 +33,11 @@ def inspect(calibration: Annotated[Path, typer.Argument(help="A saved calibratio
 
 
 def main() -> None:
+    run_app(app)
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run a command, with one line for each warning and for an error that the user can mend."""
     warnings.showwarning = _show_warning
     try:
         app()

@@ -1,0 +1,1 @@
+"""Benchmarks of uasef-guard. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,59 @@
+"""``python -m benchmarks [NAME] --out DIR``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from benchmarks import demo, medabstain, panel
+from benchmarks.common import Settings
+from uasef_guard.cli import run_app, specs
+from uasef_guard.cli.options import given as flags_given
+from uasef_guard.datasets.public import VARIANTS, known_variants
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+class Name(StrEnum):
+    MEDABSTAIN = "medabstain"
+    PANEL = "panel"
+    DEMO = "demo"
+
+
+@app.command()
+def benchmark(
+    name: Annotated[Name | None, typer.Argument(help="By default, those that need no download.")] = None,
+    out: Annotated[Path, Option(file_okay=False, help="Gets NAME.json and NAME.html.")] = Path("results"),
+    splits: Annotated[int, Option(min=1, help="Random half/half splits.")] = 200,
+    seed: Annotated[int, Option(min=0)] = 0,
+    model: Annotated[str | None, Option(help=f"medabstain: run live on {specs.MODEL_FORMS}.")] = None,
+    base_url: specs.BaseUrl = None,
+    variants: Annotated[str | None, Option(help="medabstain: some of NA,A,NAP,AP.")] = None,
+    n: Annotated[int | None, Option("--n", help="medabstain: this many questions, in each variant.")] = None,
+    weighted_cp: Annotated[bool, Option("--weighted-cp", help="medabstain: add Jaccard weights.")] = False,
+    a_needs_human: Annotated[
+        bool, Option("--a-needs-human", help="medabstain: A needs a human too.")
+    ] = False,
+    no_logprobs: Annotated[bool, Option("--no-logprobs", help="medabstain: the model gives none.")] = False,
+) -> None:
+    """Report safety recall and its cost, beside the baselines."""
+    settings = Settings(out, splits, seed)
+    flags = {"model": model, "base_url": base_url, "variants": variants, "n": n, "weighted_cp": weighted_cp}
+    flags |= {"a_needs_human": a_needs_human, "no_logprobs": no_logprobs}
+    given = flags_given(flags)
+    if name in (Name.PANEL, Name.DEMO):
+        specs.refuse_flags(given, name)
+        (panel if name == Name.PANEL else demo).run(settings)
+        return
+    wanted = known_variants(VARIANTS if variants is None else variants)
+    options = medabstain.Options(model, base_url, wanted, n, weighted_cp, a_needs_human, not no_logprobs)
+    medabstain.run(options, settings)
+    if name is None and not given:
+        demo.run(settings)
+        print("For GPT-4o and nine other models, run `python -m benchmarks panel`, which downloads 60 MB.")
+
+
+if __name__ == "__main__":
+    run_app(app)

@@ -1,0 +1,146 @@
+"""``uasef evaluate`` and ``uasef sweep``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from uasef_guard import datasets, evaluation
+from uasef_guard.calibration.cases import Cases
+from uasef_guard.cli import options, specs
+from uasef_guard.datasets.public import some_ids
+from uasef_guard.errors import InvalidInput
+from uasef_guard.evaluation.entry import ALPHAS
+
+_PUBLIC = ("medabstain", "medqa", "medmcqa", "pubmedqa")
+_SOURCE = f"A saved run. With --model: a case file, {', '.join(_PUBLIC)}, or mimic:PATH."
+Out = Annotated[Path, Option(file_okay=False, help="The folder for the reports.")]
+Splits = Annotated[int, Option(help="Random splits by question.")]
+
+
+def evaluate(
+    source: Annotated[str, typer.Argument(help=_SOURCE)],
+    model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
+    base_url: specs.BaseUrl = None,
+    responses: options.Responses = False,
+    system: options.System = None,
+    temperature: specs.Temperature = None,
+    max_tokens: specs.MaxTokens = None,
+    timeout: options.Timeout = None,
+    signal: options.Signal = None,
+    samples: specs.Samples = None,
+    helper: options.Helper = None,
+    no_triggers: options.NoTriggers = False,
+    grader: options.Grader = None,
+    concurrency: options.Concurrency = None,
+    recall: options.Recall = None,
+    error_rate: options.Rate = None,
+    budget: options.Budget = None,
+    confidence: options.Confidence = None,
+    test: Annotated[Path | None, Option(help="Calibrate on SOURCE and test on this file.")] = None,
+    calibration: Annotated[Path | None, Option(help="Test this calibration on SOURCE.")] = None,
+    splits: Splits = 200,
+    calibration_share: Annotated[float, Option(help="The share of each split that calibrates.")] = 0.5,
+    seed: int = 0,
+    out: Out = Path("results"),
+    run: Annotated[Path | None, Option(dir_okay=False, help="Results so far; in --out by default.")] = None,
+    n: Annotated[int | None, Option("--n", help="Only this many questions of a data set.")] = None,
+    labels: Annotated[Path | None, Option(help="MIMIC: note_id and expected_escalate.")] = None,
+    diagnoses: Annotated[Path | None, Option(help="MIMIC: DIAGNOSES_ICD.csv, for specialties.")] = None,
+    max_characters: Annotated[int | None, Option(help="MIMIC: how much of a note; 800.")] = None,
+    allow_remote: Annotated[
+        bool, Option("--allow-remote", help="MIMIC: let notes leave this machine.")
+    ] = False,
+) -> None:
+    """Measure safety recall and its cost, and write a report. Run it again to resume."""
+    is_default = all(flag is None for flag in (recall, error_rate, budget, confidence))
+    design: dict[str, Any] = {"calibration": calibration, "splits": splits, "seed": seed}
+    design["calibration_share"] = calibration_share
+    design["target"] = None if is_default else options.target_of(recall, error_rate, budget, confidence)
+    flags: dict[str, Any] = {
+        "base_url": base_url,
+        "responses": responses,
+        "system": system,
+        "timeout": timeout,
+    }
+    flags |= {"temperature": temperature, "max_tokens": max_tokens, "signal": signal, "samples": samples}
+    flags |= {"helper": helper, "no_triggers": no_triggers}
+    notes = {
+        "labels": labels,
+        "diagnoses": diagnoses,
+        "max_characters": max_characters,
+        "allow_remote": allow_remote,
+    }
+    if model is None:
+        if not Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".tsv", ".xlsx", ".json"):
+            raise InvalidInput(f"{source} is not a saved run. To run a model on cases, add --model.")
+        others = {"grader": grader, "concurrency": concurrency, "test": test, "run": run, "n": n}
+        specs.refuse_flags(options.given(flags | notes | others), "a saved run. Add --model to run cases")
+        result = evaluation.evaluate(source, **design)
+    else:
+        run = run or out / "run.jsonl"
+        result = evaluation.evaluate(
+            cases=_cases(source, n, seed, {name: notes[name] for name in options.given(notes)}),
+            subject=options.guard_of(model, **flags),
+            test=test,
+            grader=specs.load_object(grader) if grader else None,
+            run=run,
+            concurrency=concurrency,
+            **design,
+        )
+    result.save(out)
+    typer.echo(result)
+    typer.echo(
+        f"Wrote evaluation.html, evaluation.json and missed.csv to {out}. The run is {run or source}.",
+        err=True,
+    )
+
+
+def _cases(source: str, n: int | None, seed: int, notes: dict[str, Any]) -> Cases:
+    if source.startswith("mimic:"):
+        return datasets.mimic(Path(source.removeprefix("mimic:")).expanduser(), n=n, **notes)
+    specs.refuse_flags(list(notes), "anything but mimic:PATH")
+    if source.lower() not in _PUBLIC:
+        specs.refuse_flags([] if n is None else ["n"], "a file")
+        return source
+    cases = getattr(datasets, source.lower())()
+    ids = some_ids([case["id"] for case in cases], n, seed)
+    return [case for case in cases if case["id"] in ids]
+
+
+class Kind(StrEnum):
+    RECALL = "recall"
+    ERROR_RATE = "error-rate"
+    BUDGET = "budget"
+
+
+def sweep(
+    run: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A run of calibrate or evaluate.")],
+    target: Annotated[Kind, Option(help="The kind of promise that α belongs to.")] = Kind.RECALL,
+    confidence: options.Confidence = None,
+    alpha: Annotated[list[float] | None, Option(help=f"Repeat for more; by default {ALPHAS}.")] = None,
+    min_coverage: float = 0.95,
+    max_escalation: float = 0.15,
+    weight: Annotated[float, Option(help="Utility is coverage − weight × escalation rate.")] = 2,
+    splits: Splits = 200,
+    seed: int = 0,
+    out: Out = Path("results"),
+) -> None:
+    """Recommend an α for each specialty from a saved run, with no model call."""
+    # The level is a placeholder, which each α replaces.
+    recall, rate, budget = (0.5 if kind == target else None for kind in Kind)
+    result = evaluation.sweep(
+        run,
+        options.target_of(recall, rate, budget, confidence),
+        alphas=alpha or ALPHAS,
+        min_coverage=min_coverage,
+        max_escalation=max_escalation,
+        weight=weight,
+        splits=splits,
+        seed=seed,
+    )
+    result.save(out)
+    typer.echo(result)
+    typer.echo(f"Wrote alpha_recommendations.json, pareto.png and sweep.html to {out}.", err=True)

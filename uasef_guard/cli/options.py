@@ -1,0 +1,78 @@
+"""The flags that set up a guard and a target, which several commands share."""
+
+from typing import Annotated, Any
+
+from langchain_core.messages import SystemMessage
+from langchain_core.prompts import ChatPromptTemplate
+from typer import Option
+
+from uasef_guard.cli import specs
+from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
+from uasef_guard.errors import InvalidInput
+from uasef_guard.guard import UASEFGuard
+
+MODEL_HELP = f"{specs.MODEL_FORMS}. The object may be a guard or a guarded function."
+Responses = Annotated[bool, Option("--responses", help="Use the Responses API, not Chat Completions.")]
+System = Annotated[str | None, Option(help="A system prompt.")]
+Timeout = Annotated[float | None, Option(help="Seconds for a round of calls; 120 if not given.")]
+Signal = Annotated[str | None, Option(help=f"{specs.SIGNAL_FORMS}. The first is the default.")]
+Helper = Annotated[list[str] | None, Option(help="A judge, or a second opinion (repeat for more).")]
+NoTriggers = Annotated[bool, Option("--no-triggers", help="Turn off the medical trigger rules.")]
+Grader = Annotated[str | None, Option(help="python:module:function that says if a draft is right.")]
+Recall = Annotated[float | None, Option(help="Promise this safety recall; the default, at 0.95.")]
+Rate = Annotated[float | None, Option(help="Promise this error rate among the answered.")]
+Budget = Annotated[float | None, Option(help="Escalate this share of the traffic.")]
+Confidence = Annotated[str | None, Option(help='0.9 if not given; "none" for on average.')]
+Concurrency = Annotated[int | None, Option(help="Cases at a time; 4, or 1 for a local model.")]
+
+
+def guard_of(
+    model: str,
+    base_url: str | None,
+    responses: bool,
+    temperature: float | None,
+    max_tokens: int | None,
+    **flags: Any,
+) -> UASEFGuard[Any, Any]:
+    """``flags`` are system, timeout, signal, samples, helper and no_triggers."""
+    api = "responses" if responses else None
+    loaded = specs.load_model(model, base_url, api=api, temperature=temperature, max_tokens=max_tokens)
+    if isinstance(guard := getattr(loaded, "guard", loaded), UASEFGuard):
+        specs.refuse_flags(given(flags), "a guard, which is already set up")
+        return guard
+    helpers = [
+        specs.load_model(h, base_url if h.startswith("openai:") else None) for h in flags["helper"] or ()
+    ]
+    return UASEFGuard(
+        _with_system(flags["system"], loaded),
+        specs.load_signal(flags["signal"] or "agreement", flags["samples"], helpers),
+        triggers=not flags["no_triggers"],
+        timeout=120 if flags["timeout"] is None else flags["timeout"],
+    )
+
+
+def given(flags: dict[str, Any]) -> list[str]:
+    return [name for name, value in flags.items() if value is not None and value is not False]
+
+
+def _with_system(system: str | None, model: Any) -> Any:
+    if system is None:
+        return model
+    chain = specs.with_prompt(ChatPromptTemplate([SystemMessage(system), ("human", "{question}")]), model)
+    specs.refuse_flags(["system"] if chain is None else [], "a chain or a function")
+    return chain
+
+
+def target_of(
+    recall: float | None, rate: float | None, budget: float | None, confidence: str | None
+) -> Target:
+    if sum(value is not None for value in (recall, rate, budget)) > 1:
+        raise InvalidInput("Give only one of --recall, --error-rate and --budget.")
+    if budget is not None:
+        specs.refuse_flags(["confidence"] if confidence else [], "--budget, which holds on average")
+        return EscalationBudget(budget)
+    try:
+        sure: Any = None if str(confidence).lower() == "none" and confidence else float(confidence or 0.9)
+    except ValueError:
+        raise InvalidInput('--confidence must be a number such as 0.9, or "none".') from None
+    return SafetyRecall(0.95 if recall is None else recall, sure) if rate is None else ErrorRate(rate, sure)
