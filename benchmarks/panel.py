@@ -39,7 +39,7 @@ TARGETS = {
 def recorded(exam: str) -> tuple[list[Job], dict[str, dict[str, str]]]:
     """The exam's questions as a guard asks them, and each model's answer to each."""
     # The jobs are the same for every model, so any guard can prepare them.
-    jobs = UASEFGuard(str)._jobs(getattr(datasets, exam)(), DEFAULT, None, None, None)
+    jobs = UASEFGuard(str.strip)._jobs(getattr(datasets, exam)(), DEFAULT, None, None, None)
     return jobs, {
         model: {job.question.text: answers.get(job.case.id) for job in jobs}
         for model, answers in datasets.recorded_answers(exam).items()

@@ -125,3 +125,20 @@ def test_the_demo_says_so_when_a_model_is_too_good_for_a_recall_promise(uasef, t
     prompts = sys.modules["expert"].model.prompts
     assert len(prompts) == 363
     assert PROMPT.messages[0].prompt.template in prompts[0]
+
+
+def test_evaluate_then_again_from_its_run_then_sweep(uasef, tmp_path):
+    code, live = uasef(
+        "evaluate cases.json --model python:my_app:model --recall 0.7 --confidence none --splits 9"
+    )
+    assert (code, "Never escalate" in live) == (0, True)
+    first = (tmp_path / "results/evaluation.json").read_text()
+    assert uasef("evaluate results/run.jsonl --recall 0.7 --confidence none --splits 9 --out again")[0] == 0
+    assert (tmp_path / "again/evaluation.json").read_text() == first
+    assert uasef("sweep results/run.jsonl --confidence none --splits 9 --max-escalation 0.9")[0] == 0
+    assert (
+        json.loads((tmp_path / "results/alpha_recommendations.json").read_text())["limits"]["max_escalation"]
+        == 0.9
+    )
+    assert "add --model" in uasef("evaluate cases.json")[1]
+    assert "physionet" in uasef("evaluate mimic:NOTEEVENTS.csv --model python:my_app:model")[1]
