@@ -26,7 +26,7 @@ _TOP = 20
 def replay(
     variants: list[str], n: int | None, seed: int, a_needs_human: bool
 ) -> tuple[UASEFGuard, list[dict]]:
-    """The recording holds no MedAbstain text, so each question is a stand-in that names its id and variant."""
+    """The recording holds no MedAbstain text, so each question's stand-in names its id and variant."""
     rows = [json.loads(line) for line in RECORDING.read_bytes().splitlines()]
     ids = some_ids([row["id"] for row in rows], n, seed)
     recorded, cases = {}, []
@@ -59,7 +59,7 @@ def verdict(chance_of_yes: float) -> str:
 
 
 def live(spec: str, base_url: str | None, logprobs: bool) -> UASEFGuard:
-    """With logprobs, the answer and the verdict are read from one token each, which any small model can give."""
+    """With logprobs, the answer and the verdict are read from one token each, which any model can give."""
     if not logprobs:
         model = load_model(spec, base_url)
 
@@ -97,7 +97,7 @@ def live(spec: str, base_url: str | None, logprobs: bool) -> UASEFGuard:
 
 def first_token(model: BaseChatModel, prompt: str, words: list[str]) -> dict[str, float]:
     """The chance of each word as the reply's first token, given that it is one; empty if none is likely."""
-    # generate() hides the call from the guard, which would take a reply of one token for one that was cut off.
+    # generate() hides the call from the guard, which would take a one-token reply to be cut off.
     tokens = tokens_of(model.generate([[HumanMessage(prompt)]]).generations[0][0].message.response_metadata)
     if not tokens or not tokens[0].alternatives:
         raise GuardError("The model returned no top logprobs. Pass --no-logprobs.")

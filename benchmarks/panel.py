@@ -106,17 +106,19 @@ def run(settings: Settings) -> None:
     lead = found["medqa", LEAD]
     ours, published = (lead["rows"]["recall_on_average"][name] for name in ("threshold", "published"))
     verdict = (
-        f"With nine second opinions, the guard sent {sections.in_words(ours.safety_recall)} of GPT-4o's wrong MedQA "
-        f"answers to a human, and also {ours.over_escalation.value:.1%} of its right ones. UASEF's published rule "
-        f"sent {published.safety_recall.value:.1%} and {published.over_escalation.value:.1%}."
+        f"With nine second opinions, the guard sent {sections.in_words(ours.safety_recall)} of GPT-4o's "
+        f"wrong MedQA answers to a human, and also {ours.over_escalation.value:.1%} of its right ones. "
+        f"UASEF's published rule sent {published.safety_recall.value:.1%} and "
+        f"{published.over_escalation.value:.1%}."
     )
     loads = {
         exam: found[exam, LEAD]["rows"]["recall_on_average"]["threshold"].answered.value for exam in EXAMS
     }
-    heavy = " and ".join(f"{1 - share:.0%} of {EXAMS[exam]}" for exam, share in loads.items() if share < 0.5)
-    cautions = [f"The same promise takes a review of {heavy}."] if heavy else []
+    reviewed = ", ".join(f"{1 - share:.0%} of {EXAMS[exam]}" for exam, share in loads.items())
+    cautions = [f"That is the threshold alone, before triggers and tiers. It sends to review {reviewed}."]
     cautions.append(
-        "Each question costs ten model calls. These are public exams, which the models may have seen in training."
+        "Each question costs ten model calls. These are public exams, which the models may have seen in "
+        "training."
     )
     later = [
         replace(table, in_terminal=False) for exam in list(EXAMS)[1:] for table in found[exam, LEAD]["tables"]
@@ -125,7 +127,8 @@ def run(settings: Settings) -> None:
     details = [replace(table, in_terminal=False) for table in lead["details"]]
     blocks = [*lead["figures"], *lead["tables"], *later, *every_model, *details]
     method = [
-        f"{settings.design} The answers were recorded by gersteinlab/medagents-benchmark, and the specialties are "
+        f"{settings.design} The answers were recorded by gersteinlab/medagents-benchmark, and the "
+        "specialties are "
         'from S-MedQA. A PubMedQA question whose answer is "maybe" needs a human.',
         sections.DEFINITIONS,
     ]

@@ -1,4 +1,4 @@
-"""UASEF's weighted conformal prediction: calibration cases weigh more the more words they share with a question."""
+"""UASEF's weighted conformal prediction: a case weighs more the more words it shares with a question."""
 
 import re
 from collections.abc import Callable, Sequence

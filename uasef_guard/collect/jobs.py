@@ -56,8 +56,8 @@ def prepare_jobs(
         way := next(filter(None, map(way_out, [model, *method.helpers])), None)
     ):
         raise InvalidInput(
-            f"These cases must stay on this machine, but {way}. Use a local model or a server on loopback. If "
-            "your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
+            f"These cases must stay on this machine, but {way}. Use a local model or a server on loopback. "
+            "If your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
         )
     return jobs
 

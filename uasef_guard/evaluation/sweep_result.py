@@ -63,12 +63,14 @@ class Sweep:
 
     def _report(self, figures: Sequence[Block] = ()) -> Report:
         limits, everyone = self._limits, self.recommendations[ALL]
-        wanted = f"coverage of at least {limits.min_coverage:.0%} with at most {limits.max_escalation:.0%} escalated"
+        wanted = f"{limits.min_coverage:.0%} coverage with at most {limits.max_escalation:.0%} escalated"
         specialties = [each for name, each in self.recommendations.items() if name != ALL]
-        met = f" Of {len(specialties)} specialties, {sum(e.meets_constraints for e in specialties)} can have that."
+        met = (
+            f" Of {len(specialties)} specialties, {sum(e.meets_constraints for e in specialties)} have that."
+        )
         outcome = "gives" if everyone.meets_constraints else "comes closest, but no α gives"
         verdict = f"Over all traffic, α = {everyone.alpha} {outcome} {wanted}.{met if specialties else ''}"
-        caution = "An α is promised within a specialty only if that has enough cases of its own. Few errors prove little."
+        caution = "An α is promised within a specialty only if that has enough cases of its own."
         blocks = [self._chosen(), *figures, self._grid()]
         return Report(
             "Which α to use", verdict, [caution] if specialties else [], blocks, [self._design, DEFINITIONS]
