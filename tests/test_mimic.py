@@ -156,3 +156,16 @@ def test_notes_stay_on_this_machine_unless_allowed(notes, server, monkeypatch):
     monkeypatch.setenv("no_proxy", "other.invalid")
     with pytest.raises(InvalidInput, match="proxy"):
         UASEFGuard(local, no_doubt).calibrate(mimic(notes), BUDGET)
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_notes_saved_by_a_spreadsheet_read_alike(tmp_path, delimiter):
+    saved = tmp_path / "notes.csv"
+    saved.write_text(f"\nROW_ID{delimiter}TEXT\n1{delimiter}Pain, fever, rash\n")
+    assert ["Pain, fever, rash" in case["question"] for case in mimic(saved)] == [True]
+
+
+def test_diagnoses_without_codes_are_refused(notes, tmp_path):
+    (tmp_path / "diagnoses.csv").write_text("HADM_ID,SEQ_NUM,ICD9_CODE\n")
+    with pytest.raises(InvalidInput, match="no ICD9_CODE"):
+        mimic(notes, diagnoses=tmp_path / "diagnoses.csv")
