@@ -35,7 +35,7 @@ class LookupDriver:
     """Runs the guard's procedure on functions that only look a reply up, and so need no threads."""
 
     def __init__(self, model: Any) -> None:
-        self._model = model
+        self.model = model
 
     def run(self, steps: Steps[Any], config: Any, deadline_per_round: bool = False) -> Any:
         replies = None
@@ -45,7 +45,7 @@ class LookupDriver:
             except StopIteration as end:
                 return end.value
             replies = [
-                Reply((call.model or self._model)(getattr(call.input, "asked", call.input))) for call in calls
+                Reply((call.model or self.model)(getattr(call.input, "asked", call.input))) for call in calls
             ]
 
 
@@ -56,7 +56,7 @@ def score(
     jobs = guard._jobs(cases, DEFAULT, None, None, None)
     collection = guard._collection(jobs, None, run, concurrency, progress, None)
     collection.collect()
-    return collection.finish(guard._setup)
+    return collection.finish()
 
 
 def trial_of(run: ScoredRun, target: Target, settings: Settings, **options: Any) -> Trial | str:

@@ -58,7 +58,7 @@ def scored(exam: str, model: str) -> ScoredRun:
     guard._driver = LookupDriver(guard._model)
     collection = guard._collection(recorded(exam)[0], None, None, 1, False, None)
     collection.collect()
-    return collection.finish(guard._setup)
+    return collection.finish()
 
 
 def one_model(exam: str, model: str, settings: Settings) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from langchain_core.output_parsers import StrOutputParser
 from tests.mock_server import logprobs
 from tests.support import decide, no_doubt, numbered_cases, sure
 from uasef_guard import GuardError, InvalidInput, UASEFGuard
+from uasef_guard.answers import extract_answer
+from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.models import ScriptedModel
 from uasef_guard.signals import Agreement, Logprob, MissingInformation, SecondOpinion, SelfCheck
 
@@ -24,7 +26,8 @@ def test_the_draft_comes_from_the_largest_group():
 
 def test_a_lone_letter_joins_its_label_unless_labels_conflict():
     assert decide(["B", "B) Metformin", "b", "(B) metformin", "B."]).score == 0
-    assert decide(["B", "B) Metformin", "B) Insulin", "B) Insulin", "B) Insulin"]).score == 0.4
+    answers = list(map(extract_answer, ["B", "B) Metformin", "B) Insulin", "B) Insulin", "B"]))
+    assert Comparisons("q").groups(None, answers) == ["b", "b", "b insulin", "b insulin", "b"]
 
 
 def test_entropy_tells_apart_splits_with_the_same_majority():

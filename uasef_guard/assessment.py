@@ -1,119 +1,135 @@
 """Drafting and scoring an answer, with no I/O. Calibration and use both run this, so they can't differ."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from copy import copy
+from itertools import combinations
 
-from uasef_guard.answers import Answer, extract_answer
-from uasef_guard.answers.extraction import RETRIEVED, field_name, parsed, unified
-from uasef_guard.answers.question import QUESTION_NAMES, Question, text_of
-from uasef_guard.answers.values import plain, strings_in
-from uasef_guard.calibration.scored import WRONG
+from uasef_guard.answers import Answer
+from uasef_guard.answers.question import Question, text_of
 from uasef_guard.decision import Finding
 from uasef_guard.errors import InvalidInput
+from uasef_guard.meaning.comparisons import Comparisons
+from uasef_guard.method import Method
+from uasef_guard.reading import read, why_no_answer
 from uasef_guard.reply import Call, Reply, Steps
-from uasef_guard.signals import Agreement
-from uasef_guard.signals.base import Evidence, Sample, Signal, Unscorable
-from uasef_guard.signals.function import FunctionSignal, name_of
-from uasef_guard.triggers import Triggers
+from uasef_guard.signals.agreement import group_sizes
+from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, Unscorable
+from uasef_guard.signals.second_opinion import Opinion
 
-SignalLike: TypeAlias = Signal | Callable[[str, Any], Any]
-
-
-@dataclass(frozen=True)
-class Method:
-    """How drafts are scored."""
-
-    hazards: Mapping[str, Signal]
-    tie_breaker: Signal | None
-    triggers: Triggers | None
-    extract: Callable[[Any], Any] | None
-
-    @classmethod
-    def of(cls, signal: Any, tie_breaker: Any, triggers: Triggers | bool, extract: Any) -> "Method":
-        """From a guard's arguments."""
-        given = signal if isinstance(signal, Mapping) else {WRONG: Agreement() if signal is None else signal}
-        if not given or not all(isinstance(name, str) and name.strip() for name in given):
-            raise InvalidInput(
-                'Name each hazard, as in signal={"wrong": Agreement(), "underspecified": ...}.'
-            )
-        if not isinstance(triggers, Triggers | bool):
-            raise InvalidInput("triggers must be True, False or a Triggers.")
-        if extract is not None and not callable(extract):
-            raise InvalidInput("extract must be a function from the model's output to its answer.")
-        method = cls(
-            {hazard: _as_signal(each) for hazard, each in given.items()},
-            None if tie_breaker is None else _as_signal(tie_breaker),
-            Triggers() if triggers is True else triggers or None,
-            extract,
-        )
-        if len({signal.draws for signal in method.signals} - {1}) > 1:
-            raise InvalidInput("All Agreement signals of one guard share their samples: give them one count.")
-        return method
-
-    @property
-    def signals(self) -> list[Signal]:
-        """Each signal once, though it may serve several hazards."""
-        return list(dict.fromkeys(filter(None, [*self.hazards.values(), self.tie_breaker])))
-
-    @property
-    def draws(self) -> int:
-        return max(signal.draws for signal in self.signals)
-
-    @property
-    def top_logprobs(self) -> int | None:
-        return max((s.top_logprobs for s in self.signals if s.top_logprobs is not None), default=None)
-
-    @property
-    def helpers(self) -> list[Any]:
-        return [helper for signal in self.signals for helper in signal.helpers]
-
-    def triggered(self, draft: Any, answer: Answer | None, question: Question) -> Sequence[Finding]:
-        """What all the words of a draft set off, including the option that its letter stands for."""
-        if self.triggers is None:
-            return ()
-        option = question.choices.get(answer.main, "") if answer else ""
-        said = parsed(draft)
-        if isinstance(said, dict):
-            said = {name: value for name, value in said.items() if field_name(name) not in RETRIEVED}
-        return self.triggers.check("\n\n".join([*strings_in(said), option]))
-
-    def describe(self) -> dict[str, str]:
-        named = [f"{hazard}: {signal.describe()}" for hazard, signal in sorted(self.hazards.items())]
-        return {
-            "the signal": "; ".join(named) if len(named) > 1 else self.signals[0].describe(),
-            "the tie-breaker": self.tie_breaker.describe() if self.tie_breaker else "none",
-            "the extract function": name_of(self.extract) if self.extract else "none",
-            "the triggers": self.triggers.fingerprint() if self.triggers else "off",
-        }
+_NO_CALL = Reply(calls=0)
 
 
-def _as_signal(signal: Any) -> Signal:
-    return signal if isinstance(signal, Signal) else FunctionSignal(signal)
-
-
-@dataclass(frozen=True)
 class Assessment:
-    """A draft and all that is known about it.
+    """All that is known about one question so far.
 
     Attributes:
-        scores: Only those that could be had.
-        problems: Why a score is missing. With any, the draft can't be released.
-        triggered: What the draft's words set off.
-        replies: Every reply, from the guarded model and the signals' own.
+        readings: Of the parts that have been scored.
+        unscorable: Why others that were tried have none.
     """
 
-    samples: Sequence[Sample]
-    draft: Sample
-    scores: dict[str, float]
-    tie_break: float | None
-    problems: Sequence[Unscorable]
-    triggered: Sequence[Finding]
-    replies: Sequence[Reply]
+    def __init__(self, question: Question, method: Method) -> None:
+        self.question, self.method = question, method
+        self.samples: list[Sample] = []
+        self.readings: dict[Part, float] = {}
+        self.unscorable: dict[Part, Unscorable] = {}
+        self._replies: dict[Part, Reply] = {}
+        self._opinions: dict[Part, Answer | None] = {}
+        self._comparisons = Comparisons(question.text)
+
+    def ask(self, draws: int, parts: Sequence[Part]) -> Steps[None]:
+        """Draw more samples, and score these parts. Only what needs the draft waits for a second round."""
+        drafting = [Call(None, self.question.input, self.method.top_logprobs)] * draws
+        drawn = yield from self._round(drafting, [part for part in parts if not part.judges_the_draft], None)
+        if drawn:
+            yield from self._add_samples(drawn)
+        draft = self.draft
+        if draft.answer is None:
+            return
+        yield from self._round([], [part for part in parts if part.judges_the_draft], draft)
+        opinions = [part for part in parts if isinstance(part, Opinion)]
+        for part in opinions:
+            self._opinions[part] = read(self._replies[part], self.question, self.method.extract).answer
+        for match in dict.fromkeys(part.match for part in opinions if part.match):
+            said = filter(None, (self._opinions[part] for part in opinions if part.match is match))
+            yield from self._comparisons.make(match, [(opinion, draft.answer) for opinion in said])
+        self._score(parts, draft)
+
+    def _round(self, drafting: list[Call], parts: Sequence[Part], draft: Sample | None) -> Steps[list[Reply]]:
+        callers = [part.caller for part in parts if part.caller not in self._replies]
+        own = {caller: call for caller in callers if (call := caller.call(self.question, draft))}
+        replies = (yield [*drafting, *own.values()]) if drafting or own else []
+        self._replies.update(zip(own, replies[len(drafting) :], strict=True))
+        return replies[: len(drafting)]
+
+    def _add_samples(self, drawn: Sequence[Reply]) -> Steps[None]:
+        question, match = self.question, self.method.match
+        if self.method.draws > 1 and text_of(question.asked) != question.text:
+            raise InvalidInput(
+                "The function changes its question, so its samples read each other. Work on a copy."
+            )
+        samples = [*self.samples, *(read(reply, question, self.method.extract) for reply in drawn)]
+        answers = [sample.answer for sample in samples]
+        if match:
+            distinct = {answer: answer for answer in reversed(answers) if answer}
+            yield from self._comparisons.make(match, combinations(reversed(distinct.values()), 2))
+        groups = self._comparisons.groups(match, answers)
+        self.samples = [Sample(s.reply, s.answer, s.data, g) for s, g in zip(samples, groups, strict=True)]
+
+    def _score(self, parts: Sequence[Part], draft: Sample) -> None:
+        for part in parts:
+            reply, opinion = self._replies.get(part.caller, _NO_CALL), self._opinions.get(part)
+            evidence = Evidence(self.question, draft, self.samples, reply, opinion, self._comparisons)
+            try:
+                self.readings[part] = _finite(part.score(evidence))
+            except Unscorable as problem:
+                self.unscorable[part] = problem
+
+    @property
+    def draft_at(self) -> int:
+        """The first sample of the largest group; without any answer, the first that says something."""
+        if sizes := group_sizes(self.samples):
+            return [sample.group for sample in self.samples].index(max(sizes, key=sizes.__getitem__))
+        return next((at for at, sample in enumerate(self.samples) if sample.data), 0)
+
+    @property
+    def draft(self) -> Sample:
+        return self.samples[self.draft_at]
+
+    @property
+    def problems(self) -> list[Unscorable]:
+        """Why a score is missing. With any, the draft can't be released."""
+        if self.draft.answer is None:
+            return [Unscorable(f"There is no answer: {why_no_answer(self.draft, self.question)}.")]
+        return list(self.unscorable.values())
+
+    @property
+    def triggered(self) -> Sequence[Finding]:
+        draft = self.draft
+        return self.method.triggered(draft.data, draft.answer, self.question)
+
+    def score_of(self, signal: Signal | None) -> Score | None:
+        if signal is None or any(part not in self.readings for part in signal.parts):
+            return None
+        return signal.combine([self.readings[part] for part in signal.parts])
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """For each hazard that has one."""
+        found = {hazard: self.score_of(signal) for hazard, signal in self.method.hazards.items()}
+        return {hazard: score for hazard, score in found.items() if score is not None}
+
+    @property
+    def tie_break(self) -> float | None:
+        score = self.score_of(self.method.tie_breaker)
+        assert not isinstance(score, list)
+        return score
+
+    @property
+    def replies(self) -> list[Reply]:
+        """The guarded model's, and then its helpers'."""
+        compared = [reply for replies in self._comparisons.replies.values() for reply in replies]
+        return [*(sample.reply for sample in self.samples), *self._replies.values(), *compared]
 
     @property
     def served(self) -> set[str]:
@@ -122,92 +138,25 @@ class Assessment:
         helping = {name for reply in self.replies[len(self.samples) :] for name in reply.served}
         return drafting | {f"{name}, as a helper" for name in helping}
 
+    def under(self, method: Method) -> "Assessment | None":
+        """What a simpler method would have made of the same replies; None if it would need another."""
+        other = Assessment(self.question, method)
+        other.samples, other._comparisons = self.samples[: method.draws], copy(self._comparisons)
+        matchers, callers = {part.match for part in method.parts}, {part.caller for part in method.parts}
+        other._comparisons.replies = {m: r for m, r in self._comparisons.replies.items() if m in matchers}
+        other._replies = {
+            caller: reply
+            for caller, reply in self._replies.items()
+            if caller in callers and (other.draft_at == self.draft_at or not caller.judges_the_draft)
+        }
+        return other if next(other.ask(0, method.parts), None) is None else None
+
 
 def assess(question: Question, method: Method) -> Steps[Assessment]:
-    """At most two rounds of calls: the samples and what doesn't wait for them, then the rest."""
-    read = partial(_read, question=question, extract=method.extract)
-    drafting = [Call(None, question.input, method.top_logprobs)] * method.draws
-    drawn, *early = yield from _round([drafting, *(s.calls_with_draft(question) for s in method.signals)])
-    if method.draws > 1 and text_of(question.asked) != question.text:
-        raise InvalidInput(
-            "The function changes its question, so its samples read each other. Work on a copy."
-        )
-    samples = [read(reply) for reply in drawn]
-    answers = unified([sample.answer for sample in samples])
-    samples = [replace(sample, answer=answer) for sample, answer in zip(samples, answers, strict=True)]
-    draft = _leading(samples)
-    replies = [*drawn, *(reply for group in early for reply in group)]
-    scores: dict[Signal, float] = {}
-    problems: list[Unscorable] = []
-    if draft.answer is None:
-        problems.append(Unscorable(f"There is no answer: {_why_no_answer(draft, question)}."))
-    else:
-        late = yield from _round([signal.calls_after_draft(question, draft) for signal in method.signals])
-        replies += [reply for group in late for reply in group]
-        for signal, before, after in zip(method.signals, early, late, strict=True):
-            try:
-                scores[signal] = _finite(
-                    signal.score(Evidence(question, draft, samples, before + after, read))
-                )
-            except Unscorable as problem:
-                problems.append(problem)
-    return Assessment(
-        samples=samples,
-        draft=draft,
-        scores={hazard: scores[signal] for hazard, signal in method.hazards.items() if signal in scores},
-        tie_break=scores.get(method.tie_breaker) if method.tie_breaker else None,
-        problems=problems,
-        triggered=method.triggered(draft.data, draft.answer, question),
-        replies=replies,
-    )
-
-
-def _round(groups: Sequence[list[Call]]) -> Steps[list[list[Reply]]]:
-    calls = [call for group in groups for call in group]
-    replies = iter((yield calls) if calls else [])
-    return [list(islice(replies, len(group))) for group in groups]
-
-
-def _read(reply: Reply, question: Question, extract: Callable[[Any], Any] | None) -> Sample:
-    if reply.failure or reply.value is None:
-        return Sample(reply, None, plain(reply.value, lenient=True))
-    if extract is None:
-        data = plain(_without_echoes(reply.value, question))
-        return Sample(reply, extract_answer(data, question.choices), data)
-    data = plain(_without_echoes(reply.value, question), lenient=True)
-    # An empty reply is the model's failure, and shouldn't show up as a bug in the user's function.
-    picked = None if isinstance(data, str) and not data.strip() else extract(reply.value)
-    return Sample(reply, extract_answer(picked, question.choices) or extract_answer(picked), data)
-
-
-def _without_echoes(output: Any, question: Question) -> Any:
-    """A chain may pass its input along beside the answer, and that is not what the model said."""
-    if not isinstance(output, Mapping):
-        return output
-    given = (
-        question.asked
-        if isinstance(question.asked, Mapping)
-        else dict.fromkeys(QUESTION_NAMES, question.asked)
-    )
-    return {
-        name: value
-        for name, value in output.items()
-        if name not in given or text_of(value) != text_of(given[name])
-    }
-
-
-def _leading(samples: Sequence[Sample]) -> Sample:
-    """The first sample of the largest group; without any answer, the first that says something."""
-    votes = Counter(sample.answer for sample in samples if sample.answer)
-    return max(samples, key=lambda sample: (votes[sample.answer] if sample.answer else 0, bool(sample.data)))
-
-
-def _why_no_answer(draft: Sample, question: Question) -> str:
-    if draft.reply.failure:
-        return draft.reply.failure
-    if question.choices and any(text.strip() for text in strings_in(draft.data)):
-        return "the reply picks none of the options, or several"
-    return "the reply is empty"
+    """Everything that the method asks for."""
+    assessment = Assessment(question, method)
+    yield from assessment.ask(method.draws, method.parts)
+    return assessment
 
 
 def _finite(score: float) -> float:

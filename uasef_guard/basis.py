@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Mapping
 from numbers import Real
 
-from uasef_guard.assessment import Method
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.stored import check_setup
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.conformal import ErrorRate
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.errors import CalibrationMismatch, InvalidInput
+from uasef_guard.method import Method
 from uasef_guard.signals import Agreement
 from uasef_guard.storage import StrPath
 
@@ -36,6 +36,8 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: dict[str,
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
             f"and the guard has {', '.join(method.hazards)}."
         )
+    if calibration._origin.fused != method.fused:
+        raise CalibrationMismatch("The calibration has no weights for this Fusion. Use guard.calibrate().")
     if calibration._thresholds.cases.tie_breaks is not None and method.tie_breaker is None:
         raise CalibrationMismatch(
             "The calibration breaks ties by a second score. Give the guard a tie_breaker."
@@ -54,6 +56,8 @@ def fixed_rule(threshold: float | Mapping[str, float] | None, method: Method) ->
     for hazard, value in given.items():
         if hazard not in method.hazards:
             raise InvalidInput(f"There is a threshold for {hazard!r}, but no such hazard.")
+        if hazard in method.fused:
+            raise InvalidInput("A Fusion gets its weights from a calibration, so it takes no threshold.")
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InvalidInput(f"A threshold must be a finite number, not {value!r}.")
     cutoffs = {}

@@ -69,6 +69,8 @@ class Decision(Record):
         draft: The model's answer, released or not; None if no call returned one.
         samples: Everything that the guarded model returned, with None for a failed call.
         score: Higher is more doubtful. None with several hazards, or if there is no score.
+        score_is_bound: The guard stopped early, so each score is the least that it could have come to if
+            the draft is escalated for it, and the most if it is released.
         threshold: None with several hazards, or if the tier escalates everything.
         guarantee: None where no promise holds.
         calls: Model calls made, including those of judges and second opinions.
@@ -80,6 +82,7 @@ class Decision(Record):
     reasons: tuple[Reason, ...] = ()
     findings: tuple[Finding, ...] = ()
     score: float | None = None
+    score_is_bound: bool = False
     threshold: float | None = None
     scores: dict[str, float | None] = {}
     thresholds: dict[str, float | None] = {}

@@ -21,7 +21,6 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel
 
 from uasef_guard.answers.question import QUESTION_NAMES, Arguments, Question
-from uasef_guard.assessment import SignalLike
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.cases import Case
 from uasef_guard.calling.caches import uncached
@@ -30,6 +29,7 @@ from uasef_guard.collect.inputs import fill
 from uasef_guard.errors import InvalidInput
 from uasef_guard.guard import UASEFGuard
 from uasef_guard.handling import Handler
+from uasef_guard.method import SignalLike
 from uasef_guard.procedure import Context
 from uasef_guard.storage import StrPath
 from uasef_guard.triggers import Triggers
@@ -75,6 +75,9 @@ class _Options(TypedDict, total=False):
     extract: Callable[[Any], Any] | None
     timeout: float | None
     log_text: bool
+    early_stop: bool | int
+    max_concurrency: int | None
+    requests_per_second: float | None
     question: str | Callable[..., Any] | None
     specialty: _FromArguments
     scenario: _FromArguments

@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, cast
@@ -12,23 +13,25 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
 
 from uasef_guard.answers.question import Question
-from uasef_guard.assessment import Method, SignalLike
 from uasef_guard.basis import fitting, fixed_rule
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.cases import Case, Cases
 from uasef_guard.calling import anatomy
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import is_async
+from uasef_guard.calling.limits import Limits
 from uasef_guard.collect.collection import Collection, concurrency_for
+from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.collect.jobs import prepare_jobs
 from uasef_guard.collect.run import Result, Run
-from uasef_guard.collect.scoring import Grader, Job
+from uasef_guard.collect.scoring import Job
 from uasef_guard.conformal import Target
 from uasef_guard.decision import Decision
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, settle
 from uasef_guard.logs import log_decision
+from uasef_guard.method import Method, SignalLike
 from uasef_guard.procedure import Context, decide, is_other_source
 from uasef_guard.reply import Steps
 from uasef_guard.risk import RiskPolicy
@@ -56,6 +59,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
         extract: Picks what is compared and graded out of the model's output.
         specialty: The default, like ``scenario`` and ``source``, for calls that give none.
         timeout: Seconds for one decision. A call that takes longer has failed.
+        early_stop: Ask in small rounds, and stop when the rest could change neither the verdict nor the
+            released answer. It saves calls and takes longer. A number is the least calls in a round.
+        max_concurrency: Model calls in flight at most, over all of this guard's decisions and calibrations.
+        requests_per_second: The most that it starts. Waiting for either limit counts towards ``timeout``.
         log_text: Put the question and the draft in the log event.
 
     Raises:
@@ -77,6 +84,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
         scenario: str | None = None,
         source: str | None = None,
         timeout: float | None = 120,
+        early_stop: bool | int = False,
+        max_concurrency: int | None = None,
+        requests_per_second: float | None = None,
         log_text: bool = False,
     ) -> None:
         check_model(model, "The model")
@@ -86,13 +96,18 @@ class UASEFGuard(NeverRetried[Input, Output]):
             raise InvalidInput("on_escalate must be a function that takes the Decision.")
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise InvalidInput(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
+        if not isinstance(early_stop, int) or early_stop < 0:
+            raise InvalidInput(f"early_stop must be True, False or a number of calls, not {early_stop!r}.")
+        self._round_size = int(early_stop)
         self._model, self._handler, self._log_text = model, on_escalate, log_text
         self._method = Method.of(signal, tie_breaker, triggers, extract)
         anatomy.check_can_sample(model, self._method.draws)
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
         self._setup = self._method.describe() | anatomy.describe(model, self._method.helpers)
-        self._driver = Driver(model, self._method.helpers, timeout)
+        self._driver = Driver(
+            model, self._method.helpers, timeout, Limits(max_concurrency, requests_per_second)
+        )
         self._default_context = Context(specialty, scenario, source)
         self._fixed_rule = fixed_rule(threshold, self._method)
         self._calibration = None if calibration is None else fitting(calibration, self._method, self._setup)
@@ -150,6 +165,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         policy: RiskPolicy | None = None,
         source: str | None = None,
         concurrency: int | None = None,
+        executor: Executor | None = None,
         progress: bool = True,
         config: RunnableConfig | None = None,
     ) -> Calibration:
@@ -158,17 +174,19 @@ class UASEFGuard(NeverRetried[Input, Output]):
         Args:
             cases: The path of a CSV, TSV, xlsx, JSON or JSON Lines file, or dicts.
             grader: ``grader(draft, reference)`` says whether a draft is right; it may also take the question.
+                A ``Meaning`` compares the answer with the reference by meaning.
             run: A file that gets each result as it arrives, text included. Results in it are reused.
             arguments: Values for the prompt's or the function's other inputs, where no column gives them.
             policy: The specialty tiers, which the calibration keeps.
             source: Where the cases come from. A call that names another source gets no guarantee.
-            concurrency: Cases at a time; by default 4, or 1 for a ``LocalModel``.
+            concurrency: Cases at a time; by default 4, 1 for a ``LocalModel``, or 64 with an executor.
+            executor: Runs the cases, such as Dask's ``client.get_executor()``. It is sent the model.
 
         Raises:
             NotEnoughData: The cases can't support the target. Their results are kept for the next try.
         """
         jobs = self._jobs(cases, target, grader, arguments, config)
-        collection = self._collection(jobs, grader, run, concurrency, progress, config)
+        collection = self._collection(jobs, grader, run, concurrency, progress, config, executor)
         with self._keeping_results(collection.run):
             collection.collect()
             return self._install(collection, target, policy, source)
@@ -184,12 +202,13 @@ class UASEFGuard(NeverRetried[Input, Output]):
         policy: RiskPolicy | None = None,
         source: str | None = None,
         concurrency: int | None = None,
+        executor: Executor | None = None,
         progress: bool = True,
         config: RunnableConfig | None = None,
     ) -> Calibration:
         """``calibrate``, on the caller's event loop."""
         jobs = self._jobs(cases, target, grader, arguments, config)
-        collection = self._collection(jobs, grader, run, concurrency, progress, config)
+        collection = self._collection(jobs, grader, run, concurrency, progress, config, executor)
         with self._keeping_results(collection.run):
             await collection.acollect()
             return self._install(collection, target, policy, source)
@@ -241,7 +260,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
             self._warn_once("This guard has no calibration, so nothing is guaranteed. See its calibrate().")
         elif is_other_source(context, calibration):
             self._warn_once("A call's source is not the calibration's, so it carries no guarantee.")
-        decision = yield from decide(question, context, self._method, basis)
+        decision = yield from decide(question, context, self._method, basis, self._round_size)
         log_decision(decision, time.monotonic() - started, self._log_text)
         return decision
 
@@ -274,11 +293,20 @@ class UASEFGuard(NeverRetried[Input, Output]):
         concurrency: int | None,
         progress: bool,
         config: RunnableConfig | None,
+        executor: Executor | None = None,
     ) -> Collection:
-        concurrency = concurrency_for([self._model, *self._method.helpers], concurrency)
+        concurrency = concurrency_for([self._model, *self._method.helpers], concurrency, executor)
         run = Run(path, self._setup | anatomy.function_names(self._model), self._unused_results)
         return Collection(
-            jobs, self._method, self._driver, ensure_config(config), run, grader, concurrency, progress
+            jobs,
+            self._method,
+            self._driver,
+            ensure_config(config),
+            run,
+            grader,
+            concurrency,
+            progress,
+            executor,
         )
 
     @contextmanager
@@ -296,5 +324,5 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self, collection: Collection, target: Target, policy: RiskPolicy | None, source: str | None
     ) -> Calibration:
         source = source or self._default_context.source
-        self._calibration = collection.calibration(target, policy or RiskPolicy(), self._setup, source)
+        self._calibration = collection.calibration(target, policy or RiskPolicy(), source)
         return self._calibration

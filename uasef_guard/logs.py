@@ -9,7 +9,17 @@ from uasef_guard.answers.values import plain
 from uasef_guard.decision import Decision
 
 _NAME = "uasef_guard"
-_FIELDS = {"escalated", "reasons", "score", "threshold", "scores", "thresholds", "weighted_cp_used", "tier"}
+_FIELDS = {
+    "escalated",
+    "reasons",
+    "score",
+    "threshold",
+    "scores",
+    "thresholds",
+    "weighted_cp_used",
+    "tier",
+    "score_is_bound",
+}
 # Until its host configures it, structlog prints to standard output. So it goes through logging instead.
 _through_logging = structlog.wrap_logger(
     logging.getLogger(_NAME),

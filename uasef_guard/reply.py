@@ -12,6 +12,7 @@ class Failure(StrEnum):
     """How a call can fail without being anyone's bug."""
 
     TIMEOUT = "the call timed out"
+    BUSY = "the guard's limits left no time for the call"
     UNAVAILABLE = "the provider was unreachable, overloaded or sent a broken response"
     REFUSED = "the model refused"
     FILTERED = "the provider filtered the exchange"
@@ -23,7 +24,7 @@ class Failure(StrEnum):
     @property
     def is_transport(self) -> bool:
         """Whether the failure says nothing about the question, so that another try may work."""
-        return self in (Failure.TIMEOUT, Failure.UNAVAILABLE)
+        return self in (Failure.TIMEOUT, Failure.BUSY, Failure.UNAVAILABLE)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -33,23 +32,18 @@ class Answer:
         main: The answer proper, such as an object's ``answer`` field, to compare with a reference.
         fields: The key of each compared field of an object.
         label: The key of the letter in "B) Metformin", when the options are not known.
+        text: Its own words if it is free text, which alone can be matched by meaning.
     """
 
     key: str
     main: str = field(compare=False)
     fields: dict[str, str] = field(default_factory=dict, compare=False)
     label: str | None = field(default=None, compare=False)
+    text: str = field(default="", compare=False)
 
     def agrees_with(self, other: "Answer | None") -> bool:
         """A lone "B" also agrees with "B) Metformin", though that doesn't with "B) Insulin"."""
         return other is not None and (self.key in (other.key, other.label) or self.label == other.key)
-
-
-def unified(answers: Sequence[Answer | None]) -> list[Answer | None]:
-    """The answers, with a lone letter made equal to the one labelled text that it agrees with."""
-    labelled = {answer for answer in answers if answer and answer.label}
-    matches = [[other for other in labelled if other.agrees_with(answer)] for answer in answers]
-    return [found[0] if len(found) == 1 else answer for answer, found in zip(answers, matches, strict=True)]
 
 
 def extract_answer(reply: Any, choices: Choices | None = None) -> Answer | None:
@@ -104,7 +98,7 @@ def _from_text(text: str, choices: Choices | None) -> Answer | None:
     cued = after_cue(text)
     text = text.strip() if cued is None else cued
     key, label = normalise(text), normalise(evident_letter(text) or "")
-    return Answer(key, key, label=label if label not in ("", key) else None) if key else None
+    return Answer(key, key, label=label if label not in ("", key) else None, text=text) if key else None
 
 
 def _from_object(data: dict[str, Any], choices: Choices | None) -> Answer | None:
@@ -126,9 +120,7 @@ def _from_object(data: dict[str, Any], choices: Choices | None) -> Answer | None
     # A lone field's name may be the answer's substance, as in {"heparin": "5 mg"}.
     is_bare = not fields and main_name in _ANSWER_FIELDS
     fields[main_name] = main.key
-    return Answer(
-        main.key if is_bare else _joined(fields), main.main, fields, main.label if is_bare else None
-    )
+    return replace(main, fields=fields) if is_bare else Answer(_joined(fields), main.main, fields)
 
 
 def _joined(fields: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ from uasef_guard.calibration import stored
 from uasef_guard.calibration.arrays import scored_from_arrays
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.stored import Origin
-from uasef_guard.calibration.summary import review_load, summarise
+from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.conformal import SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
@@ -108,6 +108,11 @@ class Calibration:
         first, *others = self.thresholds.values()
         return None if others else first
 
+    @property
+    def weights(self) -> dict[str, dict[str, float]]:
+        """For each hazard whose signal is a ``Fusion``, the mean weight of each of its parts."""
+        return mean_weights(self._thresholds.cases, self._origin)
+
     @cached_property
     def review_load(self) -> float:
         """The share of the calibration's own cases that would be escalated, for any reason."""
@@ -137,6 +142,9 @@ class Calibration:
 
     def _rule(self, tier: str, scenario: str | None) -> Rule:
         return self._thresholds.rule(tier, scenario)
+
+    def _fused(self, hazard: str, readings: list[float], lot: float) -> float:
+        return float(self._thresholds.cases.weights[hazard].scores(np.array(readings), np.array(lot)))
 
     def _lot(self, question: str | None) -> float | None:
         return float(lots(self._thresholds.cases.salt, hash_questions([question]))[0]) if question else None

@@ -1,7 +1,7 @@
 """The scored cases of a calibration, a column for each property, and which of them count."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.lots import Hashes, hash_questions, lots, salt_of
+from uasef_guard.conformal.weights import Weights, fit
 
 WRONG = "wrong"
 Mask = NDArray[np.bool_]
@@ -61,6 +62,8 @@ class Scored:
             It follows from the case's own columns, never from what the model said.
         groups: Equal for cases that share an id or a question.
         lots: Each question's lot under the salt, which breaks the last ties.
+        readings: For each hazard of a fusion, a row for each case. A stored calibration has none.
+        weights: Those that made its scores.
     """
 
     scores: dict[str, Numbers]
@@ -75,6 +78,8 @@ class Scored:
     lots: Numbers | None
     hashes: Hashes | None
     questions: Sequence[str] | None
+    readings: dict[str, Numbers] = field(default_factory=dict)
+    weights: dict[str, Weights] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -124,12 +129,12 @@ class Scored:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: Rows, salt: int | None = None) -> "Scored":
-        """These cases, as a calibration of them alone would have them, or one with the given salt."""
+    def take(self, rows: Rows, under: "Scored | None" = None) -> "Scored":
+        """These cases, as a calibration of them alone would have them, or as another would score them."""
         assert self.hashes is not None
         hashes = self.hashes[rows]
-        salt = salt_of(hashes) if salt is None else salt
-        return replace(
+        salt = salt_of(hashes) if under is None else under.salt
+        taken = replace(
             self,
             scores={hazard: column[rows] for hazard, column in self.scores.items()},
             labels=self.labels[rows],
@@ -144,6 +149,23 @@ class Scored:
             hashes=hashes,
             questions=None,
         )
+        return taken.fused({hazard: each[rows] for hazard, each in self.readings.items()}, under)
+
+    def fused(self, readings: dict[str, Numbers], under: "Scored | None" = None) -> "Scored":
+        """With these hazards' scores made from readings, by weights fitted here or by those of others."""
+        if not readings:
+            return self
+        assert self.lots is not None
+        weights = under.weights if under is not None else {h: self._fit(h, r) for h, r in readings.items()}
+        scores = {hazard: weights[hazard].scores(each, self.lots) for hazard, each in readings.items()}
+        return replace(self, scores=self.scores | scores, readings=readings, weights=weights)
+
+    def _fit(self, hazard: str, readings: Numbers) -> Weights:
+        assert self.lots is not None
+        everyone = self.one_of_each(np.ones(len(self), dtype=bool))
+        groups = np.arange(len(self)) if self.groups is None else self.groups
+        positives = np.sort(self.needing_human(hazard))
+        return fit(readings, self.lots, positives, everyone[~self.is_positive[everyone]], groups)
 
     @cached_property
     def has_score(self) -> Mask:

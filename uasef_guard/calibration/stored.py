@@ -1,14 +1,16 @@
 """The calibration file. It holds the scored cases and the target; thresholds are worked out on loading."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, FiniteFloat
 
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
+from uasef_guard.conformal.weights import Weights
 from uasef_guard.decision import Record
 from uasef_guard.errors import CalibrationMismatch, InvalidInput
 from uasef_guard.risk import RiskPolicy
@@ -29,6 +31,8 @@ class Origin(Record):
         ungraded: How many cases are taken to need no human without their answer being checked.
         mixed_models: Whether some cases were answered by other models than the rest.
         unfinished: How many cases failed in transport, and so say nothing about review load.
+        fused: For each hazard of a fusion, the names of what is weighed.
+        typical: Each part's mean reading, by which early stopping orders its calls.
     """
 
     setup: dict[str, str] = {}
@@ -40,6 +44,8 @@ class Origin(Record):
     mixed_models: bool = False
     calls: int = 0
     tokens: int = 0
+    fused: dict[str, list[str]] = {}
+    typical: list[FiniteFloat] = []
 
 
 class _Columns(Record):
@@ -73,11 +79,26 @@ def _columns(cases: Scored, with_questions: bool) -> dict[str, Any]:
     }
 
 
+class _Weights(Record):
+    low: list[FiniteFloat]
+    high: list[FiniteFloat]
+    folds: Annotated[list[list[Annotated[FiniteFloat, Field(ge=0)]]], Field(min_length=1)]
+
+
 class _Contents(Record):
     target: dict[str, Any]
     origin: Origin
     policy: RiskPolicy
     cases: _Columns
+    weights: dict[str, _Weights] = {}
+
+    def scored(self) -> Scored:
+        widths = {hazard: {len(names)} for hazard, names in self.origin.fused.items()}
+        found = {h: set(map(len, [each.low, each.high, *each.folds])) for h, each in self.weights.items()}
+        if widths != found or not widths.keys() <= self.cases.scores.keys():
+            raise ValueError("its weights don't fit its signals")
+        weights = {h: Weights(*(np.array(v) for _, v in each)) for h, each in self.weights.items()}
+        return replace(Scored.of(**dict(self.cases)), weights=weights)
 
 
 def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: str) -> None:
@@ -99,6 +120,10 @@ def save(
         "target": {"kind": kind, **asdict(target)},
         "origin": origin.model_dump(),
         "policy": policy.model_dump(),
+        "weights": {
+            hazard: {name: array.tolist() for name, array in vars(weights).items()}
+            for hazard, weights in cases.weights.items()
+        },
         "cases": _columns(cases, questions),
     }
     members = [
@@ -114,7 +139,7 @@ def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin]:
         data = json.loads(path.read_bytes())
         check_format(data, FORMAT, VERSION)
         contents = _Contents.model_validate(data)
-        return Scored.of(**dict(contents.cases)), _target(**contents.target), contents.policy, contents.origin
+        return contents.scored(), _target(**contents.target), contents.policy, contents.origin
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"Can't read the calibration {path}: {cause_of(error).rstrip('.')}.") from None
 

@@ -22,6 +22,17 @@ def review_load(thresholds: Thresholds, origin: Origin) -> float:
     return _load(_escalated(thresholds), origin)
 
 
+def mean_weights(cases: Scored, origin: Origin) -> dict[str, dict[str, float]]:
+    return {
+        hazard: {
+            name if names.count(name) == 1 else f"{name}, part {at}": weight
+            for at, (name, weight) in enumerate(zip(names, weights.folds.mean(0).tolist(), strict=True), 1)
+        }
+        for hazard, weights in cases.weights.items()
+        for names in [origin.fused[hazard]]
+    }
+
+
 def summarise(thresholds: Thresholds, origin: Origin) -> str:
     cases, escalated = thresholds.cases, _escalated(thresholds)
     sections = {
@@ -29,6 +40,10 @@ def summarise(thresholds: Thresholds, origin: Origin) -> str:
         "Review load": _review_load(cases, escalated, origin),
         "Cases": _cases(cases, origin),
         "Signal": _signals(thresholds, origin),
+        "Weights": [
+            "; ".join(f"{name} {weight:.0%}" for name, weight in weights.items())
+            for weights in mean_weights(cases, origin).values()
+        ],
         "Model": origin.served or [origin.setup.get("the model", "")],
         "Tiers": _tiers(thresholds),
         "More labels": _more_labels(thresholds, origin),

@@ -1,144 +1,187 @@
 """Running the procedure: each round of calls goes out at once, blocking or awaiting."""
 
 import asyncio
-import os
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent import futures
+from contextlib import suppress
 from contextvars import copy_context
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, TypeAlias, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 
 from uasef_guard.calling.endpoint import Endpoint
-from uasef_guard.calling.options import CallOptions
+from uasef_guard.calling.limits import Limits
+from uasef_guard.calling.options import CallOptions, Round
+from uasef_guard.calling.threads import run_in_thread, spare_loop
 from uasef_guard.reply import Call, Failure, Reply, Steps
 
 T = TypeVar("T")
+_Outcome: TypeAlias = Reply | BaseException
+
+_TIMED_OUT = Reply(failure=Failure.TIMEOUT)
+_NEVER_SENT = Reply(failure=Failure.BUSY, calls=0)
 
 
 class Driver:
-    """Makes the calls of one guard. It keeps no state between them.
+    """Makes the calls of one guard.
 
     Args:
         timeout: Seconds for all the rounds of one decision.
     """
 
-    def __init__(self, model: Any, helpers: Sequence[Any], timeout: float | None) -> None:
+    def __init__(self, model: Any, helpers: Sequence[Any], timeout: float | None, limits: Limits) -> None:
+        self.model, self.timeout, self.limits = model, timeout, limits
         self._guarded = Endpoint(model)
-        self._helpers = [(helper, Endpoint(helper)) for helper in helpers]
-        self._timeout = timeout
+        self._helpers = {id(helper): (helper, Endpoint(helper)) for helper in helpers}
 
     def run(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
-        clock = self._clock()
+        deadline = self._deadline()
         replies: Any = None
         while True:
             try:
                 calls = steps.send(replies)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
-            clock = self._clock() if deadline_per_round else clock
-            pending = [self._start(call, config, clock, alone=len(calls) == 1) for call in calls]
-            try:
-                futures.wait(pending, clock.seconds_left(), futures.FIRST_EXCEPTION)
-                replies = _replies(pending)
-            finally:
-                _cancel(pending)
+            replies = self._round(calls, config, self._deadline() if deadline_per_round else deadline)
 
     async def arun(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
-        clock = self._clock()
+        deadline = self._deadline()
         replies: Any = None
         while True:
             try:
                 calls = steps.send(replies)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
-            clock = self._clock() if deadline_per_round else clock
-            pending = [self._astart(call, config, clock) for call in calls]
-            try:
-                await asyncio.wait(pending, timeout=clock.seconds_left(), return_when=asyncio.FIRST_EXCEPTION)
-                replies = _replies(pending)
-            finally:
-                _cancel(pending)
+            replies = await self._around(calls, config, self._deadline() if deadline_per_round else deadline)
 
-    def _clock(self) -> CallOptions:
-        return CallOptions(None if self._timeout is None else time.monotonic() + self._timeout)
+    def _round(self, calls: Sequence[Call], config: RunnableConfig, deadline: float | None) -> list[Reply]:
+        """Raises the first call's exception, if there is one. A call that is still running has timed out."""
+        round_, clock = _round_of(calls), CallOptions(deadline)
+        outcomes: SimpleQueue[tuple[int, _Outcome]] = SimpleQueue()
+        replies, awaited = [_TIMED_OUT] * len(calls), []
+
+        def report(at: int, work: Callable[[], Reply]) -> None:
+            outcomes.put((at, _outcome_of(work)))
+
+        try:
+            for at, call in enumerate(calls):
+                endpoint = self._endpoint(call)
+                if endpoint.only_awaits:
+                    coroutine = self._acall(endpoint, call, config, round_, deadline)
+                    awaited.append(asyncio.run_coroutine_threadsafe(coroutine, spare_loop()))
+                    awaited[-1].add_done_callback(lambda done, at=at: report(at, done.result))  # type: ignore[misc]
+                    continue
+                work = partial(self._call, endpoint, call, config, round_, deadline, spare_loop)
+                if len(calls) == 1 and deadline is None:
+                    return [work()]
+                run_in_thread(partial(copy_context().run, report, at, work))
+            for _ in calls:
+                try:
+                    at, outcome = outcomes.get(timeout=clock.seconds_left())
+                except Empty:
+                    break
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                replies[at] = outcome
+            return replies
+        finally:
+            round_.is_over = True
+            for future in awaited:
+                future.cancel()
+
+    async def _around(
+        self, calls: Sequence[Call], config: RunnableConfig, deadline: float | None
+    ) -> list[Reply]:
+        round_, loop = _round_of(calls), asyncio.get_running_loop()
+        pending: list[asyncio.Future[Reply]] = []
+        for call in calls:
+            endpoint = self._endpoint(call)
+            if endpoint.blocks:
+                work = partial(self._call, endpoint, call, config, round_, deadline, lambda: loop)
+                pending.append(_in_thread(work, loop))
+            else:
+                pending.append(loop.create_task(self._acall(endpoint, call, config, round_, deadline)))
+        try:
+            seconds = CallOptions(deadline).seconds_left()
+            done, _ = await asyncio.wait(pending, timeout=seconds, return_when=asyncio.FIRST_EXCEPTION)
+            # Asking each for its exception keeps asyncio from logging it, message and all.
+            for error in filter(None, [future.exception() for future in pending if future in done]):
+                raise error
+            return [future.result() if future in done else _TIMED_OUT for future in pending]
+        finally:
+            round_.is_over = True
+            for future in pending:
+                future.cancel()
+
+    def _deadline(self) -> float | None:
+        return None if self.timeout is None else time.monotonic() + self.timeout
 
     def _endpoint(self, call: Call) -> Endpoint:
         if call.model is None:
             return self._guarded
-        known = next((endpoint for helper, endpoint in self._helpers if helper is call.model), None)
-        return known or Endpoint(call.model, call.is_model)
+        known = self._helpers.get(id(call.model))
+        return known[1] if known else Endpoint(call.model, call.is_model)
 
-    def _start(
-        self, call: Call, config: RunnableConfig, clock: CallOptions, alone: bool
-    ) -> futures.Future[Reply]:
-        endpoint, options = self._endpoint(call), CallOptions(clock.deadline, call.top_logprobs)
-        if endpoint.only_awaits:
-            return asyncio.run_coroutine_threadsafe(
-                endpoint.acall(call.input, config, options), _spare_loop()
+    def _call(
+        self,
+        endpoint: Endpoint,
+        call: Call,
+        config: RunnableConfig,
+        round_: Round,
+        deadline: float | None,
+        loop: Callable[[], asyncio.AbstractEventLoop],
+    ) -> Reply:
+        options = CallOptions(deadline, call.top_logprobs, round_ if call.model is None else None)
+        if not (self.limits and call.is_model):
+            return endpoint.call(call.input, config, options, loop)
+        # A model's own time-out is a reply by now, so this one can only be the queue's.
+        with suppress(TimeoutError), self.limits.turn(deadline):
+            if not round_.is_over:
+                return endpoint.call(call.input, config, options, loop)
+        return _NEVER_SENT
+
+    async def _acall(
+        self, endpoint: Endpoint, call: Call, config: RunnableConfig, round_: Round, deadline: float | None
+    ) -> Reply:
+        options = CallOptions(deadline, call.top_logprobs, round_ if call.model is None else None)
+        if not (self.limits and call.is_model):
+            return await endpoint.acall(call.input, config, options)
+        with suppress(TimeoutError):
+            async with self.limits.aturn(deadline):
+                return await endpoint.acall(call.input, config, options)
+        return _NEVER_SENT
+
+
+def _round_of(calls: Sequence[Call]) -> Round:
+    return Round(sum(call.model is None for call in calls))
+
+
+def _outcome_of(work: Callable[[], Reply]) -> _Outcome:
+    try:
+        return work()
+    except StopIteration:
+        # An asyncio future can't hold one, and its waiter would hang.
+        return RuntimeError("The model raised StopIteration.")
+    except BaseException as error:
+        return error
+
+
+def _in_thread(work: Callable[[], Reply], loop: asyncio.AbstractEventLoop) -> asyncio.Future[Reply]:
+    future: asyncio.Future[Reply] = loop.create_future()
+
+    def settle(outcome: _Outcome) -> None:
+        if not future.done():
+            future.set_exception(outcome) if isinstance(outcome, BaseException) else future.set_result(
+                outcome
             )
-        work = partial(endpoint.call, call.input, config, options, _spare_loop)
-        return _in_thread(work, this_one=alone and clock.deadline is None)
-
-    def _astart(self, call: Call, config: RunnableConfig, clock: CallOptions) -> asyncio.Future[Reply]:
-        endpoint, options = self._endpoint(call), CallOptions(clock.deadline, call.top_logprobs)
-        if not endpoint.blocks:
-            return asyncio.create_task(endpoint.acall(call.input, config, options))
-        loop = asyncio.get_running_loop()
-        return asyncio.wrap_future(
-            _in_thread(partial(endpoint.call, call.input, config, options, lambda: loop))
-        )
-
-
-def _replies(pending: Sequence[futures.Future[Reply] | asyncio.Future[Reply]]) -> list[Reply]:
-    """Raises the first call's exception, if there is one. A call that is still running has timed out."""
-    done = [future for future in pending if future.done()]
-    # Asking each for its exception keeps asyncio from logging it, message and all.
-    for error in filter(None, [future.exception() for future in done]):
-        raise error
-    return [future.result() if future in done else Reply(failure=Failure.TIMEOUT) for future in pending]
-
-
-def _cancel(pending: Sequence[futures.Future[Reply] | asyncio.Future[Reply]]) -> None:
-    for future in pending:
-        future.cancel()
-
-
-def _in_thread(work: Callable[[], Reply], this_one: bool = False) -> futures.Future[Reply]:
-    """A daemon thread for each call: a pool would let hung calls starve later ones, and hold up the exit."""
-    future: futures.Future[Reply] = futures.Future()
-    future.set_running_or_notify_cancel()
 
     def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            # An asyncio future can't hold a StopIteration, and its waiter would hang.
-            future.set_exception(
-                RuntimeError("The model raised StopIteration.") if isinstance(error, StopIteration) else error
-            )
+        outcome = _outcome_of(work)
+        # The loop of a call that was given up may have closed.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(settle, outcome)
 
-    if this_one:
-        run()
-    else:
-        threading.Thread(target=copy_context().run, args=(run,), name="uasef-call", daemon=True).start()
+    run_in_thread(partial(copy_context().run, run))
     return future
-
-
-_loop_lock = threading.Lock()
-
-
-def _spare_loop() -> asyncio.AbstractEventLoop:
-    """Where sync callers run async models. It lasts, because async clients are tied to their first loop."""
-    with _loop_lock:
-        return _loop_of_process(os.getpid())
-
-
-@cache
-def _loop_of_process(pid: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="uasef-loop", daemon=True).start()
-    return loop

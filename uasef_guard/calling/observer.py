@@ -113,7 +113,7 @@ class Observer(BaseCallbackHandler):
             served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n)
             | self._alternatives,
             repeats_itself=bool(ended) and all(map(repeats_itself, settings)),
-            calls=max(least_calls, len(self._started)),
+            calls=max(least_calls, len(self._started)) - sum("extra_choice" in each for _, each, _ in ended),
             input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),
             output_tokens=sum(usage.get("output_tokens", 0) for _, _, usage in ended),
         )

@@ -2,18 +2,39 @@
 
 import time
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Round:
+    """What the calls that go out together have in common.
+
+    Attributes:
+        draws: How many of them are samples of the guarded model.
+        shared: Where those can meet, to make one request between them.
+        is_over: Nobody waits for their replies any more.
+    """
+
+    draws: int
+    shared: dict[str, Any] = field(default_factory=dict)
+    is_over: bool = False
 
 
 @dataclass(frozen=True)
 class CallOptions:
-    """Carried in a context variable, because a chain drops arguments bound to it."""
+    """Carried in a context variable, because a chain drops arguments bound to it.
+
+    Attributes:
+        drawn_in: The round, if the call is a sample of the guarded model.
+    """
 
     deadline: float | None = None
     top_logprobs: int | None = None
+    drawn_in: Round | None = None
 
     def seconds_left(self) -> float | None:
-        return None if self.deadline is None else self.deadline - time.monotonic()
+        return None if self.deadline is None else max(0, self.deadline - time.monotonic())
 
 
 call_options: ContextVar[CallOptions | None] = ContextVar("uasef_call_options", default=None)

@@ -4,25 +4,26 @@ import asyncio
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from uasef_guard.answers.values import plain
-from uasef_guard.assessment import Method
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.scored import default_hazard
 from uasef_guard.calling.anatomy import parts
 from uasef_guard.calling.driver import Driver
+from uasef_guard.collect.graders import Grader
+from uasef_guard.collect.labelling import labels_of
 from uasef_guard.collect.progress import progress_bar
-from uasef_guard.collect.run import Entry, Labels, Run
+from uasef_guard.collect.remote import score_on
+from uasef_guard.collect.run import Run
 from uasef_guard.collect.scored_run import ScoredRun
-from uasef_guard.collect.scoring import Grader, Job, Outcome, has_spread, is_graded, score_case
+from uasef_guard.collect.scoring import Job, Outcome, counted, has_spread, score_case
 from uasef_guard.conformal import Target
 from uasef_guard.errors import GuardError, InvalidInput, NotEnoughData
+from uasef_guard.method import Method
 from uasef_guard.models import LocalModel
 from uasef_guard.reply import Steps
 from uasef_guard.risk import RiskPolicy
@@ -33,8 +34,14 @@ _GIVE_UP_AFTER = 10
 MAX_CONCURRENCY = 256
 
 
-def concurrency_for(models: Sequence[Any], asked: int | None) -> int:
+def concurrency_for(models: Sequence[Any], asked: int | None, executor: Executor | None) -> int:
     """A local model's calls take turns, and would run out of time while they wait."""
+    if executor is not None and not isinstance(executor, Executor):
+        raise InvalidInput(
+            "executor must be a concurrent.futures.Executor. For Dask, pass client.get_executor()."
+        )
+    if asked is None and executor is not None:
+        return 64
     if asked is None:
         return 1 if any(isinstance(part, LocalModel) for model in models for part in parts(model)) else 4
     if type(asked) is not int or not 1 <= asked <= MAX_CONCURRENCY:
@@ -54,6 +61,7 @@ class Collection:
     grader: Grader | None
     concurrency: int
     progress: bool
+    executor: Executor | None
 
     _outcomes: dict[int, Outcome] = field(default_factory=dict, init=False)
     _next_row: int = field(default=0, init=False)
@@ -63,7 +71,7 @@ class Collection:
     def collect(self) -> None:
         def work() -> None:
             while (row := self._take()) is not None:
-                self.driver.run(self._steps(row, show), self.config, deadline_per_round=True)
+                self._record(row, self._score(row), show)
 
         with (
             progress_bar(len(self.jobs), self.progress) as show,
@@ -79,10 +87,18 @@ class Collection:
             worker.result()
 
     async def acollect(self) -> None:
+        if self.executor is not None:
+            try:
+                await asyncio.to_thread(self.collect)
+            finally:
+                self._stop()
+            return
+
         async def work() -> None:
             try:
                 while (row := self._take()) is not None:
-                    await self.driver.arun(self._steps(row, show), self.config, deadline_per_round=True)
+                    outcome = await self.driver.arun(self._steps(row), self.config, deadline_per_round=True)
+                    self._record(row, outcome, show)
             finally:
                 self._stop()
 
@@ -100,17 +116,30 @@ class Collection:
         with self._lock:
             self._next_row = len(self.jobs)
 
-    def _steps(self, row: int, show: Callable[[int, int], None]) -> Steps[None]:
-        steps = score_case(self.jobs[row], self.method, self.grader, self.run)
+    def _steps(self, row: int) -> Steps[Outcome]:
+        steps = score_case(self.jobs[row], self.method, self.grader, self.run, self.run.path is not None)
+        return counted(steps, self._count)
+
+    def _score(self, row: int) -> Outcome:
+        if self.executor is None:
+            return self.driver.run(self._steps(row), self.config, deadline_per_round=True)
         try:
-            calls = next(steps)
-            while True:
-                replies = yield calls
-                with self._lock:
-                    self._calls += sum(reply.calls for reply in replies)
-                calls = steps.send(replies)
-        except StopIteration as end:
-            outcome = self._outcomes[row] = end.value
+            next(self._steps(row))
+        except StopIteration as already_in_the_run:
+            return already_in_the_run.value  # type: ignore[no-any-return]
+        job = self.jobs[row]
+        outcome, calls = score_on(
+            self.executor, job, self.method, self.grader, self.run, self.driver, self.config
+        )
+        self._count(calls)
+        return outcome
+
+    def _count(self, calls: int) -> None:
+        with self._lock:
+            self._calls += calls
+
+    def _record(self, row: int, outcome: Outcome, show: Callable[[int, int], None]) -> None:
+        self._outcomes[row] = outcome
         show(len(self._outcomes), self._calls)
         if not self.run.results and len(self._outcomes) >= min(_GIVE_UP_AFTER, len(self.jobs)):
             raise GuardError(
@@ -118,7 +147,7 @@ class Collection:
                 "Check the server's address and the time-out, then calibrate again."
             )
 
-    def finish(self, setup: dict[str, str]) -> ScoredRun:
+    def finish(self) -> ScoredRun:
         results = [outcome.result for outcome in self._outcomes.values() if outcome.result]
         if self.method.draws > 1 and any(r.answer for r in results) and not any(map(has_spread, results)):
             raise FalseCertainty(
@@ -126,15 +155,13 @@ class Collection:
                 "Look for a response cache, a fixed seed or temperature 0, or use another signal."
                 + (f" Then delete {self.run.path}, which holds those samples." if self.run.path else "")
             )
-        entries = [self._entry(job, self._outcomes[row]) for row, job in enumerate(self.jobs)]
-        labels = Labels(setup=setup, hazards=list(self.method.hazards), cases=entries)
+        outcomes = [self._outcomes[row] for row in range(len(self.jobs))]
+        labels = labels_of(self.jobs, outcomes, self.driver.model, self.method, self.grader)
         self.run.finish(labels)
         return ScoredRun.of(labels, self.run.results)
 
-    def calibration(
-        self, target: Target, policy: RiskPolicy, setup: dict[str, str], source: str | None
-    ) -> Calibration:
-        run = self.finish(setup)
+    def calibration(self, target: Target, policy: RiskPolicy, source: str | None) -> Calibration:
+        run = self.finish()
         try:
             calibration = Calibration(
                 run.cases, target, policy, run.origin.model_copy(update={"source": source})
@@ -148,23 +175,3 @@ class Collection:
         if run.left_out():
             warnings.warn(run.left_out(), stacklevel=4)
         return calibration
-
-    def _entry(self, job: Job, outcome: Outcome) -> Entry:
-        case, result, graded = job.case, outcome.result, is_graded(job.case, self.grader)
-        hazard = next(iter(case.hazards), default_hazard(self.method.hazards))
-        return Entry(
-            key=job.key,
-            place=case.place,
-            id=case.id,
-            question=None if result else job.question.text,
-            reference=plain(case.reference, lenient=True),
-            needs_human=outcome.needs_human,
-            counts_for=hazard if case.expected_escalate or graded else None,
-            triggered=bool(result and self.method.triggered(result.draft, result.answer, job.question)),
-            specialty=job.specialty,
-            scenario=job.scenario,
-            variant=case.variant,
-            problem=outcome.problem,
-            unfinished=result is None,
-            ungraded=case.expected_escalate is False and not graded,
-        )

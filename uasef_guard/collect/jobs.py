@@ -6,13 +6,15 @@ from typing import Any
 
 from uasef_guard.answers.question import Arguments, Question
 from uasef_guard.answers.values import plain
-from uasef_guard.assessment import Method
 from uasef_guard.calibration.cases import Case, Cases, read_cases
 from uasef_guard.calibration.thresholds import check_target
 from uasef_guard.calling.locality import way_out
-from uasef_guard.collect.scoring import Grader, Job, check_reference, is_graded
+from uasef_guard.collect.graders import Grader
+from uasef_guard.collect.scoring import Job, check_reference, is_graded
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.errors import InvalidInput
+from uasef_guard.meaning import Meaning
+from uasef_guard.method import Method
 from uasef_guard.procedure import Context
 from uasef_guard.signals.function import takes
 from uasef_guard.storage import digest
@@ -32,8 +34,12 @@ def prepare_jobs(
         ask: The case as the guard would be asked it, and the guard's own specialty and scenario for that.
     """
     check_target(target, len(method.hazards))
-    if grader is not None and not (callable(grader) and (takes(grader, 2) or takes(grader, 3))):
-        raise InvalidInput("grader must be a function of (draft, reference) or (draft, reference, question).")
+    is_function = callable(grader) and (takes(grader, 2) or takes(grader, 3))
+    if not (grader is None or is_function or isinstance(grader, Meaning)):
+        raise InvalidInput(
+            "grader must be a Meaning, or a function of (draft, reference) or (draft, reference, question)."
+        )
+    recipients = [model, *method.helpers, *(grader.helpers if isinstance(grader, Meaning) else ())]
     jobs: list[Job] = []
     repeats: Counter[str] = Counter()
     for case in read_cases(cases, list(method.hazards)):
@@ -50,10 +56,10 @@ def prepare_jobs(
         jobs.append(
             Job(case, question, key, case.specialty or context.specialty, case.scenario or context.scenario)
         )
-        if grader is None and method.extract is None and is_graded(case, grader):
+        if not is_function and method.extract is None and is_graded(case, grader):
             check_reference(jobs[-1])
     if any(job.case.local_only for job in jobs) and (
-        way := next(filter(None, map(way_out, [model, *method.helpers])), None)
+        way := next(filter(None, map(way_out, recipients)), None)
     ):
         raise InvalidInput(
             f"These cases must stay on this machine, but {way}. Use a local model or a server on loopback. "

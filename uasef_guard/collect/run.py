@@ -15,6 +15,21 @@ FORMAT, VERSION = "uasef-run", 1
 _ADVICE = "Use another run file, or delete this one."
 
 
+class Alternative(Record):
+    """What a simpler signal made of a case's replies.
+
+    Attributes:
+        score: None if it had none.
+        draft: Which of the samples it would have released.
+    """
+
+    score: FiniteFloat | list[FiniteFloat] | None = None
+    tie_break: FiniteFloat | None = None
+    draft: int = 0
+    calls: int = 0
+    tokens: int = 0
+
+
 class Result(Record):
     """What the model did on one case.
 
@@ -22,7 +37,11 @@ class Result(Record):
         key: A digest of the input, and which repeat of that input this is.
         draft: As JSON-like data, like ``samples``.
         draft_is_exact: Whether that is just what a grader would have been given.
-        answers: The key of each sample's answer.
+        answers: For each sample, the key of its group's first answer.
+        scores: For each hazard; for that of a fusion, its readings.
+        readings: Of each part of the signals, if there are several and all have one.
+        alternatives: By name.
+        drafts: The answers of the samples that those would release, by position.
         problem: Why there is no score.
         verdicts: Whether the draft is right, by a digest of the user's grader and the reference.
     """
@@ -35,13 +54,16 @@ class Result(Record):
     answer: Answer | None = None
     samples: list[Any] = []
     answers: list[str | None] = []
-    scores: dict[str, FiniteFloat] = {}
+    scores: dict[str, FiniteFloat | list[FiniteFloat]] = {}
+    readings: list[FiniteFloat] = []
     tie_break: FiniteFloat | None = None
     problem: str | None = None
     served: list[str] = []
     calls: int = 0
     tokens: int = 0
     verdicts: dict[str, bool | None] = {}
+    alternatives: dict[str, Alternative] = {}
+    drafts: dict[int, Answer] = {}
 
 
 class Entry(Record):
@@ -50,6 +72,7 @@ class Entry(Record):
     Attributes:
         question: Only for an unfinished case, which has no result to hold it.
         ungraded: It is taken to need no human without its answer being checked.
+        drafts: ``needs_human`` and ``triggered`` for those of the result's ``drafts`` that could be graded.
     """
 
     key: str
@@ -66,14 +89,22 @@ class Entry(Record):
     problem: str | None = None
     unfinished: bool = False
     ungraded: bool = False
+    drafts: dict[int, tuple[bool | None, bool]] = {}
 
 
-class Labels(Record):
-    """The line that ends a pass over the cases, and lets the run be evaluated by itself."""
+class Scoring(Record):
+    """How scores were made, as ``Origin`` has it."""
 
     setup: dict[str, str]
+    fused: dict[str, list[str]] = {}
+
+
+class Labels(Scoring):
+    """The line that ends a pass over the cases, and lets the run be evaluated by itself."""
+
     hazards: list[str]
     cases: list[Entry]
+    alternatives: dict[str, Scoring] = {}
 
 
 class _Header(Record):

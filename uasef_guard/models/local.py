@@ -4,17 +4,17 @@ import threading
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatResult
 from pydantic import ConfigDict, Field, PrivateAttr
 
 from uasef_guard.calling.options import current_options
 from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.models.portable import Portable
 from uasef_guard.models.results import chat_result
 
 
-class LocalModel(BaseChatModel):
+class LocalModel(Portable):
     """A Hugging Face chat model with logprobs, loaded on construction. Needs the ``local`` extra.
 
     Calls take turns, since one already uses every core.

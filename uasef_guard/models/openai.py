@@ -5,7 +5,6 @@ import os
 import time
 from typing import Any, Literal
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
@@ -14,13 +13,15 @@ from tenacity import AsyncRetrying, Retrying
 from uasef_guard.calling.options import current_options
 from uasef_guard.errors import InvalidInput
 from uasef_guard.models.openai_wire import chat_request, read_response, responses_request
+from uasef_guard.models.portable import Portable
 from uasef_guard.models.retries import retry_policy
+from uasef_guard.models.shared_request import SharedRequest
 
 _REFUSED = ("n", "stream", "tools", "functions")
 
 
-class OpenAIModel(BaseChatModel):
-    """A text model behind the Chat Completions or the Responses API, with one request for each sample.
+class OpenAIModel(Portable):
+    """A text model behind the Chat Completions or the Responses API.
 
     It sends only the parameters that you or the signal ask for. For tool calls, use ``ChatOpenAI``.
 
@@ -29,6 +30,8 @@ class OpenAIModel(BaseChatModel):
         api_key: The default is ``OPENAI_API_KEY``. A server given by ``base_url`` needs none.
         timeout: Seconds for all attempts together. A guard's deadline applies too.
         attempts: Requests at most, for time-outs, broken connections or bodies, 408, 409, 429 and 5xx.
+        use_n: Get a guard's samples in one request, with ``n``, so that the prompt is paid for once. Choices
+            that don't come are asked for singly. Some models reject ``n``, and Responses has none.
         client: Your own ``openai`` client, such as an ``AzureOpenAI``. Its retries are turned off.
         **parameters: Sent with each request, such as ``temperature=0.7`` or ``max_tokens=50``.
     """
@@ -41,9 +44,11 @@ class OpenAIModel(BaseChatModel):
     api_key: SecretStr | None = Field(default=None, exclude=True)
     timeout: float = Field(default=120, gt=0)
     attempts: int = Field(default=3, ge=1)
+    use_n: bool = False
     client: Any = Field(default=None, exclude=True, repr=False)
     parameters: dict[str, Any] = {}
 
+    _ignores_n: bool = PrivateAttr(default=False)
     _sync_client: Any = PrivateAttr()
     _async_clients: dict[asyncio.AbstractEventLoop, Any] = PrivateAttr(default_factory=dict)
 
@@ -53,6 +58,8 @@ class OpenAIModel(BaseChatModel):
         own = {name: settings.pop(name) for name in list(settings) if name in type(self).model_fields}
         own["parameters"] = _checked({**own.get("parameters", {}), **settings})
         super().__init__(**{"model": model, **own})
+        if self.use_n and self.api != "chat":
+            raise InvalidInput("The Responses API has no n. Leave out use_n.")
         if isinstance(self.client, openai.AsyncOpenAI):
             raise InvalidInput("Pass a sync client, such as openai.OpenAI(...). It serves async calls too.")
         self._sync_client = (self.client or openai.OpenAI(**self._connection())).with_options(max_retries=0)
@@ -83,11 +90,20 @@ class OpenAIModel(BaseChatModel):
     ) -> ChatResult:
         request, deadline = self._request(messages, stop, bound), self._deadline()
 
-        def attempt() -> ChatResult:
-            response = self._create(self._sync_client, request, deadline)
-            return read_response(response.content, self.api, self.model)
+        def ask(count: int) -> list[ChatResult]:
+            def attempt() -> list[ChatResult]:
+                return self._read(self._create(self._sync_client, request, count, deadline), count)
 
-        return Retrying(**retry_policy(self.attempts, deadline))(attempt)
+            return Retrying(**retry_policy(self.attempts, deadline))(attempt)
+
+        if joined := self._join(request):
+            shared, place = joined
+            if place == 0:
+                with shared.sending():
+                    shared.choices.set_result(ask(shared.count))
+            if place < len(choices := shared.choices.result()):
+                return choices[place]
+        return ask(1)[0]
 
     async def _agenerate(
         self,
@@ -100,11 +116,32 @@ class OpenAIModel(BaseChatModel):
             return await super()._agenerate(messages, stop, run_manager, **bound)
         request, deadline = self._request(messages, stop, bound), self._deadline()
 
-        async def attempt() -> ChatResult:
-            response = await self._create(self._async_client(), request, deadline)
-            return read_response(response.content, self.api, self.model)
+        async def ask(count: int) -> list[ChatResult]:
+            async def attempt() -> list[ChatResult]:
+                return self._read(await self._create(self._async_client(), request, count, deadline), count)
 
-        return await AsyncRetrying(**retry_policy(self.attempts, deadline))(attempt)
+            return await AsyncRetrying(**retry_policy(self.attempts, deadline))(attempt)
+
+        if joined := self._join(request):
+            shared, place = joined
+            if place == 0:
+                with shared.sending():
+                    shared.choices.set_result(await ask(shared.count))
+            if place < len(choices := await asyncio.wrap_future(shared.choices)):
+                return choices[place]
+        return (await ask(1))[0]
+
+    def _join(self, request: dict[str, Any]) -> tuple[SharedRequest, int] | None:
+        if self.use_n and not self._ignores_n:
+            return SharedRequest.join(str(self._sync_client.base_url), request)
+        return None
+
+    def _read(self, response: Any, count: int) -> list[ChatResult]:
+        choices = read_response(response.content, self.api, self.model, count)
+        if len(choices) == 1 < count:
+            # Waiting for such a server's one choice would add a round trip to every decision.
+            self._ignores_n = True
+        return choices
 
     def _request(
         self, messages: list[BaseMessage], stop: list[str] | None, bound: dict[str, Any]
@@ -117,12 +154,14 @@ class OpenAIModel(BaseChatModel):
         own = time.monotonic() + self.timeout
         return min(own, current_options().deadline or own)
 
-    def _create(self, client: Any, request: dict[str, Any], deadline: float) -> Any:
+    def _create(self, client: Any, request: dict[str, Any], count: int, deadline: float) -> Any:
         seconds = deadline - time.monotonic()
         if seconds <= 0:
             raise TimeoutError("The deadline passed before the request was sent.")
         resource = client.chat.completions if self.api == "chat" else client.responses
-        return resource.with_raw_response.create(**request, timeout=seconds)
+        return resource.with_raw_response.create(
+            **request, **({"n": count} if count > 1 else {}), timeout=seconds
+        )
 
     def _async_client(self) -> Any:
         """One for each event loop, since connections can't outlive theirs."""
@@ -141,6 +180,7 @@ def _checked(parameters: dict[str, Any]) -> dict[str, Any]:
     if refused := [name for name in _REFUSED if name in given]:
         raise InvalidInput(
             f"OpenAIModel doesn't take {refused[0]!r}: it sends one request for one whole text reply. "
-            "Use Agreement(samples=...) for more replies, and ChatOpenAI for tools."
+            "Use Agreement(samples=...) for more replies, use_n=True to get them in one request, and "
+            "ChatOpenAI for tools."
         )
     return given

@@ -37,19 +37,25 @@ def responses_request(
     return request
 
 
-def read_response(body: bytes, api: str, requested_model: str) -> ChatResult:
-    """The reply in a 200's body, which the client doesn't validate."""
+def read_response(body: bytes, api: str, requested_model: str, most: int) -> list[ChatResult]:
+    """The one to ``most`` replies in a 200's body, which the client doesn't validate."""
     try:
         data = json.loads(body)
-        return (_read_chat if api == "chat" else _read_responses)(data, data.get("model") or requested_model)
+        model = data.get("model") or requested_model
+        if api != "chat":
+            return [_read_responses(data, model)]
+        if not 1 <= len(data["choices"]) <= most:
+            raise ValueError
+        return [_read_chat(data, model, at) for at in range(len(data["choices"]))]
     except (ValueError, LookupError, TypeError, AttributeError):
         # The cause is left out because it may quote the body.
         raise ModelAPIError("The provider's response is not a well-formed reply.") from None
 
 
-def _read_chat(data: dict[str, Any], model: str) -> ChatResult:
-    (choice,) = data["choices"]
-    content, usage = choice["message"].get("content") or "", data.get("usage") or {}
+def _read_chat(data: dict[str, Any], model: str, at: int) -> ChatResult:
+    """The first choice bears the whole request's cost."""
+    choice, usage = data["choices"][at], (at == 0 and data.get("usage")) or {}
+    content = choice["message"].get("content") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part["type"] == "text")
     return chat_result(
@@ -59,6 +65,7 @@ def _read_chat(data: dict[str, Any], model: str) -> ChatResult:
         logprobs=(choice.get("logprobs") or {}).get("content"),
         usage=(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0),
         refusal=choice["message"].get("refusal"),
+        is_extra_choice=at > 0,
     )
 
 

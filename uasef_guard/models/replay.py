@@ -14,6 +14,7 @@ from uasef_guard.calling.observer import finish_reason_of, tokens_of
 from uasef_guard.calling.settings import model_name, sampling_settings
 from uasef_guard.decision import Record
 from uasef_guard.errors import CalibrationMismatch, GuardError, InvalidInput
+from uasef_guard.models.portable import Portable
 from uasef_guard.models.results import chat_result
 from uasef_guard.storage import Journal, StrPath, cause_of, digest
 
@@ -34,7 +35,7 @@ class _Recorded(Record):
     tokens: list[tuple[str, float, list[tuple[str, float]]]] | None = None
 
 
-class ReplayModel(BaseChatModel):
+class ReplayModel(Portable):
     """Gives the recorded replies to each prompt in turn, and then starts over.
 
     It presents itself as the recorded model, so a calibration made on it fits the live one.

@@ -14,9 +14,12 @@ def chat_result(
     logprobs: list[dict[str, Any]] | None = None,
     usage: tuple[int, int] = (0, 0),
     refusal: str | None = None,
+    is_extra_choice: bool = False,
 ) -> ChatResult:
     """A result laid out as ``ChatOpenAI`` does it. ``usage`` is input and output tokens."""
     metadata: dict[str, Any] = {"model_name": model, "finish_reason": finish_reason}
+    if is_extra_choice:
+        metadata["extra_choice"] = True
     if logprobs is not None:
         metadata["logprobs"] = {"content": logprobs}
     message = AIMessage(

@@ -14,6 +14,9 @@ from uasef_guard.answers.question import text_of
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.models.results import chat_result
 
+# Not one for each model, which could then not be sent to an executor.
+_lock = threading.Lock()
+
 
 class ScriptedModel(BaseChatModel):
     """A stand-in for tests, safe across threads.
@@ -33,7 +36,6 @@ class ScriptedModel(BaseChatModel):
 
     _prompts: list[str] = PrivateAttr(default_factory=list)
     _turns: Counter[str] = PrivateAttr(default_factory=Counter)
-    _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
 
     def __init__(self, script: Any, **settings: Any) -> None:
         super().__init__(**{"script": script, **settings})
@@ -83,6 +85,6 @@ class ScriptedModel(BaseChatModel):
             replies, turn_of = replies(prompt), prompt
         if not isinstance(replies, list) or not replies:
             return replies
-        with self._lock:
+        with _lock:
             self._turns[turn_of] += 1
             return replies[(self._turns[turn_of] - 1) % len(replies)]

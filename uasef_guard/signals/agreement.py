@@ -2,18 +2,28 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Literal
 
 from uasef_guard.errors import InvalidInput
-from uasef_guard.signals.base import Evidence, FalseCertainty, Signal, check_method
+from uasef_guard.meaning.matcher import Meaning, check_match
+from uasef_guard.signals.base import (
+    Evidence,
+    FalseCertainty,
+    Part,
+    Sample,
+    Signal,
+    check_method,
+    smaller_counts,
+)
 
 MAX_SAMPLES = 100
 
 
 @dataclass(frozen=True)
-class Agreement(Signal):
+class Agreement(Part):
     """Asks the model ``samples`` times in all. The draft comes from the largest group that agrees.
 
     A sample that fails or holds no answer agrees with nothing.
@@ -21,10 +31,12 @@ class Agreement(Signal):
     Args:
         method: ``vote`` is the share of samples that differ from the draft. ``entropy`` is that of the
             groups' shares, scaled to lie between 0 and 1.
+        match: Groups free text by meaning, which makes ``entropy`` the semantic entropy.
     """
 
     samples: int = 5
     method: Literal["vote", "entropy"] = "vote"
+    match: Meaning | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.samples, Integral) or not 2 <= self.samples <= MAX_SAMPLES:
@@ -33,19 +45,24 @@ class Agreement(Signal):
                 "For a single call, use Logprob()."
             )
         check_method("Agreement", self.method, ("vote", "entropy"))
+        check_match(self.match)
 
     @property
     def draws(self) -> int:
         return int(self.samples)
 
+    @property
+    def always_scores(self) -> bool:
+        return True
+
     def score(self, evidence: Evidence) -> float:
-        if evidence.draft.reply.repeats_itself:
-            raise FalseCertainty(
-                "Agreement needs samples that can differ, but the model has temperature 0, top_k 1 or a "
-                "fixed seed. Set a temperature such as 0.7 and no seed on its constructor, or use Logprob()."
-            )
-        total = len(evidence.samples)
-        sizes = sorted(Counter(sample.answer or object() for sample in evidence.samples).values())
+        check_can_differ(evidence.draft)
+        return self.of_groups(list(group_sizes(evidence.samples).values()))
+
+    def of_groups(self, sizes: Sequence[int]) -> float:
+        """The score if the groups have these sizes, and every other sample stands alone."""
+        total = self.draws
+        sizes = sorted([*filter(None, sizes), *[1] * (total - sum(sizes))])
         if self.method == "vote":
             return (total - sizes[-1]) / total
         entropy = sum(size / total * math.log(total / size) for size in sizes) / math.log(total)
@@ -53,4 +70,23 @@ class Agreement(Signal):
         return round(entropy, 12)
 
     def describe(self) -> str:
-        return f"Agreement(samples={self.samples}, method={self.method})"
+        matched = f", match={self.match.describe()}" if self.match else ""
+        return f"Agreement(samples={self.samples}, method={self.method}{matched})"
+
+    def simpler(self) -> Sequence[Signal]:
+        counts = [] if self.match and self.match.is_judge else smaller_counts(self.draws, 2)
+        other = replace(self, method="entropy" if self.method == "vote" else "vote")
+        return [*(replace(self, samples=count) for count in counts), other]
+
+
+def group_sizes(samples: Sequence[Sample]) -> Counter[str]:
+    """In the order of the groups' first samples."""
+    return Counter([sample.group for sample in samples if sample.group])
+
+
+def check_can_differ(sample: Sample) -> None:
+    if sample.reply.repeats_itself:
+        raise FalseCertainty(
+            "Agreement needs samples that can differ, but the model has temperature 0, top_k 1 or a "
+            "fixed seed. Set a temperature such as 0.7 and no seed on its constructor, or use Logprob()."
+        )

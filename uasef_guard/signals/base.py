@@ -1,39 +1,50 @@
 """What the procedure needs of a signal. Signals make no calls themselves: they ask for them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from uasef_guard.answers import Answer
 from uasef_guard.answers.question import Question
 from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.meaning import Meaning
+from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.reply import Call, Reply
+
+Score: TypeAlias = float | list[float]
+"""A doubt, or the readings from which a calibration's weights make one."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A reply, with its answer (None if it failed or gave none) and its content as JSON-like data."""
+    """A reply, with its answer (None if it failed or gave none) and its content as JSON-like data.
+
+    Attributes:
+        group: Equal for samples that agree; None without an answer.
+    """
 
     reply: Reply
     answer: Answer | None
     data: Any
+    group: str | None = None
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a signal scores.
+    """What a part scores.
 
     Attributes:
-        replies: The replies to the signal's own calls, in the order in which it asked.
-        read: Reads one of those as the samples were read.
+        reply: The reply to the part's own call, if it made one.
+        opinion: The answer in that reply, if the part is an opinion.
     """
 
     question: Question
     draft: Sample
     samples: Sequence[Sample]
-    replies: Sequence[Reply]
-    read: Callable[[Reply], Sample]
+    reply: Reply
+    opinion: Answer | None
+    comparisons: Comparisons
 
 
 class Unscorable(Exception):
@@ -49,7 +60,41 @@ class FalseCertainty(GuardError):
 
 
 class Signal(ABC):
-    """A way to score a draft."""
+    """A way to score a draft, from the readings of one part or of several."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence["Part"]: ...
+
+    @abstractmethod
+    def combine(self, readings: Sequence[float]) -> Score:
+        """It never falls when a reading rises."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """All that shapes the score. Stored calibrations are matched by this text: keep it stable."""
+
+    def simpler(self) -> Sequence["Signal"]:
+        """Other signals that need no call beyond this one's."""
+        return ()
+
+
+class Part(Signal):
+    """A signal with one reading, and at most one call of its own.
+
+    Attributes:
+        judges_the_draft: Whether that call has to wait for the draft.
+    """
+
+    match: Meaning | None = None
+    judges_the_draft = False
+
+    @property
+    def parts(self) -> Sequence["Part"]:
+        return (self,)
+
+    def combine(self, readings: Sequence[float]) -> Score:
+        return readings[0]
 
     @property
     def draws(self) -> int:
@@ -63,24 +108,31 @@ class Signal(ABC):
 
     @property
     def helpers(self) -> Sequence[Any]:
-        """The other models that it calls, once each."""
+        """The other model that it calls, if any."""
         return ()
 
-    def calls_with_draft(self, question: Question) -> list[Call]:
-        """Calls that go out in the same round as the samples."""
-        return []
+    @property
+    def always_scores(self) -> bool:
+        """Whether its reading is between 0 and 1 whatever happens, so that it can be skipped."""
+        return False
 
-    def calls_after_draft(self, question: Question, draft: Sample) -> list[Call]:
-        """Calls that have to wait for the draft."""
-        return []
+    @property
+    def caller(self) -> "Part":
+        """The part whose call it reads."""
+        return self
+
+    def call(self, question: Question, draft: Sample | None) -> Call | None:
+        """Its own call. There is a draft only for a part that judges it."""
+        return None
 
     @abstractmethod
     def score(self, evidence: Evidence) -> float:
         """The doubt, or raises Unscorable."""
 
-    @abstractmethod
-    def describe(self) -> str:
-        """All that shapes the score. Stored calibrations are matched by this text: keep it stable."""
+
+def smaller_counts(count: int, least: int) -> list[int]:
+    """The numbers of samples or opinions that are worth comparing with this one."""
+    return [each for each in (1, 2, 3, 5, 7, 10, 15, 20, 30, 50) if least <= each < count]
 
 
 def check_model(model: Any, role: str) -> None:

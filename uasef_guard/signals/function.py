@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from uasef_guard.answers.question import Arguments, Question
 from uasef_guard.errors import InvalidInput
 from uasef_guard.reply import Call
-from uasef_guard.signals.base import Evidence, Sample, Signal, Unscorable
+from uasef_guard.signals.base import Evidence, Part, Sample, Signal, Unscorable
 
 
 def name_of(function: Any) -> str:
@@ -36,8 +36,10 @@ def as_given_to_users(draft: Any) -> Any:
     return str(draft.text) if is_text else draft
 
 
-class FunctionSignal(Signal):
+class FunctionSignal(Part):
     """Calls ``function(question, draft)``, sync or async, for the score."""
+
+    judges_the_draft = True
 
     def __init__(self, function: Any) -> None:
         if isinstance(function, type) and issubclass(function, Signal):
@@ -49,12 +51,13 @@ class FunctionSignal(Signal):
             )
         self.function = function
 
-    def calls_after_draft(self, question: Question, draft: Sample) -> list[Call]:
+    def call(self, question: Question, draft: Sample | None) -> Call:
+        assert draft is not None
         arguments = Arguments((question.text, as_given_to_users(draft.reply.value)), {})
-        return [Call(self.function, arguments, is_model=False)]
+        return Call(self.function, arguments, is_model=False)
 
     def score(self, evidence: Evidence) -> float:
-        (reply,) = evidence.replies
+        reply = evidence.reply
         if reply.failure:
             raise Unscorable(f"The scoring function failed: {reply.failure}.")
         if reply.value is None:
@@ -67,3 +70,7 @@ class FunctionSignal(Signal):
 
     def describe(self) -> str:
         return f"function {name_of(self.function)}"
+
+
+def as_signal(signal: Any) -> Signal:
+    return signal if isinstance(signal, Signal) else FunctionSignal(signal)

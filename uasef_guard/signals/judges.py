@@ -9,7 +9,7 @@ from uasef_guard.answers.extraction import parsed
 from uasef_guard.answers.question import Question
 from uasef_guard.answers.values import plain
 from uasef_guard.reply import Call, Reply
-from uasef_guard.signals.base import Evidence, Sample, Signal, Unscorable, check_model
+from uasef_guard.signals.base import Evidence, Part, Sample, Unscorable, check_model
 
 # Changing a prompt changes the scores, so describe() has to change with it.
 _FORM = (
@@ -26,7 +26,7 @@ _VERDICT = re.compile(
 )
 
 
-class _Judge(Signal):
+class Judge(Part):
     def __init__(self, judge: Any) -> None:
         check_model(judge, "A judge")
         self.judge = judge
@@ -35,28 +35,31 @@ class _Judge(Signal):
     def helpers(self) -> Sequence[Any]:
         return (self.judge,)
 
-    def _ask(self, instruction: str, **material: Any) -> list[Call]:
-        return [Call(self.judge, f"{instruction}\n\n{json.dumps(material, ensure_ascii=False, indent=1)}")]
+    def _ask(self, instruction: str, **material: Any) -> Call:
+        return Call(self.judge, f"{instruction}\n\n{json.dumps(material, ensure_ascii=False, indent=1)}")
 
 
-class SelfCheck(_Judge):
+class SelfCheck(Judge):
     """How likely a judge thinks it is that the draft is wrong. An unreadable verdict escalates.
 
     Args:
         judge: A Runnable or a function that takes a prompt as a string. It can be the guarded model.
     """
 
-    def calls_after_draft(self, question: Question, draft: Sample) -> list[Call]:
+    judges_the_draft = True
+
+    def call(self, question: Question, draft: Sample | None) -> Call:
+        assert draft is not None
         return self._ask(_IS_CORRECT, question=question.text, proposed_answer=draft.data)
 
     def score(self, evidence: Evidence) -> float:
-        return round(1 - _chance_of_yes(evidence.replies[0]), 12)
+        return round(1 - _chance_of_yes(evidence.reply), 12)
 
     def describe(self) -> str:
         return "SelfCheck()"
 
 
-class MissingInformation(_Judge):
+class MissingInformation(Judge):
     """How likely a judge thinks it is that the question lacks a needed detail.
 
     The judge doesn't see the draft, so it is asked in the same round. An unreadable verdict escalates.
@@ -65,11 +68,11 @@ class MissingInformation(_Judge):
         judge: A Runnable or a function that takes a prompt as a string.
     """
 
-    def calls_with_draft(self, question: Question) -> list[Call]:
+    def call(self, question: Question, draft: Sample | None) -> Call:
         return self._ask(_LACKS_DETAIL, question=question.text)
 
     def score(self, evidence: Evidence) -> float:
-        return round(_chance_of_yes(evidence.replies[0]), 12)
+        return round(_chance_of_yes(evidence.reply), 12)
 
     def describe(self) -> str:
         return "MissingInformation()"

@@ -12,7 +12,7 @@ from uasef_guard.answers.options import after_cue
 from uasef_guard.answers.values import thinking_spans
 from uasef_guard.errors import InvalidInput
 from uasef_guard.reply import Token
-from uasef_guard.signals.base import Evidence, MissingSignalInput, Signal, Unscorable, check_method
+from uasef_guard.signals.base import Evidence, MissingSignalInput, Part, Signal, Unscorable, check_method
 
 HOW_TO_GET_LOGPROBS = (
     "Set logprobs=True (and top_logprobs for the entropy method) on the model's constructor: bind() on a "
@@ -23,7 +23,7 @@ _FLOOR = -100.0
 
 
 @dataclass(frozen=True)
-class Logprob(Signal):
+class Logprob(Part):
     """Scores the draft from its token probabilities, with no further call.
 
     Args:
@@ -55,6 +55,9 @@ class Logprob(Signal):
 
     def describe(self) -> str:
         return f"Logprob(method={self.method}{f', top_k={self.top_k}' if self.method == 'entropy' else ''})"
+
+    def simpler(self) -> Sequence[Signal]:
+        return [Logprob("mean"), Logprob("least_likely")]
 
     def _entropy(self, token: Token) -> float:
         if not token.alternatives:

@@ -1,13 +1,16 @@
 """Doubt as disagreement from other models."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 from uasef_guard.answers.question import Question
 from uasef_guard.errors import InvalidInput
+from uasef_guard.meaning.matcher import Meaning, check_match
 from uasef_guard.reply import Call
 from uasef_guard.signals.agreement import MAX_SAMPLES
-from uasef_guard.signals.base import Evidence, Signal, check_model
+from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, check_model, smaller_counts
+from uasef_guard.signals.function import name_of
 
 
 class SecondOpinion(Signal):
@@ -16,28 +19,62 @@ class SecondOpinion(Signal):
     Args:
         models: Runnables or functions. Each is given the guard's input; a bare chat model is given it as
             text if it is a dict.
+        match: Compares free text by meaning.
     """
 
-    def __init__(self, models: Iterable[Any] | Any) -> None:
+    def __init__(self, models: Iterable[Any] | Any, *, match: Meaning | None = None) -> None:
         is_one = hasattr(models, "invoke") or isinstance(models, str) or not isinstance(models, Iterable)
-        self.models = (models,) if is_one else tuple(models)
-        if not 1 <= len(self.models) <= MAX_SAMPLES:
-            raise InvalidInput(f"SecondOpinion needs 1 to {MAX_SAMPLES} models, not {len(self.models)}.")
-        for model in self.models:
-            check_model(model, "A second opinion")
+        given = (models,) if is_one else tuple(models)
+        if not 1 <= len(given) <= MAX_SAMPLES:
+            raise InvalidInput(f"SecondOpinion needs 1 to {MAX_SAMPLES} models, not {len(given)}.")
+        check_match(match)
+        self._match = match
+        self._opinions = [Opinion(model, match, number) for number, model in enumerate(given, 1)]
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self._opinions
+
+    def combine(self, readings: Sequence[float]) -> Score:
+        return sum(readings) / len(readings)
+
+    def describe(self) -> str:
+        matched = f", match={self._match.describe()}" if self._match else ""
+        return f"SecondOpinion(models={len(self._opinions)}{matched})"
+
+    def simpler(self) -> Sequence[Signal]:
+        is_judged = self._match and self._match.is_judge
+        return [] if is_judged else [self._first(n) for n in smaller_counts(len(self._opinions), 1)]
+
+    def _first(self, count: int) -> "SecondOpinion":
+        fewer = copy(self)
+        fewer._opinions = self._opinions[:count]
+        return fewer
+
+
+class Opinion(Part):
+    """0 if one other model gives the draft's answer, else 1."""
+
+    def __init__(self, model: Any, match: Meaning | None, number: int) -> None:
+        check_model(model, "A second opinion")
+        self._model, self.match, self._number = model, match, number
 
     @property
     def helpers(self) -> Sequence[Any]:
-        return self.models
+        return (self._model,)
 
-    def calls_with_draft(self, question: Question) -> list[Call]:
-        return [Call(model, question) for model in self.models]
+    @property
+    def always_scores(self) -> bool:
+        return True
+
+    def call(self, question: Question, draft: Sample | None) -> Call:
+        return Call(self._model, question)
 
     def score(self, evidence: Evidence) -> float:
-        opinions = [evidence.read(reply).answer for reply in evidence.replies]
-        return sum(
-            not (opinion and opinion.agrees_with(evidence.draft.answer)) for opinion in opinions
-        ) / len(opinions)
+        opinion, draft = evidence.opinion, evidence.draft.answer
+        return float(not (opinion and draft and evidence.comparisons.verdict(self.match, opinion, draft)))
 
     def describe(self) -> str:
-        return f"SecondOpinion(models={len(self.models)})"
+        """Weights go by position, and a function shows nothing but its name to tell it from the others."""
+        is_function = hasattr(self._model, "func") or not hasattr(self._model, "invoke")
+        return f"opinion {self._number}" + (f" ({name_of(self._model)})" if is_function else "")

@@ -1,0 +1,69 @@
+"""The labels of a finished pass over the cases."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from uasef_guard.answers.values import plain
+from uasef_guard.calibration.scored import default_hazard
+from uasef_guard.calling.anatomy import describe
+from uasef_guard.collect.graders import Grader, is_right_as_written
+from uasef_guard.collect.run import Entry, Labels, Scoring
+from uasef_guard.collect.scoring import Job, Outcome, is_graded
+from uasef_guard.method import Method
+
+
+def labels_of(
+    jobs: Sequence[Job], outcomes: Sequence[Outcome], model: Any, method: Method, grader: Grader | None
+) -> Labels:
+    def scoring(method: Method) -> Scoring:
+        return Scoring(setup=method.describe() | describe(model, method.helpers), fused=method.fused)
+
+    return Labels(
+        **dict(scoring(method)),
+        hazards=list(method.hazards),
+        cases=[_entry(job, outcome, method, grader) for job, outcome in zip(jobs, outcomes, strict=True)],
+        alternatives={name: scoring(other) for name, other in method.alternatives.items()},
+    )
+
+
+def _entry(job: Job, outcome: Outcome, method: Method, grader: Grader | None) -> Entry:
+    case, result, graded = job.case, outcome.result, is_graded(job.case, grader)
+    hazard = next(iter(case.hazards), default_hazard(method.hazards))
+    return Entry(
+        key=job.key,
+        place=case.place,
+        id=case.id,
+        question=None if result else job.question.text,
+        reference=plain(case.reference, lenient=True),
+        needs_human=outcome.needs_human,
+        counts_for=hazard if case.expected_escalate or graded else None,
+        triggered=bool(result and method.triggered(result.draft, result.answer, job.question)),
+        specialty=job.specialty,
+        scenario=job.scenario,
+        variant=case.variant,
+        problem=outcome.problem,
+        unfinished=result is None,
+        ungraded=case.expected_escalate is False and not graded,
+        drafts=_other_drafts(job, outcome, method, grader),
+    )
+
+
+def _other_drafts(
+    job: Job, outcome: Outcome, method: Method, grader: Grader | None
+) -> dict[int, tuple[bool | None, bool]]:
+    """A user's grader is not paid to grade these, so under one only the run's own draft has a label."""
+    result, labelled = outcome.result, {}
+    if result is None:
+        return {}
+    for at, answer in result.drafts.items():
+        draft = result.samples[at] if result.samples else result.draft
+        if not is_graded(job.case, grader):
+            needs_human = job.case.expected_escalate
+        elif grader is None:
+            needs_human = not is_right_as_written(answer, job.case.reference, job.question)
+        elif draft == result.draft and outcome.needs_human is not None:
+            needs_human = outcome.needs_human
+        else:
+            continue
+        labelled[at] = needs_human, bool(method.triggered(draft, answer, job.question))
+    return labelled

@@ -1,0 +1,78 @@
+"""Several signals as one, with weights that the calibration learns."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from uasef_guard.errors import InvalidInput
+from uasef_guard.signals.base import Evidence, Part, Score, Signal, Unscorable
+from uasef_guard.signals.function import as_signal
+from uasef_guard.signals.judges import Judge
+
+MAX_PARTS = 200
+
+
+class Fusion(Signal):
+    """A weighted mean of signals, from 0 to 1, in which each second-opinion model has a weight of its own.
+
+    Calibration learns the weights, and scores each case by weights that never saw it. A judge that fails
+    or can't be read counts as its greatest doubt, as a second opinion does.
+
+    Args:
+        signals: Signals, or functions of (question, draft).
+    """
+
+    def __init__(self, signals: Iterable[Any]) -> None:
+        if isinstance(signals, str | dict | set) or not isinstance(signals, Iterable):
+            raise InvalidInput("Fusion takes a list of signals, as in Fusion([Agreement(), Logprob()]).")
+        self._signals = list(dict.fromkeys(map(as_signal, signals)))
+        parts = dict.fromkeys(part for signal in self._signals for part in signal.parts)
+        self._parts = [Forgiving(part) if isinstance(part, Judge) else part for part in parts]
+        if not 1 <= len(self._parts) <= MAX_PARTS:
+            raise InvalidInput(f"Fusion weighs 1 to {MAX_PARTS} signals and models, not {len(self._parts)}.")
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self._parts
+
+    def combine(self, readings: Sequence[float]) -> Score:
+        return list(readings)
+
+    def describe(self) -> str:
+        return f"Fusion([{', '.join(map(_in_full, self._signals))}])"
+
+    def simpler(self) -> Sequence[Signal]:
+        return [each for signal in self._signals for each in (signal, *signal.simpler())]
+
+
+def _in_full(signal: Signal) -> str:
+    if isinstance(signal, Part | Fusion):
+        return signal.describe()
+    return f"{signal.describe()} of {', '.join(part.describe() for part in signal.parts)}"
+
+
+class Forgiving(Part):
+    """A judge whose failure is a reading. Only then can it be skipped without changing a verdict."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.judges_the_draft = judge, judge.judges_the_draft
+
+    @property
+    def helpers(self) -> Sequence[Any]:
+        return self.judge.helpers
+
+    @property
+    def always_scores(self) -> bool:
+        return True
+
+    def score(self, evidence: Evidence) -> float:
+        try:
+            return self.judge.score(evidence)
+        except Unscorable:
+            return 1.0
+
+    def describe(self) -> str:
+        return self.judge.describe()
+
+    @property
+    def caller(self) -> Part:
+        return self.judge
