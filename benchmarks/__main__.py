@@ -1,13 +1,14 @@
 """``python -m benchmarks [NAME] --out DIR``."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from benchmarks import demo, medabstain, panel
+from benchmarks import calls, demo, fusion, medabstain, overhead, panel
 from benchmarks.common import Settings
 from uasef_guard.cli import run_app, specs
 from uasef_guard.cli.options import given as flags_given
@@ -20,6 +21,9 @@ class Name(StrEnum):
     MEDABSTAIN = "medabstain"
     PANEL = "panel"
     DEMO = "demo"
+    FUSION = "fusion"
+    CALLS = "calls"
+    OVERHEAD = "overhead"
 
 
 @app.command()
@@ -37,15 +41,24 @@ def benchmark(
         bool, Option("--a-needs-human", help="medabstain: A needs a human too.")
     ] = False,
     no_logprobs: Annotated[bool, Option("--no-logprobs", help="medabstain: the model gives none.")] = False,
+    samples: Annotated[Path | None, Option(exists=True, help="calls: recorded free-text samples.")] = None,
+    peer: Annotated[Path | None, Option(exists=True, help="overhead: a Python that has uqlm.")] = None,
 ) -> None:
     """Report safety recall and its cost, beside the baselines."""
     settings = Settings(out, splits, seed)
     flags = {"model": model, "base_url": base_url, "variants": variants, "n": n, "weighted_cp": weighted_cp}
     flags |= {"a_needs_human": a_needs_human, "no_logprobs": no_logprobs}
     given = flags_given(flags)
-    if name in (Name.PANEL, Name.DEMO):
+    specs.refuse_flags(["samples"] if samples and name != Name.CALLS else [], "anything but calls")
+    specs.refuse_flags(["peer"] if peer and name != Name.OVERHEAD else [], "anything but overhead")
+    others = {Name.PANEL: panel.run, Name.DEMO: demo.run, Name.FUSION: fusion.run}
+    others |= {
+        Name.CALLS: partial(calls.run, samples=samples),
+        Name.OVERHEAD: partial(overhead.run, peer=peer),
+    }
+    if name in others:
         specs.refuse_flags(given, name)
-        (panel if name == Name.PANEL else demo).run(settings)
+        others[name](settings)
         return
     wanted = known_variants(VARIANTS if variants is None else variants)
     options = medabstain.Options(model, base_url, wanted, n, weighted_cp, a_needs_human, not no_logprobs)

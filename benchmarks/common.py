@@ -1,12 +1,18 @@
 """What the benchmarks share: scoring through the guard, trials that may be unavailable, and their files."""
 
 import json
+import os
+import textwrap
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from uasef_guard import NotEnoughData, RiskPolicy, SafetyRecall, UASEFGuard
 from uasef_guard.calibration.cases import Cases
+from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.limits import Limits
 from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.conformal import Target
 from uasef_guard.evaluation import sections
@@ -14,7 +20,7 @@ from uasef_guard.evaluation.evaluation import Evaluation, random_design
 from uasef_guard.evaluation.report import Report, Table
 from uasef_guard.evaluation.splits import random_splits
 from uasef_guard.evaluation.trial import Trial
-from uasef_guard.reply import Reply, Steps
+from uasef_guard.reply import Call, Reply
 from uasef_guard.storage import write_atomically
 
 HEADLINE, DEFAULT = SafetyRecall(0.95, confidence=None), SafetyRecall(0.95)
@@ -31,32 +37,41 @@ class Settings:
         return random_design(self.splits, 0.5, self.seed)
 
 
-class LookupDriver:
-    """Runs the guard's procedure on functions that only look a reply up, and so need no threads."""
+class LookupDriver(Driver):
+    """Calls in turn the functions that only look a reply up, which need no threads and no deadline."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    rounds = 0
 
-    def run(self, steps: Steps[Any], config: Any, deadline_per_round: bool = False) -> Any:
-        replies = None
-        while True:
-            try:
-                calls = steps.send(replies)
-            except StopIteration as end:
-                return end.value
-            replies = [
-                Reply((call.model or self.model)(getattr(call.input, "asked", call.input))) for call in calls
-            ]
+    def _round(self, calls: Sequence[Call], config: Any, deadline: float | None) -> list[Reply]:
+        self.rounds += 1
+        if any(not call.is_model or hasattr(call.model, "invoke") for call in calls):
+            return super()._round(calls, config, None)
+        return [Reply((call.model or self.model)(getattr(call.input, "asked", call.input))) for call in calls]
+
+
+def looking_up(guard: UASEFGuard) -> UASEFGuard:
+    guard._driver = LookupDriver(guard._model, guard._method.helpers, None, Limits())
+    return guard
+
+
+def on_every_core(function: Callable, arguments: Sequence[tuple]) -> dict[tuple, Any]:
+    with ProcessPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        return dict(zip(arguments, pool.map(function, *zip(*arguments, strict=True)), strict=True))
 
 
 def score(
-    guard: UASEFGuard, cases: Cases, run: Path | None = None, concurrency: int = 1, progress: bool = False
+    guard: UASEFGuard,
+    cases: Cases,
+    run: Path | None = None,
+    concurrency: int = 1,
+    progress: bool = False,
+    grader: Any = None,
 ) -> ScoredRun:
     """The guard's scores and grades, as its calibration would collect them."""
-    jobs = guard._jobs(cases, DEFAULT, None, None, None)
-    collection = guard._collection(jobs, None, run, concurrency, progress, None)
-    collection.collect()
-    return collection.finish()
+    jobs = guard._jobs(cases, DEFAULT, grader, None, None)
+    with guard._collector.collection(jobs, grader, run, concurrency, None, progress) as collection:
+        collection.collect()
+        return collection.finish()
 
 
 def trial_of(run: ScoredRun, target: Target, settings: Settings, **options: Any) -> Trial | str:
@@ -82,6 +97,7 @@ def as_data(trial: Trial | str, settings: Settings) -> dict[str, Any]:
 
 
 def publish(name: str, report: Report, data: dict[str, Any], settings: Settings) -> None:
+    design = report.method[0]
     data = {
         "format": "uasef-benchmark",
         "version": 1,
@@ -89,6 +105,8 @@ def publish(name: str, report: Report, data: dict[str, Any], settings: Settings)
         **data,
         "cautions": list(report.cautions),
     }
-    write_atomically(settings.out / f"{name}.json", json.dumps(data | {"design": settings.design}, indent=1))
+    write_atomically(settings.out / f"{name}.json", json.dumps(data | {"design": design}, indent=1))
     write_atomically(settings.out / f"{name}.html", report.as_html())
-    print(f"{report.as_text()}\n\n{settings.design}\nWrote {settings.out / name}.json and .html.\n")
+    print(
+        f"{report.as_text()}\n\n{textwrap.fill(design, 110)}\nWrote {settings.out / name}.json and .html.\n"
+    )

@@ -1,7 +1,5 @@
 """Ten models' recorded answers to three medical exams, each model guarded by the other nine."""
 
-import os
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -9,10 +7,11 @@ from typing import Any
 from benchmarks.common import (
     DEFAULT,
     HEADLINE,
-    LookupDriver,
     Settings,
     as_data,
     comparison,
+    looking_up,
+    on_every_core,
     publish,
     trial_of,
 )
@@ -23,7 +22,7 @@ from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import Evaluation, headline
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
 from uasef_guard.evaluation.trial import Trial
-from uasef_guard.signals import SecondOpinion
+from uasef_guard.signals import Fusion, SecondOpinion
 
 LEAD = "gpt-4o"
 EXAMS = {"medqa": "MedQA", "medmcqa": "MedMCQA", "pubmedqa": "PubMedQA"}
@@ -46,19 +45,17 @@ def recorded(exam: str) -> tuple[list[Job], dict[str, dict[str, str]]]:
     }
 
 
-def guard_of(exam: str, model: str) -> UASEFGuard:
+def guard_of(exam: str, model: str, fused: bool = False, **options: Any) -> UASEFGuard:
     _, answers = recorded(exam)
-    return UASEFGuard(
-        answers[model].get, SecondOpinion([answers[other].get for other in answers if other != model])
-    )
+    opinions = SecondOpinion([answers[other].get for other in answers if other != model])
+    return UASEFGuard(answers[model].get, Fusion([opinions]) if fused else opinions, **options)
 
 
-def scored(exam: str, model: str) -> ScoredRun:
-    guard = guard_of(exam, model)
-    guard._driver = LookupDriver(guard._model)
-    collection = guard._collection(recorded(exam)[0], None, None, 1, False, None)
-    collection.collect()
-    return collection.finish()
+def scored(exam: str, model: str, fused: bool = False) -> ScoredRun:
+    guard = looking_up(guard_of(exam, model, fused))
+    with guard._collector.collection(recorded(exam)[0], concurrency=1) as collection:
+        collection.collect()
+        return collection.finish()
 
 
 def one_model(exam: str, model: str, settings: Settings) -> dict[str, Any]:
@@ -97,12 +94,7 @@ def _row(trial: Trial | str) -> dict[str, Any] | None:
 def run(settings: Settings) -> None:
     # Loaded before the workers start, so that they don't all download.
     pairs = [(exam, model) for exam in EXAMS for model in recorded(exam)[1]]
-    with ProcessPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        found = dict(
-            zip(
-                pairs, pool.map(partial(one_model, settings=settings), *zip(*pairs, strict=True)), strict=True
-            )
-        )
+    found = on_every_core(partial(one_model, settings=settings), pairs)
     lead = found["medqa", LEAD]
     ours, published = (lead["rows"]["recall_on_average"][name] for name in ("threshold", "published"))
     verdict = (

@@ -11,7 +11,7 @@ from uasef_guard.decision import Finding
 from uasef_guard.errors import InvalidInput
 from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.method import Method
-from uasef_guard.reading import read, why_no_answer
+from uasef_guard.reading import read, read_all, why_no_answer
 from uasef_guard.reply import Call, Reply, Steps
 from uasef_guard.signals.agreement import group_sizes
 from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, Unscorable
@@ -24,6 +24,7 @@ class Assessment:
     """All that is known about one question so far.
 
     Attributes:
+        draft_at: The first sample of the largest group; without any answer, the first that says something.
         readings: Of the parts that have been scored.
         unscorable: Why others that were tried have none.
     """
@@ -31,6 +32,7 @@ class Assessment:
     def __init__(self, question: Question, method: Method) -> None:
         self.question, self.method = question, method
         self.samples: list[Sample] = []
+        self.draft_at = 0
         self.readings: dict[Part, float] = {}
         self.unscorable: dict[Part, Unscorable] = {}
         self._replies: dict[Part, Reply] = {}
@@ -68,13 +70,22 @@ class Assessment:
             raise InvalidInput(
                 "The function changes its question, so its samples read each other. Work on a copy."
             )
-        samples = [*self.samples, *(read(reply, question, self.method.extract) for reply in drawn)]
+        samples = [*self.samples, *read_all(drawn, question, self.method.extract)]
         answers = [sample.answer for sample in samples]
         if match:
             distinct = {answer: answer for answer in reversed(answers) if answer}
             yield from self._comparisons.make(match, combinations(reversed(distinct.values()), 2))
         groups = self._comparisons.groups(match, answers)
-        self.samples = [Sample(s.reply, s.answer, s.data, g) for s, g in zip(samples, groups, strict=True)]
+        self._set_samples(
+            [Sample(s.reply, s.answer, s.data, g) for s, g in zip(samples, groups, strict=True)]
+        )
+
+    def _set_samples(self, samples: list[Sample]) -> None:
+        self.samples = samples
+        if sizes := group_sizes(samples):
+            self.draft_at = [sample.group for sample in samples].index(max(sizes, key=sizes.__getitem__))
+        else:
+            self.draft_at = next((at for at, sample in enumerate(samples) if sample.data), 0)
 
     def _score(self, parts: Sequence[Part], draft: Sample) -> None:
         for part in parts:
@@ -84,13 +95,6 @@ class Assessment:
                 self.readings[part] = _finite(part.score(evidence))
             except Unscorable as problem:
                 self.unscorable[part] = problem
-
-    @property
-    def draft_at(self) -> int:
-        """The first sample of the largest group; without any answer, the first that says something."""
-        if sizes := group_sizes(self.samples):
-            return [sample.group for sample in self.samples].index(max(sizes, key=sizes.__getitem__))
-        return next((at for at, sample in enumerate(self.samples) if sample.data), 0)
 
     @property
     def draft(self) -> Sample:
@@ -141,7 +145,8 @@ class Assessment:
     def under(self, method: Method) -> "Assessment | None":
         """What a simpler method would have made of the same replies; None if it would need another."""
         other = Assessment(self.question, method)
-        other.samples, other._comparisons = self.samples[: method.draws], copy(self._comparisons)
+        other._set_samples(self.samples[: method.draws])
+        other._comparisons = copy(self._comparisons)
         matchers, callers = {part.match for part in method.parts}, {part.caller for part in method.parts}
         other._comparisons.replies = {m: r for m, r in self._comparisons.replies.items() if m in matchers}
         other._replies = {

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from numbers import Real
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.stored import check_setup
+from uasef_guard.calibration.stored import check_setup, check_weights
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.conformal import ErrorRate
 from uasef_guard.conformal.cutoff import Cutoff, Key
@@ -36,8 +36,7 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: dict[str,
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
             f"and the guard has {', '.join(method.hazards)}."
         )
-    if calibration._origin.fused != method.fused:
-        raise CalibrationMismatch("The calibration has no weights for this Fusion. Use guard.calibrate().")
+    check_weights(calibration._origin.fused, method.fused)
     if calibration._thresholds.cases.tie_breaks is not None and method.tie_breaker is None:
         raise CalibrationMismatch(
             "The calibration breaks ties by a second score. Give the guard a tie_breaker."

@@ -24,7 +24,7 @@ class Reason(StrEnum):
 class Record(BaseModel):
     """A frozen, serialisable record whose validation errors quote none of its text."""
 
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
 class Finding(Record):

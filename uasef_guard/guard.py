@@ -1,13 +1,14 @@
 """The guard: a Runnable that answers or escalates."""
 
+import inspect
 import math
 import time
 import warnings
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import fields
-from typing import Any, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
@@ -20,12 +21,7 @@ from uasef_guard.calling import anatomy
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import is_async
 from uasef_guard.calling.limits import Limits
-from uasef_guard.collect.collection import Collection, concurrency_for
-from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.inputs import chain_input
-from uasef_guard.collect.jobs import prepare_jobs
-from uasef_guard.collect.run import Result, Run
-from uasef_guard.collect.scoring import Job
 from uasef_guard.conformal import Target
 from uasef_guard.decision import Decision
 from uasef_guard.errors import GuardError, InvalidInput
@@ -36,9 +32,16 @@ from uasef_guard.procedure import Context, decide, is_other_source
 from uasef_guard.reply import Steps
 from uasef_guard.risk import RiskPolicy
 from uasef_guard.shield import NeverRetried
-from uasef_guard.signals.base import FalseCertainty, check_model
+from uasef_guard.signals.base import check_model
 from uasef_guard.storage import StrPath
 from uasef_guard.triggers import Triggers
+
+# Only calibration needs these, and a process that serves shouldn't wait for them.
+if TYPE_CHECKING:
+    from uasef_guard.collect.collection import Collection
+    from uasef_guard.collect.collector import Collector
+    from uasef_guard.collect.graders import Grader
+    from uasef_guard.collect.scoring import Job
 
 _CONTEXT = [field.name for field in fields(Context)]
 
@@ -111,7 +114,6 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._default_context = Context(specialty, scenario, source)
         self._fixed_rule = fixed_rule(threshold, self._method)
         self._calibration = None if calibration is None else fitting(calibration, self._method, self._setup)
-        self._unused_results: dict[str, Result] = {}
         self._warned: dict[str, object] = {}
 
     @property
@@ -131,17 +133,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
         """
         if is_async(self._handler):
             raise InvalidInput(ASYNC_HANDLER)
-
-        def answer(input: Input, config: RunnableConfig) -> Output:
-            return cast(Output, settle(self.decide(input, config, **context), self._handler))
-
-        return self._call_with_config(answer, input, config)  # type: ignore[arg-type]
+        return self._call_with_config(_answer, input, config, guard=self, context=context)
 
     async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
-        async def answer(input: Input, config: RunnableConfig) -> Output:
-            return cast(Output, await asettle(await self.adecide(input, config, **context), self._handler))
-
-        return await self._acall_with_config(answer, input, config)  # type: ignore[arg-type]
+        return await self._acall_with_config(_aanswer, input, config, guard=self, context=context)
 
     def decide(self, input: Input, config: RunnableConfig | None = None, **context: str | None) -> Decision:
         """Like ``invoke``, but returns the ``Decision`` either way and never calls the handler."""
@@ -159,7 +154,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         cases: Cases,
         target: Target = DEFAULT_TARGET,
         *,
-        grader: Grader | None = None,
+        grader: "Grader | None" = None,
         run: StrPath | None = None,
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
@@ -186,8 +181,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
             NotEnoughData: The cases can't support the target. Their results are kept for the next try.
         """
         jobs = self._jobs(cases, target, grader, arguments, config)
-        collection = self._collection(jobs, grader, run, concurrency, progress, config, executor)
-        with self._keeping_results(collection.run):
+        with self._collector.collection(
+            jobs, grader, run, concurrency, executor, progress, config
+        ) as collection:
             collection.collect()
             return self._install(collection, target, policy, source)
 
@@ -196,7 +192,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         cases: Cases,
         target: Target = DEFAULT_TARGET,
         *,
-        grader: Grader | None = None,
+        grader: "Grader | None" = None,
         run: StrPath | None = None,
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
@@ -208,8 +204,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
     ) -> Calibration:
         """``calibrate``, on the caller's event loop."""
         jobs = self._jobs(cases, target, grader, arguments, config)
-        collection = self._collection(jobs, grader, run, concurrency, progress, config, executor)
-        with self._keeping_results(collection.run):
+        with self._collector.collection(
+            jobs, grader, run, concurrency, executor, progress, config
+        ) as collection:
             await collection.acollect()
             return self._install(collection, target, policy, source)
 
@@ -273,10 +270,12 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self,
         cases: Cases,
         target: Target,
-        grader: Grader | None,
+        grader: "Grader | None",
         arguments: Any,
         config: RunnableConfig | None,
-    ) -> list[Job]:
+    ) -> "list[Job]":
+        from uasef_guard.collect.jobs import prepare_jobs
+
         full_config = ensure_config(config)
 
         def ask(case: Case) -> tuple[Question, Context]:
@@ -285,44 +284,32 @@ class UASEFGuard(NeverRetried[Input, Output]):
 
         return prepare_jobs(cases, target, self._model, self._method, grader, ask)
 
-    def _collection(
-        self,
-        jobs: list[Job],
-        grader: Grader | None,
-        path: StrPath | None,
-        concurrency: int | None,
-        progress: bool,
-        config: RunnableConfig | None,
-        executor: Executor | None = None,
-    ) -> Collection:
-        concurrency = concurrency_for([self._model, *self._method.helpers], concurrency, executor)
-        run = Run(path, self._setup | anatomy.function_names(self._model), self._unused_results)
-        return Collection(
-            jobs,
-            self._method,
-            self._driver,
-            ensure_config(config),
-            run,
-            grader,
-            concurrency,
-            progress,
-            executor,
-        )
+    @cached_property
+    def _collector(self) -> "Collector":
+        from uasef_guard.collect.collector import Collector
 
-    @contextmanager
-    def _keeping_results(self, run: Run) -> Iterator[None]:
-        """If calibration fails, keep what was paid for, unless a file has it or it is worthless."""
-        self._unused_results = {}
-        try:
-            yield
-        except BaseException as error:
-            if run.path is None and not isinstance(error, FalseCertainty):
-                self._unused_results = run.results
-            raise
+        return Collector(self._method, self._driver, self._setup)
 
     def _install(
-        self, collection: Collection, target: Target, policy: RiskPolicy | None, source: str | None
+        self, collection: "Collection", target: Target, policy: RiskPolicy | None, source: str | None
     ) -> Calibration:
         source = source or self._default_context.source
         self._calibration = collection.calibration(target, policy or RiskPolicy(), source)
         return self._calibration
+
+
+def _signed(function: Callable[..., Any]) -> Any:
+    """LangChain inspects the signature twice in every call, which takes longer than scoring."""
+    vars(function)["__signature__"] = inspect.signature(function)
+    return function
+
+
+@_signed
+def _answer(input: Any, config: RunnableConfig, guard: UASEFGuard[Any, Any], context: Any) -> Any:
+    return settle(guard._driver.run(guard._deciding(input, config, context), config), guard._handler)
+
+
+@_signed
+async def _aanswer(input: Any, config: RunnableConfig, guard: UASEFGuard[Any, Any], context: Any) -> Any:
+    decision = await guard._driver.arun(guard._deciding(input, config, context), config)
+    return await asettle(decision, guard._handler)

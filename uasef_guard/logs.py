@@ -1,36 +1,42 @@
 """One event for each decision."""
 
 import logging
+import sys
+from functools import cache
 from typing import Any
-
-import structlog
 
 from uasef_guard.answers.values import plain
 from uasef_guard.decision import Decision
 
 _NAME = "uasef_guard"
-_FIELDS = {
-    "escalated",
-    "reasons",
-    "score",
-    "threshold",
-    "scores",
-    "thresholds",
-    "weighted_cp_used",
-    "tier",
-    "score_is_bound",
-}
-# Until its host configures it, structlog prints to standard output. So it goes through logging instead.
-_through_logging = structlog.wrap_logger(
-    logging.getLogger(_NAME),
-    processors=[structlog.stdlib.filter_by_level, structlog.processors.JSONRenderer()],
-    wrapper_class=structlog.stdlib.BoundLogger,
-)
+_FIELDS = {"escalated", "reasons", "score", "score_is_bound", "threshold", "scores", "thresholds", "tier"}
+_standard = logging.getLogger(_NAME)
+
+
+def _logger() -> Any:
+    """None if nobody listens. A host that has configured structlog has imported it."""
+    structlog = sys.modules.get("structlog")
+    if structlog and getattr(structlog, "is_configured", bool)():
+        return structlog.get_logger(_NAME)
+    return _through_logging() if _standard.isEnabledFor(logging.INFO) else None
+
+
+@cache
+def _through_logging() -> Any:
+    """Until its host configures it, structlog prints to standard output."""
+    import structlog
+
+    renderer = structlog.processors.JSONRenderer()
+    return structlog.wrap_logger(_standard, processors=[renderer], wrapper_class=structlog.stdlib.BoundLogger)
 
 
 def log_decision(decision: Decision, seconds: float, with_text: bool) -> None:
+    logger = _logger()
+    if logger is None:
+        return
     event: dict[str, Any] = decision.model_dump(mode="json", include=_FIELDS)
     event |= {
+        "weighted_cp_used": decision.weighted_cp_used,
         "guarantee": decision.guarantee and decision.guarantee.statement,
         "calls": decision.calls,
         "tokens": decision.tokens,
@@ -38,5 +44,4 @@ def log_decision(decision: Decision, seconds: float, with_text: bool) -> None:
     }
     if with_text:
         event |= {"question": decision.question, "draft": plain(decision.draft, lenient=True)}
-    logger = structlog.get_logger(_NAME) if structlog.is_configured() else _through_logging
     logger.info("uasef_decision", **event)

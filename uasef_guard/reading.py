@@ -1,6 +1,6 @@
 """From a reply to a sample: what the model said, and the answer in it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from uasef_guard.answers import extract_answer
@@ -20,6 +20,21 @@ def read(reply: Reply, question: Question, extract: Callable[[Any], Any] | None)
     # An empty reply is the model's failure, and shouldn't show up as a bug in the user's function.
     picked = None if isinstance(data, str) and not data.strip() else extract(reply.value)
     return Sample(reply, extract_answer(picked, question.choices) or extract_answer(picked), data)
+
+
+def read_all(
+    replies: Sequence[Reply], question: Question, extract: Callable[[Any], Any] | None
+) -> list[Sample]:
+    """Samples are often the very same text, which is then read once."""
+    samples, by_text = [], dict[str, Sample]()
+    for reply in replies:
+        if reply.failure or not isinstance(reply.value, str):
+            samples.append(read(reply, question, extract))
+        elif known := by_text.get(reply.value):
+            samples.append(Sample(reply, known.answer, known.data))
+        else:
+            samples.append(by_text.setdefault(reply.value, read(reply, question, extract)))
+    return samples
 
 
 def _without_echoes(output: Any, question: Question) -> Any:

@@ -97,7 +97,7 @@ def _from_text(text: str, choices: Choices | None) -> Answer | None:
         return Answer(letter, letter) if letter else None
     cued = after_cue(text)
     text = text.strip() if cued is None else cued
-    key, label = normalise(text), normalise(evident_letter(text) or "")
+    key, label = normalise(text), (evident_letter(text) or "").casefold()
     return Answer(key, key, label=label if label not in ("", key) else None, text=text) if key else None
 
 

@@ -25,7 +25,7 @@ def thinking_spans(text: str) -> list[tuple[int, int]]:
 
 
 def strip_thinking(text: str) -> str:
-    spans = thinking_spans(text)
+    spans = thinking_spans(text) if "<" in text else None
     if not spans:
         return text
     starts, ends = zip(*spans, strict=True)
@@ -62,9 +62,9 @@ def plain(value: Any, lenient: bool = False) -> Any:
     Args:
         lenient: Take an object of an unknown kind by its public attributes, instead of refusing it.
     """
-    inner = partial(plain, lenient=lenient)
     if isinstance(value, str):
         return strip_thinking(value)
+    inner = partial(plain, lenient=lenient)
     if isinstance(value, AIMessage) and value.invalid_tool_calls:
         return None
     if isinstance(value, AIMessage) and value.tool_calls:

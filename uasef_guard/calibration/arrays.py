@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uasef_guard.calibration.scored import WRONG, Scored, default_hazard
+from uasef_guard.calibration.scored import WRONG, Mask, Names, Numbers, Scored, default_hazard
 from uasef_guard.errors import InvalidInput
 
 
@@ -35,13 +35,14 @@ def scored_from_arrays(
         raise InvalidInput(f"These columns don't make a table: {error}.") from None
 
 
-def _column(values: Any, name: str) -> list[Any]:
+def _column(values: Any, name: str) -> Any:
+    """A list, or the array that it was."""
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InvalidInput(f"Expected a sequence of {name}, one for each case, not {type(values).__name__}.")
-    return list(values.tolist() if isinstance(values, np.ndarray) else values)
+    return np.atleast_1d(np.asarray(values)) if hasattr(values, "__array__") else list(values)
 
 
-def _numbers(values: Any, name: str) -> list[Any]:
+def _numbers(values: Any, name: str) -> Numbers:
     column = _column(values, f"{name}s")
     try:
         numbers = np.array(column, dtype=float)
@@ -54,29 +55,37 @@ def _numbers(values: Any, name: str) -> list[Any]:
             f"The {name} at index {bad[0]} is {numbers[bad[0]]} ({len(bad)} in all are NaN or infinite). "
             "Leave out cases with no score: in use they always escalate."
         )
-    return list(numbers.tolist())
+    return numbers
 
 
 def _texts(values: Any, name: str) -> list[Any] | None:
     if values is None:
         return None
     # pandas writes a missing value as NaN.
-    texts = [None if isinstance(v, float) and np.isnan(v) else v for v in _column(values, name)]
+    texts = [
+        None if isinstance(v, float) and np.isnan(v) else v for v in map(_unboxed, _column(values, name))
+    ]
     if not all(text is None or isinstance(text, str) for text in texts):
         raise InvalidInput(f"The {name} must be strings.")
     return texts
 
 
-def _flags(values: Any, count: int) -> list[bool]:
+def _unboxed(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _flags(values: Any, count: int) -> Mask:
     column = _column(values, "labels")
     if len(column) != count:
         raise InvalidInput(f"There are {count} scores but {len(column)} labels in needs_human.")
-    for index, flag in enumerate(column):
-        if not np.isscalar(flag) or flag not in (0, 1):
-            raise InvalidInput(
-                f"needs_human must be True or False for each case, but is not at index {index}."
-            )
-    return [bool(flag) for flag in column]
+    is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in "biuf" and column.ndim == 1
+    if not (is_numeric and np.isin(column, (0, 1)).all()):
+        for index, flag in enumerate(column):
+            if type(flag) is not bool and (not np.isscalar(flag) or flag not in (0, 1)):
+                raise InvalidInput(
+                    f"needs_human must be True or False for each case, but is not at index {index}."
+                )
+    return np.array(column, dtype=bool)
 
 
 def _labels(needs_human: Any, hazards: list[str], count: int) -> dict[str, Any]:
@@ -87,8 +96,10 @@ def _labels(needs_human: Any, hazards: list[str], count: int) -> dict[str, Any]:
     if given.keys() != set(hazards):
         raise InvalidInput(f"needs_human must map each hazard to its labels: {', '.join(hazards)}.")
     flags = {hazard: _flags(given[hazard], count) for hazard in hazards}
-    named = [hazard for hazard in hazards if hazard != WRONG]
+    codes = np.full(count, hazards.index(default))
+    for hazard in reversed([hazard for hazard in hazards if hazard != WRONG]):
+        codes[flags[hazard]] = hazards.index(hazard)
     return {
-        "needs_human": [any(row) for row in zip(*flags.values(), strict=True)],
-        "counts_for": [next((h for h in named if flags[h][row]), default) for row in range(count)],
+        "needs_human": np.any(list(flags.values()), axis=0),
+        "counts_for": Names(tuple(hazards), codes),
     }

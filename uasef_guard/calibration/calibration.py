@@ -16,7 +16,7 @@ from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.conformal import SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
-from uasef_guard.conformal.lots import hash_questions, lots
+from uasef_guard.conformal.lots import lot_of
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.risk import RiskPolicy
@@ -147,7 +147,7 @@ class Calibration:
         return float(self._thresholds.cases.weights[hazard].scores(np.array(readings), np.array(lot)))
 
     def _lot(self, question: str | None) -> float | None:
-        return float(lots(self._thresholds.cases.salt, hash_questions([question]))[0]) if question else None
+        return lot_of(self._thresholds.cases.salt, question) if question else None
 
     def __str__(self) -> str:
         return summarise(self._thresholds, self._origin)

@@ -1,6 +1,6 @@
 """The scored cases of a calibration, a column for each property, and which of them count."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -36,6 +36,13 @@ class Names:
         index: dict[str | None, int] = {}
         codes = np.array([index.setdefault(value, len(index)) for value in values], dtype=np.intp)
         return cls(tuple(index), codes)
+
+    @classmethod
+    def of_none(cls, count: int) -> Self:
+        return cls((None,), np.zeros(count, dtype=np.intp))
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
     def take(self, rows: Rows) -> "Names":
         return Names(self.names, self.codes[rows])
@@ -84,12 +91,12 @@ class Scored:
     @classmethod
     def of(
         cls,
-        scores: dict[str, list[Any]],
-        needs_human: Sequence[bool | None],
-        counts_for: Sequence[str | None],
+        scores: Mapping[str, Any],
+        needs_human: Any,
+        counts_for: Sequence[str | None] | Names,
         **columns: Any,
     ) -> Self:
-        """From lists, with None for what is unknown. Raises ValueError unless they make a table.
+        """From lists or arrays, with None for what is unknown. Raises ValueError unless they make a table.
 
         Args:
             **columns: Other attributes, and ``ids``. Groups, salt and lots follow from the questions and
@@ -104,7 +111,8 @@ class Scored:
         }.items():
             if len(column) != count:
                 raise ValueError(f"there are {count} labels but {len(column)} {name}")
-        if not scores or not set(counts_for) <= {None, *scores}:
+        hazards = counts_for if isinstance(counts_for, Names) else Names.of(counts_for)
+        if not scores or not set(hazards.names) <= {None, *scores}:
             raise ValueError("a hazard has no scores")
         hashes = hash_questions(given["questions"]) if "questions" in given else None
         salt = columns.get("salt", 0)
@@ -114,10 +122,10 @@ class Scored:
         return cls(
             scores={hazard: np.array(column, dtype=float) for hazard, column in scores.items()},
             labels=np.array(needs_human, dtype=float),
-            counts_for=Names.of(counts_for),
-            triggered=np.array(given.get("triggered", [False] * count), dtype=bool),
-            specialties=Names.of(given.get("specialties", [None] * count)),
-            scenarios=Names.of(given.get("scenarios", [None] * count)),
+            counts_for=hazards,
+            triggered=np.array(given.get("triggered", np.zeros(count)), dtype=bool),
+            specialties=Names.of(given["specialties"]) if "specialties" in given else Names.of_none(count),
+            scenarios=Names.of(given["scenarios"]) if "scenarios" in given else Names.of_none(count),
             tie_breaks=np.array(given["tie_breaks"], dtype=float) if "tie_breaks" in given else None,
             groups=np.array(given["groups"], dtype=np.intp) if given.get("groups") else None,
             salt=salt,
@@ -213,6 +221,9 @@ class Scored:
 
 def _groups(hashes: Hashes, ids: Sequence[str | None]) -> list[int] | None:
     """For each case, the first row that shared questions and ids link it to; None if there are no links."""
+    named = [id_ for id_ in ids if id_ is not None]
+    if np.diff(np.sort(hashes)).all() and len(set(named)) == len(named):
+        return None
     parents = list(range(len(hashes)))
 
     def root(row: int) -> int:

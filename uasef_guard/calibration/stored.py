@@ -110,6 +110,15 @@ def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: st
         raise CalibrationMismatch(f"{what} was made with {'; and with '.join(changes)}. {advice}")
 
 
+def check_weights(then: dict[str, list[str]], now: dict[str, list[str]]) -> None:
+    if then != now:
+        weighed = ["; ".join(map(", ".join, each.values())) or "nothing" for each in (then, now)]
+        raise CalibrationMismatch(
+            f"The calibration has weights for {weighed[0]}, and the signal weighs {weighed[1]}. "
+            "Keep a Fusion's models in their order, or calibrate again."
+        )
+
+
 def save(
     path: Path, cases: Scored, target: Target, policy: RiskPolicy, origin: Origin, questions: bool
 ) -> None:

@@ -109,10 +109,10 @@ def function_names(model: Any) -> dict[str, str]:
     return {"the function": ", ".join(map(name_of, functions)) or "none"}
 
 
-def chosen_alternatives(model: Any, configurable: Mapping[str, Any]) -> set[str]:
-    """Which of its ``configurable_alternatives`` a call picks, such as another prompt."""
-    switches = [vars(part) for part in parts(model) if is_container(part) and "alternatives" in vars(part)]
-    return {f"{s['which'].id}={configurable.get(s['which'].id, s['default_key'])}" for s in switches}
+def switches(model: Any) -> list[tuple[str, str]]:
+    """The id and the default of each ``configurable_alternatives``, by which a call can pick a prompt."""
+    found = [vars(part) for part in parts(model) if is_container(part) and "alternatives" in vars(part)]
+    return [(switch["which"].id, switch["default_key"]) for switch in found]
 
 
 def _describe_model(model: Any, bound: Mapping[str, Any]) -> str:

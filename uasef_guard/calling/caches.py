@@ -2,9 +2,6 @@
 
 import inspect
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from types import MethodType
 from typing import Any
 
@@ -14,8 +11,8 @@ from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import RunnableLambda
 
 from uasef_guard.calling.anatomy import is_container
+from uasef_guard.calling.options import call_options
 
-_bypassing = ContextVar("uasef_bypassing_cache", default=False)
 _lock = threading.Lock()
 _calls_in_flight = 0
 
@@ -55,40 +52,38 @@ class _CacheForOthers(BaseCache):
         self.cache = cache
 
     def lookup(self, prompt: str, llm_string: str) -> Any:
-        return None if _bypassing.get() else self.cache.lookup(prompt, llm_string)
+        return None if call_options.get() else self.cache.lookup(prompt, llm_string)
 
     def update(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        if not _bypassing.get():
+        if not call_options.get():
             self.cache.update(prompt, llm_string, return_val)
 
     def clear(self, **kwargs: Any) -> None:
         self.cache.clear(**kwargs)
 
     async def alookup(self, prompt: str, llm_string: str) -> Any:
-        return None if _bypassing.get() else await self.cache.alookup(prompt, llm_string)
+        return None if call_options.get() else await self.cache.alookup(prompt, llm_string)
 
     async def aupdate(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        if not _bypassing.get():
+        if not call_options.get():
             await self.cache.aupdate(prompt, llm_string, return_val)
 
     async def aclear(self, **kwargs: Any) -> None:
         await self.cache.aclear(**kwargs)
 
 
-@contextmanager
-def global_cache_bypassed() -> Iterator[None]:
+def stand_in_for_global_cache() -> None:
     """Reaches models that a function hides, too. LangChain has no switch for a single call."""
     global _calls_in_flight
     with _lock:
         _calls_in_flight += 1
         if (cache := get_llm_cache()) is not None and not isinstance(cache, _CacheForOthers):
             set_llm_cache(_CacheForOthers(cache))
-    token = _bypassing.set(True)
-    try:
-        yield
-    finally:
-        _bypassing.reset(token)
-        with _lock:
-            _calls_in_flight -= 1
-            if not _calls_in_flight and isinstance(cache := get_llm_cache(), _CacheForOthers):
-                set_llm_cache(cache.cache)
+
+
+def restore_global_cache() -> None:
+    global _calls_in_flight
+    with _lock:
+        _calls_in_flight -= 1
+        if not _calls_in_flight and isinstance(cache := get_llm_cache(), _CacheForOthers):
+            set_llm_cache(cache.cache)

@@ -1,8 +1,10 @@
 """Running the procedure: each round of calls goes out at once, blocking or awaiting."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
@@ -14,7 +16,7 @@ from langchain_core.runnables import RunnableConfig
 from uasef_guard.calling.endpoint import Endpoint
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.options import CallOptions, Round
-from uasef_guard.calling.threads import run_in_thread, spare_loop
+from uasef_guard.calling.threads import run_in_threads, spare_loop
 from uasef_guard.reply import Call, Failure, Reply, Steps
 
 T = TypeVar("T")
@@ -58,34 +60,22 @@ class Driver:
 
     def _round(self, calls: Sequence[Call], config: RunnableConfig, deadline: float | None) -> list[Reply]:
         """Raises the first call's exception, if there is one. A call that is still running has timed out."""
-        round_, clock = _round_of(calls), CallOptions(deadline)
-        outcomes: SimpleQueue[tuple[int, _Outcome]] = SimpleQueue()
-        replies, awaited = [_TIMED_OUT] * len(calls), []
-
-        def report(at: int, work: Callable[[], Reply]) -> None:
-            outcomes.put((at, _outcome_of(work)))
-
+        round_, outcomes = _round_of(calls), _Outcomes(len(calls))
+        blocking, awaited = [], []
         try:
             for at, call in enumerate(calls):
                 endpoint = self._endpoint(call)
                 if endpoint.only_awaits:
                     coroutine = self._acall(endpoint, call, config, round_, deadline)
                     awaited.append(asyncio.run_coroutine_threadsafe(coroutine, spare_loop()))
-                    awaited[-1].add_done_callback(lambda done, at=at: report(at, done.result))  # type: ignore[misc]
+                    awaited[-1].add_done_callback(partial(outcomes.take_result, at))
                     continue
                 work = partial(self._call, endpoint, call, config, round_, deadline, spare_loop)
                 if len(calls) == 1 and deadline is None:
                     return [work()]
-                run_in_thread(partial(copy_context().run, report, at, work))
-            for _ in calls:
-                try:
-                    at, outcome = outcomes.get(timeout=clock.seconds_left())
-                except Empty:
-                    break
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                replies[at] = outcome
-            return replies
+                blocking.append(partial(copy_context().run, outcomes.take, at, work))
+            run_in_threads(blocking)
+            return outcomes.wait(CallOptions(deadline).seconds_left())
         finally:
             round_.is_over = True
             for future in awaited:
@@ -96,14 +86,18 @@ class Driver:
     ) -> list[Reply]:
         round_, loop = _round_of(calls), asyncio.get_running_loop()
         pending: list[asyncio.Future[Reply]] = []
+        blocking = []
         for call in calls:
             endpoint = self._endpoint(call)
             if endpoint.blocks:
                 work = partial(self._call, endpoint, call, config, round_, deadline, lambda: loop)
-                pending.append(_in_thread(work, loop))
+                future, job = _for_thread(work, loop)
+                pending.append(future)
+                blocking.append(job)
             else:
                 pending.append(loop.create_task(self._acall(endpoint, call, config, round_, deadline)))
         try:
+            run_in_threads(blocking)
             seconds = CallOptions(deadline).seconds_left()
             done, _ = await asyncio.wait(pending, timeout=seconds, return_when=asyncio.FIRST_EXCEPTION)
             # Asking each for its exception keeps asyncio from logging it, message and all.
@@ -154,6 +148,33 @@ class Driver:
         return _NEVER_SENT
 
 
+class _Outcomes:
+    """Gathers a round's replies from other threads, and wakes the caller only at the end or at an error."""
+
+    def __init__(self, count: int) -> None:
+        self._replies, self._arrivals = [_TIMED_OUT] * count, itertools.count(1)
+        self._ends: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def take(self, at: int, work: Callable[[], Reply]) -> None:
+        if isinstance(outcome := _outcome_of(work), BaseException):
+            self._ends.put(outcome)
+            return
+        self._replies[at] = outcome
+        if next(self._arrivals) == len(self._replies):
+            self._ends.put(None)
+
+    def take_result(self, at: int, done: Future[Reply]) -> None:
+        self.take(at, done.result)
+
+    def wait(self, seconds: float | None) -> list[Reply]:
+        error = None
+        with suppress(Empty):
+            error = self._ends.get(timeout=seconds)
+        if error is not None:
+            raise error
+        return list(self._replies)
+
+
 def _round_of(calls: Sequence[Call]) -> Round:
     return Round(sum(call.model is None for call in calls))
 
@@ -168,7 +189,10 @@ def _outcome_of(work: Callable[[], Reply]) -> _Outcome:
         return error
 
 
-def _in_thread(work: Callable[[], Reply], loop: asyncio.AbstractEventLoop) -> asyncio.Future[Reply]:
+def _for_thread(
+    work: Callable[[], Reply], loop: asyncio.AbstractEventLoop
+) -> tuple[asyncio.Future[Reply], Callable[[], None]]:
+    """A job for a thread, and the future that gets its outcome."""
     future: asyncio.Future[Reply] = loop.create_future()
 
     def settle(outcome: _Outcome) -> None:
@@ -183,5 +207,4 @@ def _in_thread(work: Callable[[], Reply], loop: asyncio.AbstractEventLoop) -> as
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(settle, outcome)
 
-    run_in_thread(partial(copy_context().run, run))
-    return future
+    return future, partial(copy_context().run, run)

@@ -10,10 +10,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 
 from uasef_guard.answers.question import Arguments, Question, messages_of
 from uasef_guard.answers.values import without_thinking
-from uasef_guard.calling.anatomy import chosen_alternatives, first_step, parts
+from uasef_guard.calling.anatomy import first_step, parts, switches
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.failures import failure_of
-from uasef_guard.calling.isolation import isolated
+from uasef_guard.calling.isolation import Isolated
 from uasef_guard.calling.observer import Observer
 from uasef_guard.calling.options import CallOptions
 from uasef_guard.errors import GuardError
@@ -35,7 +35,7 @@ class Endpoint:
 
     def __init__(self, model: Any, is_model: bool = True) -> None:
         self._model = uncached(model) if is_model else model
-        self._is_model = is_model
+        self._is_model, self._switches = is_model, switches(self._model)
         self._is_runnable = isinstance(model, Runnable)
         if self._is_runnable:
             self.only_awaits = any(
@@ -54,8 +54,8 @@ class Endpoint:
         loop: Callable[[], asyncio.AbstractEventLoop],
     ) -> Reply:
         """Call and wait. ``loop`` runs the result, should a plain function return an awaitable."""
-        observer = Observer(chosen_alternatives(self._model, outer.get("configurable", {})))
-        with isolated(outer, observer, options) as config:
+        observer = self._observer(outer)
+        with Isolated(outer, observer, options) as config:
             try:
                 value = self._start(input, config, "invoke")
                 if inspect.isawaitable(value):
@@ -65,13 +65,17 @@ class Endpoint:
         return self._reply(value, observer)
 
     async def acall(self, input: Any, outer: RunnableConfig, options: CallOptions) -> Reply:
-        observer = Observer(chosen_alternatives(self._model, outer.get("configurable", {})))
-        with isolated(outer, observer, options) as config:
+        observer = self._observer(outer)
+        with Isolated(outer, observer, options) as config:
             try:
                 value = await self._start(input, config, "ainvoke")
             except Exception as error:
                 return self._failed(error, observer)
         return self._reply(value, observer)
+
+    def _observer(self, outer: RunnableConfig) -> Observer:
+        chosen = outer.get("configurable", {})
+        return Observer(frozenset([f"{id_}={chosen.get(id_, default)}" for id_, default in self._switches]))
 
     def _start(self, input: Any, config: RunnableConfig, method: str) -> Any:
         if isinstance(input, Arguments):

@@ -1,39 +1,42 @@
 """Keeping drafts from the caller's callbacks and streams until they are decided."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
-from uasef_guard.calling.caches import global_cache_bypassed
+from uasef_guard.calling.caches import restore_global_cache, stand_in_for_global_cache
 from uasef_guard.calling.options import CallOptions, call_options
 
 
-@contextmanager
-def isolated(
-    outer: RunnableConfig, observer: BaseCallbackHandler, options: CallOptions
-) -> Iterator[RunnableConfig]:
-    """The config of one call. It also replaces the ambient one, which nested calls would inherit."""
-    handlers: Any = getattr(outer.get("callbacks"), "handlers", outer.get("callbacks")) or []
-    usage = [handler for handler in handlers if isinstance(handler, UsageMetadataCallbackHandler)]
-    config: RunnableConfig = {
-        "callbacks": [observer, *usage],
-        "tags": list(outer.get("tags", ())),
-        "metadata": dict(outer.get("metadata", {})),
-        "configurable": {k: v for k, v in outer.get("configurable", {}).items() if not _links_to_graph(k)},
-    }
-    if "recursion_limit" in outer:
-        config["recursion_limit"] = outer["recursion_limit"]
-    config_token, options_token = var_child_runnable_config.set(config), call_options.set(options)
-    try:
-        with global_cache_bypassed():
-            yield config
-    finally:
-        var_child_runnable_config.reset(config_token)
-        call_options.reset(options_token)
+class Isolated:
+    """Gives the config of one call. It also replaces the ambient one, which nested calls would inherit."""
+
+    def __init__(self, outer: RunnableConfig, observer: BaseCallbackHandler, options: CallOptions) -> None:
+        handlers: Any = getattr(outer.get("callbacks"), "handlers", outer.get("callbacks")) or []
+        usage = [handler for handler in handlers if isinstance(handler, UsageMetadataCallbackHandler)]
+        self._options = options
+        self._config: RunnableConfig = {
+            "callbacks": [observer, *usage],
+            "tags": list(outer.get("tags", ())),
+            "metadata": dict(outer.get("metadata", {})),
+            "configurable": {
+                k: v for k, v in outer.get("configurable", {}).items() if not _links_to_graph(k)
+            },
+        }
+        if "recursion_limit" in outer:
+            self._config["recursion_limit"] = outer["recursion_limit"]
+
+    def __enter__(self) -> RunnableConfig:
+        self._tokens = var_child_runnable_config.set(self._config), call_options.set(self._options)
+        stand_in_for_global_cache()
+        return self._config
+
+    def __exit__(self, *error: object) -> None:
+        restore_global_cache()
+        var_child_runnable_config.reset(self._tokens[0])
+        call_options.reset(self._tokens[1])
 
 
 def _links_to_graph(key: str) -> bool:

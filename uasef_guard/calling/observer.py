@@ -68,7 +68,7 @@ class Observer(BaseCallbackHandler):
     raise_error = True
     run_inline = True
 
-    def __init__(self, alternatives: set[str]) -> None:
+    def __init__(self, alternatives: frozenset[str]) -> None:
         self._alternatives = alternatives
         self.failure: Failure | None = None
         self._started: dict[UUID, Mapping[str, Any]] = {}
@@ -104,15 +104,18 @@ class Observer(BaseCallbackHandler):
         if not self._ended and isinstance(value, AIMessage):
             self._note({}, value, {})
         ended = list(self._ended)
+        if not ended:
+            calls = max(least_calls, len(self._started))
+            return Reply(value, failure or self.failure, served=self._alternatives, calls=calls)
         settings = [sampling_settings(parameters) for parameters, _, _ in ended]
         names = [model_name(metadata) or model_name(parameters) for parameters, metadata, _ in ended]
         return Reply(
             value=value,
             failure=failure or self.failure,
-            tokens=tokens_of(ended[-1][1]) if ended else None,
+            tokens=tokens_of(ended[-1][1]),
             served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n)
             | self._alternatives,
-            repeats_itself=bool(ended) and all(map(repeats_itself, settings)),
+            repeats_itself=all(map(repeats_itself, settings)),
             calls=max(least_calls, len(self._started)) - sum("extra_choice" in each for _, each, _ in ended),
             input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),
             output_tokens=sum(usage.get("output_tokens", 0) for _, _, usage in ended),

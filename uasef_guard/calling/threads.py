@@ -3,7 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -16,8 +17,38 @@ _idle: list[Inbox] = []
 _loop_lock = threading.Lock()
 
 
-def run_in_thread(work: Callable[[], object]) -> None:
-    """At once, on an idle daemon thread or else on a new one. ``work`` must not raise."""
+def run_in_threads(jobs: Iterable[Callable[[], object]]) -> None:
+    """All at once, as far as any can tell: one that blocks never holds up the next. None may raise."""
+    _Relay(deque(jobs)).send_for_help()
+
+
+class _Relay:
+    """A thread that takes a job first sees to it that another is on its way for the rest.
+
+    Quick jobs are then done before that one arrives, which spares waking a thread for each.
+    """
+
+    def __init__(self, jobs: deque[Callable[[], object]]) -> None:
+        self._jobs = jobs
+        self._help_is_coming = threading.Lock()
+
+    def send_for_help(self) -> None:
+        if self._jobs and self._help_is_coming.acquire(blocking=False):
+            _wake(self._work)
+
+    def _work(self) -> None:
+        self._help_is_coming.release()
+        with suppress(IndexError):
+            while True:
+                job = self._jobs.popleft()
+                # With no thread to be had, the rest wait for this one.
+                with suppress(RuntimeError):
+                    self.send_for_help()
+                job()
+
+
+def _wake(work: Callable[[], object]) -> None:
+    """On an idle daemon thread, or else on a new one."""
     try:
         inbox = _idle.pop()
     except IndexError:

@@ -9,8 +9,9 @@ import typer
 from uasef_guard.answers.values import printable
 from uasef_guard.calibration import Calibration
 from uasef_guard.cli.calibrate import calibrate
+from uasef_guard.cli.choose import compare, sweep
 from uasef_guard.cli.demo import demo
-from uasef_guard.cli.evaluate import evaluate, sweep
+from uasef_guard.cli.evaluate import evaluate
 from uasef_guard.errors import GuardError
 
 # Typer's own tracebacks can show local variables, which may hold patient data or keys.
@@ -24,6 +25,7 @@ app.command()(demo)
 app.command()(calibrate)
 app.command()(evaluate)
 app.command()(sweep)
+app.command()(compare)
 
 
 @app.command()

@@ -24,9 +24,12 @@ def calibrate(
     signal: options.Signal = None,
     samples: specs.Samples = None,
     helper: options.Helper = None,
+    match: options.Match = None,
     no_triggers: options.NoTriggers = False,
     grader: options.Grader = None,
     concurrency: options.Concurrency = None,
+    max_concurrency: options.MaxCalls = None,
+    requests_per_second: options.CallRate = None,
     recall: options.Recall = None,
     error_rate: options.Rate = None,
     budget: options.Budget = None,
@@ -52,12 +55,13 @@ def calibrate(
         "timeout": timeout,
     }
     flags |= {"temperature": temperature, "max_tokens": max_tokens, "signal": signal, "samples": samples}
-    flags |= {"helper": helper, "no_triggers": no_triggers}
+    flags |= {"helper": helper, "match": match, "no_triggers": no_triggers}
+    flags |= {"max_concurrency": max_concurrency, "requests_per_second": requests_per_second}
     guard = options.guard_of(model, **flags)
     calibration = guard.calibrate(
         cases,
         target,
-        grader=specs.load_object(grader) if grader else None,
+        grader=specs.load_grader(grader, base_url) if grader else None,
         run=run,
         source=source,
         concurrency=concurrency,

@@ -1,6 +1,5 @@
 """``uasef evaluate`` and ``uasef sweep``."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,14 +9,12 @@ from typer import Option
 from uasef_guard import datasets, evaluation
 from uasef_guard.calibration.cases import Cases
 from uasef_guard.cli import options, specs
+from uasef_guard.cli.options import Out, Splits
 from uasef_guard.datasets.public import some_ids
 from uasef_guard.errors import InvalidInput
-from uasef_guard.evaluation.entry import ALPHAS
 
 _PUBLIC = ("medabstain", "medqa", "medmcqa", "pubmedqa")
 _SOURCE = f"A saved run. With --model: a case file, {', '.join(_PUBLIC)}, or mimic:PATH."
-Out = Annotated[Path, Option(file_okay=False, help="The folder for the reports.")]
-Splits = Annotated[int, Option(help="Random splits by question.")]
 
 
 def evaluate(
@@ -32,9 +29,12 @@ def evaluate(
     signal: options.Signal = None,
     samples: specs.Samples = None,
     helper: options.Helper = None,
+    match: options.Match = None,
     no_triggers: options.NoTriggers = False,
     grader: options.Grader = None,
     concurrency: options.Concurrency = None,
+    max_concurrency: options.MaxCalls = None,
+    requests_per_second: options.CallRate = None,
     recall: options.Recall = None,
     error_rate: options.Rate = None,
     budget: options.Budget = None,
@@ -66,7 +66,8 @@ def evaluate(
         "timeout": timeout,
     }
     flags |= {"temperature": temperature, "max_tokens": max_tokens, "signal": signal, "samples": samples}
-    flags |= {"helper": helper, "no_triggers": no_triggers}
+    flags |= {"helper": helper, "match": match, "no_triggers": no_triggers}
+    flags |= {"max_concurrency": max_concurrency, "requests_per_second": requests_per_second}
     notes = {
         "labels": labels,
         "diagnoses": diagnoses,
@@ -85,7 +86,7 @@ def evaluate(
             cases=_cases(source, n, seed, {name: notes[name] for name in options.given(notes)}),
             subject=options.guard_of(model, **flags),
             test=test,
-            grader=specs.load_object(grader) if grader else None,
+            grader=specs.load_grader(grader, base_url) if grader else None,
             run=run,
             concurrency=concurrency,
             **design,
@@ -108,39 +109,3 @@ def _cases(source: str, n: int | None, seed: int, notes: dict[str, Any]) -> Case
     cases = getattr(datasets, source.lower())()
     ids = some_ids([case["id"] for case in cases], n, seed)
     return [case for case in cases if case["id"] in ids]
-
-
-class Kind(StrEnum):
-    RECALL = "recall"
-    ERROR_RATE = "error-rate"
-    BUDGET = "budget"
-
-
-def sweep(
-    run: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A run of calibrate or evaluate.")],
-    target: Annotated[Kind, Option(help="The kind of promise that α belongs to.")] = Kind.RECALL,
-    confidence: options.Confidence = None,
-    alpha: Annotated[list[float] | None, Option(help=f"Repeat for more; by default {ALPHAS}.")] = None,
-    min_coverage: float = 0.95,
-    max_escalation: float = 0.15,
-    weight: Annotated[float, Option(help="Utility is coverage − weight × escalation rate.")] = 2,
-    splits: Splits = 200,
-    seed: int = 0,
-    out: Out = Path("results"),
-) -> None:
-    """Recommend an α for each specialty from a saved run, with no model call."""
-    # The level is a placeholder, which each α replaces.
-    recall, rate, budget = (0.5 if kind == target else None for kind in Kind)
-    result = evaluation.sweep(
-        run,
-        options.target_of(recall, rate, budget, confidence),
-        alphas=alpha or ALPHAS,
-        min_coverage=min_coverage,
-        max_escalation=max_escalation,
-        weight=weight,
-        splits=splits,
-        seed=seed,
-    )
-    result.save(out)
-    typer.echo(result)
-    typer.echo(f"Wrote alpha_recommendations.json, pareto.png and sweep.html to {out}.", err=True)

@@ -1,5 +1,6 @@
 """The flags that set up a guard and a target, which several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from langchain_core.messages import SystemMessage
@@ -18,11 +19,18 @@ Timeout = Annotated[float | None, Option(help="Seconds for a round of calls; 120
 Signal = Annotated[str | None, Option(help=f"{specs.SIGNAL_FORMS}. The first is the default.")]
 Helper = Annotated[list[str] | None, Option(help="A judge, or a second opinion (repeat for more).")]
 NoTriggers = Annotated[bool, Option("--no-triggers", help="Turn off the medical trigger rules.")]
-Grader = Annotated[str | None, Option(help="python:module:function that says if a draft is right.")]
+Grader = Annotated[
+    str | None, Option(help="python:module:function that says if a draft is right, or as --match.")
+]
 Recall = Annotated[float | None, Option(help="Promise this safety recall; the default, at 0.95.")]
 Rate = Annotated[float | None, Option(help="Promise this error rate among the answered.")]
 Budget = Annotated[float | None, Option(help="Escalate this share of the traffic.")]
 Confidence = Annotated[str | None, Option(help='0.9 if not given; "none" for on average.')]
+Out = Annotated[Path, Option(file_okay=False, help="The folder for the reports.")]
+Splits = Annotated[int, Option(help="Random splits by question.")]
+Match = Annotated[str | None, Option(help=f"Compare answers by meaning: {specs.MEANING_FORMS}.")]
+MaxCalls = Annotated[int | None, Option(help="Model calls in flight at most.")]
+CallRate = Annotated[float | None, Option(help="Model calls to start in a second at most.")]
 Concurrency = Annotated[int | None, Option(help="Cases at a time; 4, or 1 for a local model.")]
 
 
@@ -34,7 +42,7 @@ def guard_of(
     max_tokens: int | None,
     **flags: Any,
 ) -> UASEFGuard[Any, Any]:
-    """``flags`` are system, timeout, signal, samples, helper and no_triggers."""
+    """``flags`` are the others, which set up the guard."""
     api = "responses" if responses else None
     loaded = specs.load_model(model, base_url, api=api, temperature=temperature, max_tokens=max_tokens)
     if isinstance(guard := getattr(loaded, "guard", loaded), UASEFGuard):
@@ -43,11 +51,14 @@ def guard_of(
     helpers = [
         specs.load_model(h, base_url if h.startswith("openai:") else None) for h in flags["helper"] or ()
     ]
+    match = specs.load_meaning(flags["match"], base_url) if flags["match"] else None
     return UASEFGuard(
         _with_system(flags["system"], loaded),
-        specs.load_signal(flags["signal"] or "agreement", flags["samples"], helpers),
+        specs.load_signal(flags["signal"] or "agreement", flags["samples"], helpers, match),
         triggers=not flags["no_triggers"],
         timeout=120 if flags["timeout"] is None else flags["timeout"],
+        max_concurrency=flags["max_concurrency"],
+        requests_per_second=flags["requests_per_second"],
     )
 
 

@@ -13,14 +13,19 @@ from langchain_core.prompts import BasePromptTemplate
 
 from uasef_guard.calling.anatomy import first_step
 from uasef_guard.errors import InvalidInput
+from uasef_guard.meaning import Meaning
 from uasef_guard.models import LocalModel, OpenAIModel
-from uasef_guard.signals import Agreement, Logprob, MissingInformation, SecondOpinion, SelfCheck
+from uasef_guard.signals import Agreement, Fusion, Logprob, MissingInformation, SecondOpinion, SelfCheck
 
 MODEL_FORMS = "openai:NAME, local:NAME or python:module:object"
 SIGNAL_FORMS = (
     "agreement, agreement:entropy, logprob, logprob:least_likely, logprob:entropy, logprob:option, "
-    "second-opinion, self-check, missing-information or python:module:function"
+    "second-opinion, self-check, missing-information or python:module:function; or a "
+    "fusion, as in agreement+logprob or fusion:second-opinion"
 )
+MEANING_FORMS = "nli, nli:NAME, a judge as for --model, or python:module:embeddings"
+
+_JUDGES = {"self-check": SelfCheck, "missing-information": MissingInformation}
 
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server, for openai: models.")]
 Temperature = Annotated[float | None, typer.Option(min=0, help="The model's own default if not given.")]
@@ -73,24 +78,54 @@ def with_prompt(prompt: BasePromptTemplate[Any], model: Any) -> Any:
     return prompt | model if isinstance(first_step(model), BaseLanguageModel) else None
 
 
-def load_signal(spec: str, samples: int | None, helpers: Sequence[Any] = ()) -> Any:
+def load_meaning(spec: str, base_url: str | None) -> Meaning:
+    kind, _, name = spec.partition(":")
+    if kind.lower() == "nli":
+        return Meaning(name) if name else Meaning()
+    if not name:
+        raise InvalidInput(f"Write a way to match as {MEANING_FORMS}, not {spec!r}.")
+    loaded = load_model(spec, base_url if kind == "openai" else None)
+    return loaded if isinstance(loaded, Meaning) else Meaning(loaded)
+
+
+def load_grader(spec: str, base_url: str | None) -> Any:
+    return load_object(spec) if spec.startswith("python:") else load_meaning(spec, base_url)
+
+
+def load_signal(
+    spec: str, samples: int | None, helpers: Sequence[Any] = (), match: Meaning | None = None
+) -> Any:
+    members = [member.strip() for member in spec.removeprefix("fusion:").split("+")]
+    names = {_name_and_method(member)[0] for member in members}
+    users = {
+        "samples": {"agreement"},
+        "helper": {"second-opinion", *_JUDGES},
+        "match": {"agreement", "second-opinion"},
+    }
+    given = {"samples": samples is not None, "helper": helpers, "match": match}
+    refuse_flags([flag for flag in users if given[flag] and not users[flag] & names], f"the signal {spec}")
+    signals = [_load_member(member, samples, helpers, match) for member in members]
+    return Fusion(signals) if len(signals) > 1 or spec.startswith("fusion:") else signals[0]
+
+
+def _name_and_method(spec: str) -> tuple[str, dict[str, Any]]:
     name, _, method = spec.replace("_", "-").lower().partition(":")
-    options: dict[str, Any] = {"method": method.replace("-", "_")} if method else {}
-    judges = {"self-check": SelfCheck, "missing-information": MissingInformation}
-    if samples is not None and name != "agreement":
-        refuse_flags(["samples"], f"the signal {name}")
+    return name, {"method": method.replace("-", "_")} if method else {}
+
+
+def _load_member(spec: str, samples: int | None, helpers: Sequence[Any], match: Meaning | None) -> Any:
+    name, method = _name_and_method(spec)
     if name == "second-opinion" and helpers and not method:
-        return SecondOpinion(helpers)
-    if name in judges and len(helpers) == 1 and not method:
-        return judges[name](helpers[0])
-    if name in ("second-opinion", *judges):
-        count = "one" if name in judges else "one or more"
+        return SecondOpinion(helpers, match=match)
+    if name in _JUDGES and len(helpers) == 1 and not method:
+        return _JUDGES[name](helpers[0])
+    if name in ("second-opinion", *_JUDGES):
+        count = "one" if name in _JUDGES else "one or more"
         raise InvalidInput(f"The signal {name} takes no method, and needs {count} --helper MODEL.")
-    refuse_flags(["helper"] if helpers else [], f"the signal {name}")
     if name == "agreement":
-        return Agreement(5 if samples is None else samples, **options)
+        return Agreement(5 if samples is None else samples, **method, match=match)
     if name == "logprob":
-        return Logprob(**options)
+        return Logprob(**method)
     if name == "python":
         return load_object(spec)
     raise InvalidInput(f"There is no signal {spec!r}. Choose from {SIGNAL_FORMS}.")

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 
 class Key(NamedTuple):
     """What cases are ordered by. A part that is unknown is None."""
@@ -29,13 +26,13 @@ class Cutoff:
     escalates_equal: bool = True
     escalates_unknown: bool = True
 
-    def escalates(self, key: Sequence[Any]) -> NDArray[np.bool_]:
+    def escalates(self, key: Sequence[Any]) -> Any:
         """The verdict on a key, or on many if its parts are arrays."""
-        verdict = np.asarray(self.escalates_equal)
+        verdict: Any = self.escalates_equal
         # From the last part to the first, so that an earlier part overrules a later one.
         for theirs, ours in zip(reversed(key), reversed(self.key), strict=True):
             if ours is not None and theirs is None:
-                verdict = np.asarray(self.escalates_unknown)
+                verdict = self.escalates_unknown
             elif ours is not None:
                 verdict = (theirs > ours) | ((theirs == ours) & verdict)
         return verdict

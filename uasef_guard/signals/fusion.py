@@ -38,16 +38,10 @@ class Fusion(Signal):
         return list(readings)
 
     def describe(self) -> str:
-        return f"Fusion([{', '.join(map(_in_full, self._signals))}])"
+        return f"Fusion([{', '.join(signal.describe() for signal in self._signals)}])"
 
     def simpler(self) -> Sequence[Signal]:
         return [each for signal in self._signals for each in (signal, *signal.simpler())]
-
-
-def _in_full(signal: Signal) -> str:
-    if isinstance(signal, Part | Fusion):
-        return signal.describe()
-    return f"{signal.describe()} of {', '.join(part.describe() for part in signal.parts)}"
 
 
 class Forgiving(Part):

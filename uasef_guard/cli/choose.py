@@ -1,0 +1,82 @@
+"""``uasef sweep`` and ``uasef compare``, which choose from a saved run."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from uasef_guard import evaluation
+from uasef_guard.cli import options
+from uasef_guard.cli.options import Out, Splits
+from uasef_guard.errors import InvalidInput
+from uasef_guard.evaluation.entry import ALPHAS
+
+SavedRun = Annotated[
+    Path, typer.Argument(exists=True, dir_okay=False, help="A run of calibrate or evaluate.")
+]
+
+
+class Kind(StrEnum):
+    RECALL = "recall"
+    ERROR_RATE = "error-rate"
+    BUDGET = "budget"
+
+
+def sweep(
+    run: SavedRun,
+    target: Annotated[Kind, Option(help="The kind of promise that α belongs to.")] = Kind.RECALL,
+    confidence: options.Confidence = None,
+    alpha: Annotated[list[float] | None, Option(help=f"Repeat for more; by default {ALPHAS}.")] = None,
+    min_coverage: float = 0.95,
+    max_escalation: float = 0.15,
+    weight: Annotated[float, Option(help="Utility is coverage − weight × escalation rate.")] = 2,
+    splits: Splits = 200,
+    seed: int = 0,
+    out: Out = Path("results"),
+) -> None:
+    """Recommend an α for each specialty from a saved run, with no model call."""
+    # The level is a placeholder, which each α replaces.
+    recall, rate, budget = (0.5 if kind == target else None for kind in Kind)
+    result = evaluation.sweep(
+        run,
+        options.target_of(recall, rate, budget, confidence),
+        alphas=alpha or ALPHAS,
+        min_coverage=min_coverage,
+        max_escalation=max_escalation,
+        weight=weight,
+        splits=splits,
+        seed=seed,
+    )
+    result.save(out)
+    typer.echo(result)
+    typer.echo(f"Wrote alpha_recommendations.json, pareto.png and sweep.html to {out}.", err=True)
+
+
+def compare(
+    run: SavedRun,
+    recall: options.Recall = None,
+    error_rate: options.Rate = None,
+    budget: options.Budget = None,
+    confidence: options.Confidence = None,
+    calibrate: Annotated[
+        Path | None,
+        Option(dir_okay=False, help="Choose on a third, calibrate on the rest, and save it here."),
+    ] = None,
+    splits: Splits = 200,
+    seed: int = 0,
+    out: Out = Path("results"),
+) -> None:
+    """Say which signal and sample count to use, from a saved run, with no model call."""
+    if calibrate and calibrate.resolve() == run.resolve():
+        raise InvalidInput("--calibrate would overwrite the run. Name another file.")
+    target = options.target_of(recall, error_rate, budget, confidence)
+    result = evaluation.compare(run, target, calibrate=bool(calibrate), splits=splits, seed=seed)
+    result.save(out)
+    typer.echo(result)
+    if calibrate and result.calibration:
+        result.calibration.save(calibrate)
+        typer.echo(f"\n{result.calibration}")
+    saved = f", and saved {calibrate}" if calibrate else ""
+    typer.echo(f"Wrote comparison.json and comparison.html to {out}{saved}.", err=True)
