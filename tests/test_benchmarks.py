@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import panel, prediction_sets, similarity
+from benchmarks import calls, fusion, panel, prediction_sets, similarity
 from benchmarks.__main__ import app
 from benchmarks.common import HEADLINE, Settings
 from tests.mock_server import chat
@@ -100,3 +100,11 @@ def test_equal_weights_are_the_plain_rule_and_strange_questions_escalate_more(ta
     assert (alike == plain).all()
     assert (strange >= plain).all()
     assert strange.sum() > plain.sum()
+
+
+def test_fusion_beats_counting_votes_and_stopping_saves_opinions(data_dir):
+    settings = Settings(None, 10, 0)
+    ours, votes = (fusion.measured("medqa", "gpt-4o-mini", fused, settings) for fused in (True, False))
+    assert ours["recall_on_average"]["over_escalation"] < 0.7 * votes["recall_on_average"]["over_escalation"]
+    stopped = calls.measured("opinions", 1, None, settings)
+    assert (stopped["identical"], stopped["calls"] < 7) == (1, True)

@@ -8,8 +8,8 @@ from langchain_core.prompts import ChatPromptTemplate
 
 from tests.mock_server import chat, error
 from tests.support import numbered_cases
-from uasef_guard import Calibration, ErrorRate, EscalationBudget, SafetyRecall, UASEFGuard
-from uasef_guard.cli import main
+from uasef_guard import Calibration, ErrorRate, EscalationBudget, InvalidInput, SafetyRecall, UASEFGuard
+from uasef_guard.cli import main, options
 from uasef_guard.demo import setup
 from uasef_guard.demo.prompt import PROMPT, questions
 from uasef_guard.models import OpenAIModel, ScriptedModel
@@ -142,3 +142,22 @@ def test_evaluate_then_again_from_its_run_then_sweep(uasef, tmp_path):
     )
     assert "add --model" in uasef("evaluate cases.json")[1]
     assert "physionet" in uasef("evaluate mimic:NOTEEVENTS.csv --model python:my_app:model")[1]
+
+
+def test_fusion_meaning_and_limits_as_flags(server):
+    flags = dict.fromkeys(("system", "timeout", "helper", "no_triggers", "requests_per_second"))
+    flags |= {
+        "signal": "agreement:entropy+logprob",
+        "samples": 3,
+        "match": "openai:judge",
+        "max_concurrency": 2,
+    }
+    guard = options.guard_of("openai:m", server.url, False, None, None, **flags)
+    assert guard._method.name == (
+        "Fusion([Agreement(samples=3, method=entropy, match=Meaning(judge)), Logprob(method=mean)])"
+    )
+    assert guard._driver.limits.max_concurrency == 2
+    with pytest.raises(InvalidInput, match="--match doesn't apply"):
+        options.guard_of(
+            "openai:m", server.url, False, None, None, **flags | {"signal": "logprob", "samples": None}
+        )

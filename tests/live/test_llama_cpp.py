@@ -76,3 +76,10 @@ def test_the_responses_api():
 def test_a_wrong_address_raises_as_itself():
     with pytest.raises(openai.NotFoundError):
         UASEFGuard(OpenAIModel(NAME, base_url=f"{URL}/wrong")).invoke("q")
+
+
+def test_one_request_with_n_gives_samples_that_differ():
+    guard = UASEFGuard(PROMPT | ours(use_n=True, temperature=1.5), Agreement(2))
+    decisions = [guard.decide(f"Name drug number {number}.") for number in range(5)]
+    assert {(decision.calls, len(decision.samples)) for decision in decisions} == {(1, 2)}
+    assert any(len({sample.text for sample in decision.samples}) == 2 for decision in decisions)

@@ -5,8 +5,9 @@ import pytest
 from uasef_guard import UASEFGuard
 from uasef_guard.demo import setup
 from uasef_guard.demo.prompt import PROMPT, questions
-from uasef_guard.models import LocalModel, ReplayModel
-from uasef_guard.signals import Logprob
+from uasef_guard.meaning import Meaning
+from uasef_guard.models import LocalModel, ReplayModel, ScriptedModel
+from uasef_guard.signals import Agreement, Logprob
 
 pytestmark = pytest.mark.live
 
@@ -46,3 +47,11 @@ def test_the_demos_recording_is_what_the_model_says():
     for case in questions("calibration")[::180]:
         live, recorded = (guard.decide(case["question"]) for guard in guards)
         assert (live.draft.text, live.score) == (recorded.draft.text, pytest.approx(recorded.score, abs=0.01))
+
+
+def test_a_real_nli_model_merges_a_paraphrase_and_no_different_answers():
+    match = Meaning()
+    for a, b, score in (("Heart attack", "It is a heart attack", 0), ("Aspirin", "Get an ECG", 0.5)):
+        assert (
+            UASEFGuard(ScriptedModel([a, b]), Agreement(2, match=match)).decide("What is it?").score == score
+        )
