@@ -44,12 +44,13 @@ def newcomer(tmp_path, monkeypatch, server):
         ("README.md", ["With 90% confidence", "\nright\n", "\nthe clinician's answer\n"]),
         ("quick-start.md", ["With 90% confidence", "\nright\n"]),
         ("evaluation.md", ["Never escalate", "Which α to use"]),
+        ("costs.md", ["opinion 2", "Which signal to use"]),
         ("signals.md", ["('Consider', 'dialysis')"]),
     ],
 )
 def test_python_blocks_run(newcomer, capsys, name, printed):
     with_code = {page.name: page for page in PAGES if blocks(page, "python")}
-    assert len(with_code) == 4, "add the new page to this test"
+    assert len(with_code) == 5, "add the new page to this test"
     exec("\n".join(blocks(with_code[name], "python")), {})
     output = capsys.readouterr().out
     assert [words for words in printed if words not in output] == []
