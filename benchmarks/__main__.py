@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from benchmarks import calls, demo, fusion, medabstain, overhead, panel
+from benchmarks import calls, demo, fusion, medabstain, overhead, panel, shift
 from benchmarks.common import Settings
 from uasef_guard.cli import run_app, specs
 from uasef_guard.cli.options import given as flags_given
@@ -24,6 +24,7 @@ class Name(StrEnum):
     FUSION = "fusion"
     CALLS = "calls"
     OVERHEAD = "overhead"
+    SHIFT = "shift"
 
 
 @app.command()
@@ -43,6 +44,7 @@ def benchmark(
     no_logprobs: Annotated[bool, Option("--no-logprobs", help="medabstain: the model gives none.")] = False,
     samples: Annotated[Path | None, Option(exists=True, help="calls: recorded free-text samples.")] = None,
     peer: Annotated[Path | None, Option(exists=True, help="overhead: a Python that has uqlm.")] = None,
+    embeddings: Annotated[bool, Option("--embeddings", help="shift: add a local MiniLM.")] = False,
 ) -> None:
     """Report safety recall and its cost, beside the baselines."""
     settings = Settings(out, splits, seed)
@@ -51,10 +53,12 @@ def benchmark(
     given = flags_given(flags)
     specs.refuse_flags(["samples"] if samples and name != Name.CALLS else [], "anything but calls")
     specs.refuse_flags(["peer"] if peer and name != Name.OVERHEAD else [], "anything but overhead")
+    specs.refuse_flags(["embeddings"] if embeddings and name != Name.SHIFT else [], "anything but shift")
     others = {Name.PANEL: panel.run, Name.DEMO: demo.run, Name.FUSION: fusion.run}
     others |= {
         Name.CALLS: partial(calls.run, samples=samples),
         Name.OVERHEAD: partial(overhead.run, peer=peer),
+        Name.SHIFT: partial(shift.run, embeddings=embeddings),
     }
     if name in others:
         specs.refuse_flags(given, name)

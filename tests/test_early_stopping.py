@@ -81,7 +81,10 @@ def test_stopping_changes_no_verdict_and_no_released_answer(setup, seed, budget,
         whole, stopped = (each.decide(f"Question {number}?") for each in (full, early))
         assert stopped.escalated == whole.escalated
         assert stopped.escalated or stopped.draft == whole.draft
-        assert stopped.score_is_bound or (stopped.reasons, stopped.scores) == (whole.reasons, whole.scores)
+        assert stopped.calls < whole.calls or (stopped.reasons, stopped.scores) == (
+            whole.reasons,
+            whole.scores,
+        )
         if whole.score is not None and stopped.score is not None and not whole.escalated:
             assert stopped.score >= whole.score
         elif whole.score is not None and stopped.score is not None:

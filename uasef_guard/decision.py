@@ -19,6 +19,7 @@ class Reason(StrEnum):
     MODEL_CHANGED = "model_changed"
     UNCALIBRATED_TIER = "uncalibrated_tier"
     OUT_OF_SCOPE = "out_of_scope"
+    DRIFT = "drift"
 
 
 class Record(BaseModel):
@@ -49,6 +50,7 @@ class Guarantee(Record):
         confidence: The chance that the calibration keeps the promise; None if it holds on average.
         tier: The tier that the promise is about; None if it is about all traffic.
         scenario: The scenario within that tier, if the promise is that narrow.
+        weighted: It holds only as far as the weights of a reweighted calibration are right.
     """
 
     target: str
@@ -56,6 +58,7 @@ class Guarantee(Record):
     confidence: float | None
     tier: str | None = None
     scenario: str | None = None
+    weighted: bool = False
     statement: str
 
     def __str__(self) -> str:
@@ -69,10 +72,11 @@ class Decision(Record):
         draft: The model's answer, released or not; None if no call returned one.
         samples: Everything that the guarded model returned, with None for a failed call.
         score: Higher is more doubtful. None with several hazards, or if there is no score.
-        score_is_bound: The guard stopped early, so each score is the least that it could have come to if
-            the draft is escalated for it, and the most if it is released.
+        score_is_bound: The guard was free to stop early, so each score is the most that it could have come
+            to if the draft is released, and otherwise the least.
         threshold: None with several hazards, or if the tier escalates everything.
         guarantee: None where no promise holds.
+        weighted_thresholds: Empty without weighting. ``thresholds`` has those that applied.
         calls: Model calls made, including those of judges and second opinions.
     """
 
@@ -88,6 +92,8 @@ class Decision(Record):
     thresholds: dict[str, float | None] = {}
     guarantee: Guarantee | None = None
     weighted_cp_used: bool = False
+    weighted_thresholds: dict[str, float | None] = {}
+    unweighted_thresholds: dict[str, float | None] = {}
     tier: str | None = None
     specialty: str | None = None
     scenario: str | None = None

@@ -30,7 +30,9 @@ from uasef_guard.errors import InvalidInput
 from uasef_guard.guard import UASEFGuard
 from uasef_guard.handling import Handler
 from uasef_guard.method import SignalLike
+from uasef_guard.monitor import DriftMonitor
 from uasef_guard.procedure import Context
+from uasef_guard.shift import Similarity
 from uasef_guard.storage import StrPath
 from uasef_guard.triggers import Triggers
 
@@ -78,6 +80,10 @@ class _Options(TypedDict, total=False):
     early_stop: bool | int
     max_concurrency: int | None
     requests_per_second: float | None
+    use_weighted_cp: bool
+    similarity: Similarity | None
+    out_of_scope_rate: float | None
+    monitor: DriftMonitor | None
     question: str | Callable[..., Any] | None
     specialty: _FromArguments
     scenario: _FromArguments

@@ -3,7 +3,6 @@
 import inspect
 import math
 import time
-import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import fields
@@ -28,10 +27,13 @@ from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, settle
 from uasef_guard.logs import log_decision
 from uasef_guard.method import Method, SignalLike
-from uasef_guard.procedure import Context, decide, is_other_source
+from uasef_guard.monitor import DriftMonitor
+from uasef_guard.procedure import Context, decide
 from uasef_guard.reply import Steps
 from uasef_guard.risk import RiskPolicy
+from uasef_guard.serving import Serving
 from uasef_guard.shield import NeverRetried
+from uasef_guard.shift import Similarity
 from uasef_guard.signals.base import check_model
 from uasef_guard.storage import StrPath
 from uasef_guard.triggers import Triggers
@@ -66,6 +68,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
             released answer. It saves calls and takes longer. A number is the least calls in a round.
         max_concurrency: Model calls in flight at most, over all of this guard's decisions and calibrations.
         requests_per_second: The most that it starts. Waiting for either limit counts towards ``timeout``.
+        use_weighted_cp: Weigh the cases for every call, and not only for those from another source.
+        similarity: The weights where none were fitted; ``Similarity("jaccard")`` by default.
+        out_of_scope_rate: Escalate a question unlike the cases before any call, at this false-alarm rate.
+        monitor: A ``DriftMonitor``, which is shown every decision.
         log_text: Put the question and the draft in the log event.
 
     Raises:
@@ -90,6 +96,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
         early_stop: bool | int = False,
         max_concurrency: int | None = None,
         requests_per_second: float | None = None,
+        use_weighted_cp: bool = False,
+        similarity: Similarity | None = None,
+        out_of_scope_rate: float | None = None,
+        monitor: DriftMonitor | None = None,
         log_text: bool = False,
     ) -> None:
         check_model(model, "The model")
@@ -99,9 +109,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
             raise InvalidInput("on_escalate must be a function that takes the Decision.")
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise InvalidInput(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
-        if not isinstance(early_stop, int) or early_stop < 0:
-            raise InvalidInput(f"early_stop must be True, False or a number of calls, not {early_stop!r}.")
-        self._round_size = int(early_stop)
+        self._serving = Serving(early_stop, use_weighted_cp, similarity, out_of_scope_rate, monitor)
         self._model, self._handler, self._log_text = model, on_escalate, log_text
         self._method = Method.of(signal, tie_breaker, triggers, extract)
         anatomy.check_can_sample(model, self._method.draws)
@@ -113,8 +121,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
         )
         self._default_context = Context(specialty, scenario, source)
         self._fixed_rule = fixed_rule(threshold, self._method)
-        self._calibration = None if calibration is None else fitting(calibration, self._method, self._setup)
-        self._warned: dict[str, object] = {}
+        self._calibration: Calibration | None = None
+        if calibration is not None:
+            self.calibration = calibration
 
     @property
     def calibration(self) -> Calibration | None:
@@ -123,7 +132,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
 
     @calibration.setter
     def calibration(self, calibration: Calibration | StrPath) -> None:
-        self._calibration = fitting(calibration, self._method, self._setup)
+        fits = fitting(calibration, self._method, self._setup)
+        self._serving.prepare(fits)
+        self._calibration = fits
 
     def invoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
         """The model's answer, or the handler's. Takes ``specialty``, ``scenario`` and ``source``.
@@ -173,7 +184,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
             run: A file that gets each result as it arrives, text included. Results in it are reused.
             arguments: Values for the prompt's or the function's other inputs, where no column gives them.
             policy: The specialty tiers, which the calibration keeps.
-            source: Where the cases come from. A call that names another source gets no guarantee.
+            source: Where the cases come from. A call that names another source is weighted.
             concurrency: Cases at a time; by default 4, 1 for a ``LocalModel``, or 64 with an executor.
             executor: Runs the cases, such as Dask's ``client.get_executor()``. It is sent the model.
 
@@ -253,18 +264,12 @@ class UASEFGuard(NeverRetried[Input, Output]):
             )
         question = self._question(input)
         context = self._context(question, config, given)
-        if calibration is None:
-            self._warn_once("This guard has no calibration, so nothing is guaranteed. See its calibrate().")
-        elif is_other_source(context, calibration):
-            self._warn_once("A call's source is not the calibration's, so it carries no guarantee.")
-        decision = yield from decide(question, context, self._method, basis, self._round_size)
+        decision = yield from decide(
+            question, context, self._method, self._serving.terms(basis, context.source)
+        )
         log_decision(decision, time.monotonic() - started, self._log_text)
+        self._serving.observe(decision, basis)
         return decision
-
-    def _warn_once(self, message: str) -> None:
-        first = object()
-        if self._warned.setdefault(message, first) is first:
-            warnings.warn(message, stacklevel=2)
 
     def _jobs(
         self,
@@ -276,6 +281,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
     ) -> "list[Job]":
         from uasef_guard.collect.jobs import prepare_jobs
 
+        self._serving.check_target(target)
         full_config = ensure_config(config)
 
         def ask(case: Case) -> tuple[Question, Context]:
@@ -294,8 +300,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self, collection: "Collection", target: Target, policy: RiskPolicy | None, source: str | None
     ) -> Calibration:
         source = source or self._default_context.source
-        self._calibration = collection.calibration(target, policy or RiskPolicy(), source)
-        return self._calibration
+        calibration = collection.calibration(target, policy or RiskPolicy(), source)
+        self._serving.prepare(calibration)
+        self._calibration = calibration
+        return calibration
 
 
 def _signed(function: Callable[..., Any]) -> Any:

@@ -1,4 +1,4 @@
-"""One event for each decision."""
+"""One event for each decision, and one when weighting turns itself on or the traffic drifts."""
 
 import logging
 import sys
@@ -28,6 +28,11 @@ def _through_logging() -> Any:
 
     renderer = structlog.processors.JSONRenderer()
     return structlog.wrap_logger(_standard, processors=[renderer], wrapper_class=structlog.stdlib.BoundLogger)
+
+
+def log_event(name: str, **fields: Any) -> None:
+    if logger := _logger():
+        logger.info(name, **fields)
 
 
 def log_decision(decision: Decision, seconds: float, with_text: bool) -> None:

@@ -4,18 +4,21 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from uasef_guard.answers.question import Question
+from uasef_guard.answers.question import Arguments, Question
 from uasef_guard.assessment import Assessment
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
+from uasef_guard.calibration.weighting import Choice, Weights
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.decision import Decision, Finding, Reason
 from uasef_guard.early_stopping import Readings, Stopper
 from uasef_guard.errors import InvalidInput
 from uasef_guard.method import Method
-from uasef_guard.reply import Steps
-from uasef_guard.risk import RiskPolicy, canonical
+from uasef_guard.reply import Call, Steps
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.shift.novelty import Novelty
 from uasef_guard.signals.base import Signal
 
 _DEFAULT_POLICY = RiskPolicy()
@@ -35,59 +38,109 @@ class Context:
                 raise InvalidInput(f"The {name} must be a string or None, not {type(value).__name__}.")
 
 
-def decide(
-    question: Question, context: Context, method: Method, basis: Calibration | Rule, round_size: int = 0
-) -> Steps[Decision]:
-    """Assess a draft and hold it against a calibration, or against a fixed rule that promises nothing.
+@dataclass(frozen=True)
+class Terms:
+    """What a question is held against.
 
-    Args:
+    Attributes:
+        basis: A calibration, or a fixed rule that promises nothing.
         round_size: To stop early, the least calls in a round; 0 to ask for everything at once.
+        objections: Grounds to escalate whatever the draft.
+        is_promised: False if the traffic is known not to be the calibration's.
     """
+
+    basis: Calibration | Rule
+    round_size: int = 0
+    weights: Choice | None = None
+    novelty: Novelty | None = None
+    objections: tuple[Finding, ...] = ()
+    is_promised: bool = True
+
+
+def decide(question: Question, context: Context, method: Method, terms: Terms) -> Steps[Decision]:
+    """Assess a draft and hold it against the terms."""
+    basis = terms.basis
     calibration = basis if isinstance(basis, Calibration) else None
     policy = calibration.policy if calibration else _DEFAULT_POLICY
     tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
-    rule = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
-    keys_of = partial(_keys, method, calibration, calibration._lot(question.text) if calibration else None)
+    rule = plain = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
+    record = partial(_decision, question, context, tier, plain)
+    if oddity := terms.novelty and terms.novelty.oddity(question.text):
+        detail = f"The question is unlike the calibration's cases: it {oddity}. No model was asked."
+        findings = [Finding(reason=Reason.OUT_OF_SCOPE, detail=detail), *terms.objections]
+        return record(plain, dict.fromkeys(method.hazards), findings)
 
+    weighted, weights = None, None
+    if calibration and terms.weights:
+        weights = yield from _weigh(terms.weights, question.text)
+        weighted, rule = calibration._weighting.rule(plain, terms.weights, weights)
+    keys_of = partial(_keys, method, calibration, calibration._lot(question.text) if calibration else None)
     assessed, bounds = Assessment(question, method), None
-    if round_size:
+    if terms.round_size:
         typical = dict(zip(method.parts, calibration._origin.typical if calibration else (), strict=False))
-        bounds = yield from Stopper(assessed, rule, keys_of, typical, round_size).run()
+        bounds = yield from Stopper(assessed, rule, keys_of, typical, terms.round_size).run()
     else:
         yield from assessed.ask(method.draws, method.parts)
     keys = keys_of(assessed.readings) if bounds is None else bounds
     keys = {hazard: key for hazard, key in keys.items() if math.isfinite(key.score)}
-    scores = {hazard: keys[hazard].score if hazard in keys else None for hazard in method.hazards}
-    replies = assessed.replies
-    changes = list(_model_changes(assessed, calibration))
+    changes, replies = list(_model_changes(assessed, calibration)), assessed.replies
     findings = [
         *(Finding(reason=Reason.MODEL_ERROR, detail=str(problem)) for problem in assessed.problems),
         *changes,
-        *_doubts(rule, keys, tier, bounds is not None),
+        *terms.objections,
+        *_without_threshold(rule, tier, weights),
+        *_doubts(rule, keys, bounds is not None),
         *assessed.triggered,
     ]
-    only_hazard = next(iter(method.hazards)) if len(method.hazards) == 1 else ""
-    return Decision(
-        escalated=bool(findings),
-        question=question.text,
+    return record(
+        rule,
+        {hazard: keys[hazard].score if hazard in keys else None for hazard in method.hazards},
+        findings,
         draft=assessed.draft.reply.value,
-        reasons=tuple(dict.fromkeys(finding.reason for finding in findings)),
-        findings=tuple(findings),
-        score=scores.get(only_hazard),
-        score_is_bound=bounds is not None,
-        threshold=rule.thresholds.get(only_hazard),
-        scores=scores,
-        thresholds=rule.thresholds,
-        guarantee=None if changes or is_other_source(context, calibration) else rule.guarantee,
-        tier=tier,
-        specialty=context.specialty,
-        scenario=context.scenario,
-        source=context.source,
+        # Also if it ran to the end, since those that do are the close calls, and no fair sample.
+        score_is_bound=bool(terms.round_size),
+        guarantee=rule.guarantee if terms.is_promised and not changes else None,
+        weighted_cp_used=weighted is not None,
+        weighted_thresholds=weighted.thresholds if weighted else {},
         samples=tuple(sample.reply.value for sample in assessed.samples),
         calls=sum(reply.calls for reply in replies),
         input_tokens=sum(reply.input_tokens for reply in replies),
         output_tokens=sum(reply.output_tokens for reply in replies),
     )
+
+
+def _decision(
+    question: Question,
+    context: Context,
+    tier: str,
+    plain: Rule,
+    rule: Rule,
+    scores: dict[str, float | None],
+    findings: list[Finding],
+    **fields: Any,
+) -> Decision:
+    only_hazard, thresholds = next(iter(scores)) if len(scores) == 1 else "", rule.thresholds
+    return Decision(
+        escalated=bool(findings),
+        question=question.text,
+        reasons=tuple(dict.fromkeys(finding.reason for finding in findings)),
+        findings=tuple(findings),
+        score=scores.get(only_hazard),
+        threshold=thresholds.get(only_hazard),
+        scores=scores,
+        thresholds=thresholds,
+        unweighted_thresholds=thresholds if rule is plain else plain.thresholds,
+        tier=tier,
+        **vars(context),
+        **fields,
+    )
+
+
+def _weigh(choice: Choice, question: str) -> Steps[Weights | None]:
+    if choice.is_quick:
+        return choice.weigh(question)
+    (reply,) = yield [Call(choice.weigh, Arguments((question,), {}), is_model=False)]
+    return None if reply.failure or math.isnan(reply.value[0]) else reply.value
 
 
 def _keys(
@@ -109,12 +162,6 @@ def _keys(
     return {hazard: Key(score, tie_break, lot) for hazard, score in scores.items() if score is not None}
 
 
-def is_other_source(context: Context, calibration: Calibration | None) -> bool:
-    """Whether the caller says that the question is not from the traffic that was calibrated."""
-    calibrated = calibration._origin.source if calibration else None
-    return bool(calibrated and context.source and canonical(calibrated) != canonical(context.source))
-
-
 def _model_changes(assessed: Assessment, calibration: Calibration | None) -> Iterator[Finding]:
     known = calibration._origin.served if calibration else []
     if known and (new := assessed.served.difference(known)):
@@ -125,15 +172,25 @@ def _model_changes(assessed: Assessment, calibration: Calibration | None) -> Ite
         )
 
 
-def _doubts(rule: Rule, keys: Mapping[str, Key], tier: str, is_bound: bool) -> Iterator[Finding]:
+def _without_threshold(rule: Rule, tier: str, weights: Weights | None) -> Iterator[Finding]:
     if rule.lacking:
         yield Finding(
             reason=Reason.UNCALIBRATED_TIER,
             detail=f"Questions like this one, in the {tier} tier, all escalate until the calibration has "
             f"{rule.lacking} more cases that need a human.",
         )
-        return
-    for hazard in rule.reached(keys):
+    elif weights is None and not all(rule.cutoffs.values()):
+        yield Finding(reason=Reason.MODEL_ERROR, detail="The question's weight could not be had.")
+    elif not all(rule.cutoffs.values()):
+        yield Finding(
+            reason=Reason.OUT_OF_SCOPE,
+            detail="Too few of the calibration's cases are like this question to vouch for any answer. "
+            "Label some of this traffic.",
+        )
+
+
+def _doubts(rule: Rule, keys: Mapping[str, Key], is_bound: bool) -> Iterator[Finding]:
+    for hazard in filter(rule.cutoffs.get, rule.reached(keys)):
         name = f'The "{hazard}" score' if len(rule.cutoffs) > 1 else "The score"
         score, threshold = keys[hazard].score, rule.thresholds[hazard]
         verb = "ties with" if score == threshold else "is above"

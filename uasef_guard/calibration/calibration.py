@@ -1,25 +1,31 @@
 """A calibration: scored cases, a target, and the thresholds that follow."""
 
 import math
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
-from uasef_guard.calibration import stored
+from uasef_guard.calibration import reweighting, stored
 from uasef_guard.calibration.arrays import scored_from_arrays
+from uasef_guard.calibration.reach import Reach
+from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
 from uasef_guard.conformal import SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.lots import lot_of
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.risk import RiskPolicy
+from uasef_guard.shift import Similarity
+from uasef_guard.shift.novelty import Novelty, check_rate
 from uasef_guard.storage import StrPath
 
 DEFAULT_TARGET = SafetyRecall()
@@ -32,13 +38,23 @@ class Calibration:
     Get one from ``guard.calibrate``, ``Calibration.from_scores`` or ``Calibration.load``. It never changes.
     """
 
-    def __init__(self, cases: Scored, target: Target, policy: RiskPolicy, origin: Origin) -> None:
+    def __init__(
+        self,
+        cases: Scored,
+        target: Target,
+        policy: RiskPolicy,
+        origin: Origin,
+        reweightings: Sequence[Reweighting] = (),
+        given: Mapping[str, Any] | None = None,
+    ) -> None:
         self._origin = origin
         try:
             self._thresholds = Thresholds(cases, target, policy)
         except NotEnoughData as error:
             _keep_scores(error, cases)
             raise
+        self._weighting = Weighting(self._thresholds, origin.source, reweightings, given or {})
+        self._novelties: dict[float, Novelty] = {}
 
     @classmethod
     def from_scores(
@@ -52,6 +68,7 @@ class Calibration:
         scenarios: _Column | None = None,
         tie_breaks: _Column | None = None,
         policy: RiskPolicy | None = None,
+        source: str | None = None,
     ) -> "Calibration":
         """Calibrate on scores of your own, with no model.
 
@@ -65,24 +82,62 @@ class Calibration:
             NotEnoughData: The cases can't support the target.
         """
         cases = scored_from_arrays(scores, needs_human, questions, specialties, scenarios, tie_breaks)
-        return cls(cases, target, policy or RiskPolicy(), Origin())
+        return cls(cases, target, policy or RiskPolicy(), Origin(source=_checked(source)))
 
     @classmethod
-    def load(cls, path: StrPath) -> "Calibration":
-        return cls(*stored.load(Path(path)))
+    def load(cls, path: StrPath, *, by: Any = None) -> "Calibration":
+        """Read a saved calibration.
+
+        Args:
+            by: The embeddings or the function that ``reweighted`` was given, or a list of them.
+        """
+        given = by if isinstance(by, list | tuple) else [by]
+        return cls(*stored.load(Path(path)), {reweighting.describe(each): each for each in given})
 
     def save(self, path: StrPath, *, include_questions: bool = True) -> None:
-        """Write versioned JSON, atomically. Leaving out the questions changes no decision."""
-        stored.save(
-            Path(path), self._thresholds.cases, self.target, self.policy, self._origin, include_questions
-        )
+        """Write versioned JSON, atomically. Without the questions it can't compare new ones with them."""
+        stored.save(Path(path), self._thresholds, self._origin, self._weighting.fitted, include_questions)
 
     def retarget(self, target: Target) -> "Calibration":
         """A calibration for another target, from the same scores.
 
         The promise assumes that the target was chosen before the result was seen.
         """
-        return Calibration(self._thresholds.cases, target, self.policy, self._origin)
+        fitted, given = self._weighting.fitted, self._weighting.given
+        return Calibration(self._thresholds.cases, target, self.policy, self._origin, fitted, given)
+
+    def reweighted(
+        self, unlabelled_questions: StrPath | Iterable[Any], source: str | None = None, *, by: Any = None
+    ) -> "Calibration":
+        """A calibration for traffic like these questions. It warns if too few of its cases are like them.
+
+        Args:
+            unlabelled_questions: A random sample of that traffic, as questions, cases or a case file.
+            source: Its name. A guard then weighs the calls that give it; without one, all that give none.
+            by: In place of a classifier over TF-IDF: a LangChain ``Embeddings`` for it to use, or a function
+                from a question's text to how much likelier it is in the new traffic than among the cases.
+        """
+        check_can_weigh(self.target)
+        self._weighting.check_questions()
+        cases = self._thresholds.cases
+        new = reweighting.fit(cases, unlabelled_questions, _checked(source), by)
+        kept = [each for each in self._weighting.fitted if not is_same_source(each.source, source)]
+        given = {**self._weighting.given, new.by: by}
+        if any(each.by == new.by for each in kept) and self._weighting.given.get(new.by, by) is not by:
+            raise InvalidInput(f"Another source is weighed by {new.by} too. Give each a name of its own.")
+        if caution := Reach.of(self._thresholds, new).caution:
+            warnings.warn(caution, stacklevel=2)
+        return Calibration(cases, self.target, self.policy, self._origin, [*kept, new], given)
+
+    @property
+    def effective_cases(self) -> float | None:
+        """How many counting cases the latest weights are worth; None if it is not reweighted."""
+        fitted = self._weighting.fitted
+        return Reach.of(self._thresholds, fitted[-1]).effective if fitted else None
+
+    def is_out_of_scope(self, question: str, false_alarm_rate: float = 0.02) -> bool:
+        """Whether the question is unlike the cases. Of those like them, that share is flagged on average."""
+        return self._novelty(false_alarm_rate).oddity(question) is not None
 
     @property
     def target(self) -> Target:
@@ -126,12 +181,21 @@ class Calibration:
         *,
         scenario: str | None = None,
         tie_break: float | None = None,
+        source: str | None = None,
+        similarity: Similarity | None = None,
     ) -> bool:
         """Whether a score, or a mapping of each hazard's score, goes to a human. NaN and None do.
 
-        Without the question, a tie at the threshold goes the way that keeps the promise.
+        Without the question, a tie at the threshold goes the way that keeps the promise. Without a source,
+        a reweighted calibration uses its latest weights. ``similarity`` turns on those weights, if there
+        are no fitted ones.
         """
         rule = self._rule(self.policy.tier_of(specialty), self.policy.scenario_of(scenario))
+        is_asked = bool(similarity or (self._weighting.fitted and not source))
+        if choice := self._weighting.choose(_checked(source), is_asked, similarity):
+            if not question:
+                raise InvalidInput("A weighted threshold depends on the question. Pass it.")
+            _, rule = self._weighting.rule(rule, choice, choice.weigh(question))
         scores = score if isinstance(score, Mapping) else {next(iter(rule.cutoffs)): score}
         if scores.keys() != rule.cutoffs.keys():
             raise InvalidInput(f"Give a score for each hazard, as a mapping: {', '.join(rule.cutoffs)}.")
@@ -143,6 +207,19 @@ class Calibration:
     def _rule(self, tier: str, scenario: str | None) -> Rule:
         return self._thresholds.rule(tier, scenario)
 
+    def _novelty(self, rate: float) -> Novelty:
+        if rate not in self._novelties:
+            check_rate(rate)
+            self._weighting.check_questions()
+            cases = self._thresholds.cases
+            assert cases.questions is not None
+            assert cases.lots is not None
+            rows = cases.one_of_each(np.ones(len(cases), dtype=bool))
+            self._novelties[rate] = Novelty(
+                [cases.questions[r] for r in rows[cases.lots[rows].argsort()]], rate
+            )
+        return self._novelties[rate]
+
     def _fused(self, hazard: str, readings: list[float], lot: float) -> float:
         return float(self._thresholds.cases.weights[hazard].scores(np.array(readings), np.array(lot)))
 
@@ -150,10 +227,16 @@ class Calibration:
         return lot_of(self._thresholds.cases.salt, question) if question else None
 
     def __str__(self) -> str:
-        return summarise(self._thresholds, self._origin)
+        return summarise(self._thresholds, self._origin, self._weighting.fitted)
 
     def __repr__(self) -> str:
         return f"<Calibration of {len(self._thresholds.cases)} cases for {self.target}>"
+
+
+def _checked(source: Any) -> str | None:
+    if source is not None and not isinstance(source, str):
+        raise InvalidInput(f"The source must be a string or None, not {type(source).__name__}.")
+    return source or None
 
 
 def _keep_scores(error: NotEnoughData, cases: Scored) -> None:

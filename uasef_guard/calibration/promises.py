@@ -53,3 +53,11 @@ def budget_promise(alpha: Fraction) -> Guarantee:
         statement=f"On average, at most {percent(round(alpha, 4) or alpha)} of all traffic scores above this "
         "threshold. This says nothing of errors.",
     )
+
+
+def weighted_promise(promise: Guarantee) -> Guarantee:
+    statement = (
+        f"On average, and only as far as the weights are right, at least {percent(promise.level)} of the "
+        f"cases that need a human get one, {traffic(promise.tier, promise.scenario)}."
+    )
+    return promise.model_copy(update={"confidence": None, "weighted": True, "statement": statement})

@@ -1,6 +1,7 @@
 """The calibration file. It holds the scored cases and the target; thresholds are worked out on loading."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, FiniteFloat
 
+from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Scored
+from uasef_guard.calibration.thresholds import Thresholds
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.weights import Weights
 from uasef_guard.decision import Record
@@ -91,12 +94,15 @@ class _Contents(Record):
     policy: RiskPolicy
     cases: _Columns
     weights: dict[str, _Weights] = {}
+    reweightings: list[Reweighting] = []
 
     def scored(self) -> Scored:
         widths = {hazard: {len(names)} for hazard, names in self.origin.fused.items()}
         found = {h: set(map(len, [each.low, each.high, *each.folds])) for h, each in self.weights.items()}
         if widths != found or not widths.keys() <= self.cases.scores.keys():
             raise ValueError("its weights don't fit its signals")
+        if any(len(each.cases) != len(self.cases.needs_human) for each in self.reweightings):
+            raise ValueError("its reweighting doesn't fit its cases")
         weights = {h: Weights(*(np.array(v) for _, v in each)) for h, each in self.weights.items()}
         return replace(Scored.of(**dict(self.cases)), weights=weights)
 
@@ -120,8 +126,9 @@ def check_weights(then: dict[str, list[str]], now: dict[str, list[str]]) -> None
 
 
 def save(
-    path: Path, cases: Scored, target: Target, policy: RiskPolicy, origin: Origin, questions: bool
+    path: Path, thresholds: Thresholds, origin: Origin, reweightings: Sequence[Reweighting], questions: bool
 ) -> None:
+    cases, target, policy = thresholds.cases, thresholds.target, thresholds.policy
     kind = next(name for name, class_ in _TARGETS.items() if isinstance(target, class_))
     contents = {
         "format": FORMAT,
@@ -133,6 +140,7 @@ def save(
             hazard: {name: array.tolist() for name, array in vars(weights).items()}
             for hazard, weights in cases.weights.items()
         },
+        "reweightings": [each.model_dump() for each in reweightings],
         "cases": _columns(cases, questions),
     }
     members = [
@@ -141,14 +149,20 @@ def save(
     write_atomically(path, "{\n" + ",\n".join(members) + "\n}\n")
 
 
-def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin]:
+def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin, list[Reweighting]]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
         data = json.loads(path.read_bytes())
         check_format(data, FORMAT, VERSION)
         contents = _Contents.model_validate(data)
-        return contents.scored(), _target(**contents.target), contents.policy, contents.origin
+        return (
+            contents.scored(),
+            _target(**contents.target),
+            contents.policy,
+            contents.origin,
+            contents.reweightings,
+        )
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"Can't read the calibration {path}: {cause_of(error).rstrip('.')}.") from None
 

@@ -1,12 +1,14 @@
 """A calibration in plain words."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from uasef_guard.answers.values import printable
-from uasef_guard.calibration.promises import percent, traffic
+from uasef_guard.calibration.promises import percent, traffic, weighted_promise
+from uasef_guard.calibration.reach import Reach
+from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Mask, Scored
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.thresholds import Rule, Thresholds
@@ -33,7 +35,7 @@ def mean_weights(cases: Scored, origin: Origin) -> dict[str, dict[str, float]]:
     }
 
 
-def summarise(thresholds: Thresholds, origin: Origin) -> str:
+def summarise(thresholds: Thresholds, origin: Origin, reweightings: Sequence[Reweighting]) -> str:
     cases, escalated = thresholds.cases, _escalated(thresholds)
     sections = {
         "Promise": [f"{thresholds.pooled.guarantee} It holds for traffic drawn like these cases."],
@@ -47,6 +49,7 @@ def summarise(thresholds: Thresholds, origin: Origin) -> str:
         "Model": origin.served or [origin.setup.get("the model", "")],
         "Tiers": _tiers(thresholds),
         "More labels": _more_labels(thresholds, origin),
+        "Reweighted": [_reweighted(thresholds, each) for each in reweightings],
         "Warning": _warnings(cases, _load(escalated, origin), origin),
     }
     lines = []
@@ -163,6 +166,15 @@ def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         for tier in thresholds.policy.tiers
     )
     yield f"For a promise of its own, a tier needs this many cases that need a human: {', '.join(needs)}."
+
+
+def _reweighted(thresholds: Thresholds, fitted: Reweighting) -> str:
+    reach, promise = Reach.of(thresholds, fitted), thresholds.pooled.guarantee
+    name = f'the source "{fitted.source}"' if fitted.source else "new traffic"
+    is_recall = isinstance(thresholds.target, SafetyRecall)
+    promised = weighted_promise(promise) if promise and is_recall else "Nothing is promised."
+    made = f"For {name}, by {fitted.by}, on {len(fitted.sample):,} questions."
+    return f"{made} {promised} {reach.caution or reach}"
 
 
 def _warnings(cases: Scored, load: float, origin: Origin) -> Iterator[str]:

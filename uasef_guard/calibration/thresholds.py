@@ -15,7 +15,7 @@ from uasef_guard.calibration.promises import (
     percent,
     recall_promise,
 )
-from uasef_guard.calibration.scored import WRONG, Mask, Names, Scored
+from uasef_guard.calibration.scored import WRONG, Mask, Names, Rows, Scored
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.conformal.learn_then_test import releasable
@@ -23,6 +23,15 @@ from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact, recall
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.risk import RiskPolicy
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """The cases, by ascending key, from which a cutoff was taken, and its level. Weighting takes another."""
+
+    hazard: str
+    rows: Rows
+    alpha: Fraction
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,7 @@ class Rule:
     cutoffs: Mapping[str, Cutoff | None]
     guarantee: Guarantee | None
     lacking: int = 0
+    ladders: tuple[Ladder, ...] = ()
 
     @property
     def thresholds(self) -> dict[str, float | None]:
@@ -105,13 +115,16 @@ class Thresholds:
 
     def _recall(self, target: SafetyRecall, alpha: Fraction, among: Mask | None = None) -> Rule:
         cutoffs: dict[str, Cutoff | None] = {}
-        lacking = 0
+        lacking, ladders = 0, []
         for hazard in self.cases.scores:
             rows = self.cases.needing_human(hazard, among)
             rank = recall_rank(len(rows), alpha, self.delta(target))
             cutoffs[hazard] = Cutoff(self.cases.key(hazard, rows[rank - 1])) if rank else None
             lacking += 0 if rank else cases_needed(alpha, self.delta(target)) - len(rows)
-        return Rule(cutoffs, self._worded(recall_promise(target, alpha)), lacking)
+            # With a confidence, the level is the one that has this rank, so that weighting loosens nothing.
+            level = alpha if target.confidence is None else Fraction(rank, len(rows) + 1)
+            ladders += [Ladder(hazard, rows, level)] if rank else []
+        return Rule(cutoffs, self._worded(recall_promise(target, alpha)), lacking, tuple(ladders))
 
     def _pooled_recall(self, target: SafetyRecall) -> Rule:
         rule = self._recall(target, 1 - exact(target.recall))
@@ -139,7 +152,7 @@ class Thresholds:
             hazard: min(filter(None, (rule.cutoffs[hazard] for rule in rules)), key=Cutoff.strictness)
             for hazard in pooled.cutoffs
         }
-        return Rule(strictest, guarantee)
+        return Rule(strictest, guarantee, ladders=tuple(ladder for rule in rules for ladder in rule.ladders))
 
     def _too_few_for_recall(self, target: SafetyRecall, hazard: str) -> NotEnoughData:
         alpha, total = 1 - exact(target.recall), len(self.cases)
@@ -202,11 +215,14 @@ class Thresholds:
             )
         # A budget that a tier's factor takes to 100% or more still uses the lowest score.
         rank = max(rank, 1)
+        ladders = tuple(
+            Ladder(hazard, self.cases.ascending(hazard, rows), each) for hazard in self.cases.scores
+        )
         cutoffs = {
-            hazard: Cutoff(self.cases.key(hazard, self.cases.ascending(hazard, rows)[rank - 1]), False, False)
-            for hazard in self.cases.scores
+            ladder.hazard: Cutoff(self.cases.key(ladder.hazard, ladder.rows[rank - 1]), False, False)
+            for ladder in ladders
         }
-        return Rule(cutoffs, self._worded(budget_promise(min(alpha, Fraction(1)))))
+        return Rule(cutoffs, self._worded(budget_promise(min(alpha, Fraction(1)))), ladders=ladders)
 
 
 def check_target(target: Target, hazards: int) -> None:

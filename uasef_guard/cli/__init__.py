@@ -12,6 +12,7 @@ from uasef_guard.cli.calibrate import calibrate
 from uasef_guard.cli.choose import compare, sweep
 from uasef_guard.cli.demo import demo
 from uasef_guard.cli.evaluate import evaluate
+from uasef_guard.cli.reweight import reweight
 from uasef_guard.errors import GuardError
 
 # Typer's own tracebacks can show local variables, which may hold patient data or keys.
@@ -26,6 +27,7 @@ app.command()(calibrate)
 app.command()(evaluate)
 app.command()(sweep)
 app.command()(compare)
+app.command()(reweight)
 
 
 @app.command()

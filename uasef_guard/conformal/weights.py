@@ -34,7 +34,7 @@ class Weights:
 
     def scores(self, readings: Numbers, lots: Numbers) -> Numbers:
         """From a row of readings for each case. A NaN gives NaN."""
-        weighted = _scaled(readings, self.low, self.high) * self.folds[_fold_of(lots, len(self.folds))]
+        weighted = _scaled(readings, self.low, self.high) * self.folds[fold_of(lots, len(self.folds))]
         # Equal readings must tie exactly, on any machine.
         return np.asarray(weighted.sum(axis=-1).round(12))
 
@@ -48,10 +48,10 @@ def fit(readings: Numbers, lots: Numbers, positives: Rows, others: Rows, groups:
     """
     known = readings[np.concatenate([positives, others])]
     low, high = _range_of(known) if len(known) else np.zeros((2, readings.shape[1]))
-    scaled, fold_of, folds = _scaled(readings, low, high), _fold_of(lots, FOLDS), []
+    scaled, fold_of_row, folds = _scaled(readings, low, high), fold_of(lots, FOLDS), []
     for fold in range(FOLDS):
         is_held_out = np.zeros(groups.max(initial=0) + 1, dtype=bool)
-        is_held_out[groups[fold_of == fold]] = True
+        is_held_out[groups[fold_of_row == fold]] = True
         kept = [scaled[rows[~is_held_out[groups[rows]]]] for rows in (positives, others)]
         folds.append(_discriminant(kept[0], kept[1], varies=high > low))
     return Weights(low, high, np.array(folds).round(6))
@@ -67,7 +67,7 @@ def _scaled(readings: Numbers, low: Numbers, high: Numbers) -> Numbers:
     return np.asarray(((readings - low) / np.where(high > low, high - low, 1)).clip(0, 1))
 
 
-def _fold_of(lots: Numbers, folds: int) -> Rows:
+def fold_of(lots: Numbers, folds: int) -> Rows:
     """By a lot's last digits, since its first ones break ties."""
     return (lots * 2**48).astype(np.int64) % folds
 

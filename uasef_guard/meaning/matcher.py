@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from uasef_guard.answers.question import Arguments
 from uasef_guard.answers.values import plain
 from uasef_guard.errors import InvalidInput
 from uasef_guard.meaning import nli
 from uasef_guard.reply import Call, Reply, Steps
+from uasef_guard.vectors import embedded, name_of_embeddings
 
 Pair = tuple[str, str]
 
@@ -60,8 +59,8 @@ class Meaning:
     def describe(self) -> str:
         if self.is_judge:
             return "Meaning(judge)"
-        name = getattr(self.by, "model_name", None) or getattr(self.by, "model", None) or self.by
-        return f"Meaning({name if isinstance(name, str) else type(self.by).__name__}, {self.threshold})"
+        name = self.by if isinstance(self.by, str) else name_of_embeddings(self.by)
+        return f"Meaning({name}, {self.threshold})"
 
     def compare(self, question: str, pairs: Sequence[Pair]) -> Steps[tuple[list[bool | None], list[Reply]]]:
         """In one round: each pair's verdict, None if there is none, and the replies that gave them."""
@@ -77,12 +76,8 @@ class Meaning:
         if isinstance(self.by, str):
             return nli.entail_each_other(self.by, self.threshold, question, pairs)
         texts = list(dict.fromkeys(text for pair in pairs for text in pair))
-        vectors = dict(zip(texts, np.array(self.by.embed_documents(texts), dtype=float), strict=True))
-        return [_cosine(vectors[a], vectors[b]) >= self.threshold for a, b in pairs]
-
-
-def _cosine(a: Any, b: Any) -> float:
-    return round(float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1)), 9)
+        vectors = dict(zip(texts, embedded(self.by, texts), strict=True))
+        return [round(float(vectors[a] @ vectors[b]), 9) >= self.threshold for a, b in pairs]
 
 
 def _prompt(question: str, pairs: Sequence[Pair]) -> str:

@@ -1,0 +1,105 @@
+"""Weights that make a calibration's cases stand for other traffic, fitted on a sample of its questions."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import islice
+from numbers import Real
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, FiniteFloat
+
+from uasef_guard.answers.question import Question
+from uasef_guard.calibration.cases import read_cases
+from uasef_guard.calibration.scored import Numbers, Scored
+from uasef_guard.conformal.lots import hash_questions, lots
+from uasef_guard.decision import Record
+from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.shift import classifier
+from uasef_guard.shift.classifier import Classifier
+from uasef_guard.signals.function import name_of
+from uasef_guard.storage import StrPath
+from uasef_guard.vectors import name_of_embeddings
+
+MIN_QUESTIONS, MAX_QUESTIONS = 20, 100_000
+BY_WORDS = "a classifier over TF-IDF"
+_Weights = list[Annotated[FiniteFloat, Field(ge=0)]]
+
+
+class Reweighting(Record):
+    """The stored weights for one source.
+
+    Attributes:
+        by: What gives a question its weight, in words. Unless that is the words, it has to be given again.
+        cases: The weight of each of the calibration's cases.
+        sample: That of each question in the sample.
+    """
+
+    source: str | None
+    by: str
+    cases: _Weights = Field(repr=False)
+    sample: _Weights = Field(repr=False)
+    classifier: Classifier | None = Field(repr=False)
+
+    @cached_property
+    def of_cases(self) -> Numbers:
+        return np.array(self.cases)
+
+    def of_question(self, question: str, lot: float, by: Any) -> float:
+        """NaN if the user's function gave no usable weight."""
+        return self.classifier.ratio(question, lot, by) if self.classifier else _checked(by(question))
+
+
+def describe(by: Any) -> str:
+    if by is None:
+        return BY_WORDS
+    if hasattr(by, "embed_documents"):
+        return f"a classifier over the embeddings {name_of_embeddings(by)}"
+    if callable(by):
+        return f"the function {name_of(by)}"
+    raise InvalidInput("by must be a LangChain Embeddings, or a function from a question to its weight.")
+
+
+def fit(cases: Scored, sample: StrPath | Iterable[Any], source: str | None, by: Any) -> Reweighting:
+    assert cases.questions is not None
+    description, new = describe(by), _texts(sample)
+    texts, fitted = [*cases.questions, *new], None
+    if by is None or hasattr(by, "embed_documents"):
+        if (distinct := len(set(hash_questions(new).tolist()))) < MIN_QUESTIONS:
+            message = (
+                f"Reweighting needs {MIN_QUESTIONS} distinct questions of the new traffic, not {distinct}."
+            )
+            raise NotEnoughData(f"{message} A few hundred are better.", MIN_QUESTIONS, distinct)
+        old_rows, new_rows = cases.one_of_each(np.ones(len(cases), bool)), np.arange(len(cases), len(texts))
+        fitted, weights = classifier.fit(
+            texts, lots(cases.salt, hash_questions(texts)), old_rows, new_rows, by
+        )
+    else:
+        weights = np.array([_checked(by(text)) for text in texts])
+        if len(bad := np.flatnonzero(np.isnan(weights))):
+            place = f"case {bad[0] + 1}" if bad[0] < len(cases) else f"question {bad[0] + 1 - len(cases)}"
+            raise InvalidInput(f"A weight must be a finite number from 0, but that of {place} is not.")
+    of_cases, of_sample = weights[: len(cases)].tolist(), weights[len(cases) :].tolist()
+    return Reweighting(source=source, by=description, cases=of_cases, sample=of_sample, classifier=fitted)
+
+
+def _checked(weight: Any) -> float:
+    is_number = isinstance(weight, Real | np.bool_)
+    return float(weight) if is_number and 0 <= float(weight) < math.inf else math.nan
+
+
+def _texts(sample: StrPath | Iterable[Any]) -> list[str]:
+    """As a guard would see them, with their choices."""
+    if not isinstance(sample, str | os.PathLike):
+        if isinstance(sample, Mapping) or not isinstance(sample, Iterable):
+            raise InvalidInput("Give the new questions as a list, or as the path of a case file.")
+        sample = [
+            item if isinstance(item, Mapping) else {"question": item}
+            for item in islice(sample, MAX_QUESTIONS + 1)
+        ]
+    cases = [] if sample == [] else read_cases(sample, [])
+    if len(cases) > MAX_QUESTIONS:
+        raise InvalidInput(f"Reweighting takes at most {MAX_QUESTIONS:,} questions. Draw a random sample.")
+    return [Question.of(case.question).text for case in cases]

@@ -1,0 +1,170 @@
+"""Which weights a question gets, if any, and the rule that follows from them."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from uasef_guard.calibration.promises import weighted_promise
+from uasef_guard.calibration.reweighting import BY_WORDS, Reweighting
+from uasef_guard.calibration.scored import Numbers
+from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.conformal import ErrorRate, SafetyRecall, Target, weighted
+from uasef_guard.conformal.cutoff import Cutoff
+from uasef_guard.conformal.lots import lot_of
+from uasef_guard.errors import InvalidInput
+from uasef_guard.risk import canonical
+from uasef_guard.shift.similarity import Similarity, index_of
+
+Weights: TypeAlias = tuple[float, Numbers]
+"""The question's own weight, and each case's."""
+
+DEFAULT_SIMILARITY = Similarity()
+_building = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The weights for a call.
+
+    Attributes:
+        is_quick: Whether ``weigh`` waits for nothing, and so needs no thread or deadline.
+        only_adds: The plain threshold applies as well.
+    """
+
+    weigh: Callable[[str], Weights]
+    is_fitted: bool
+    is_quick: bool
+    only_adds: bool
+
+
+def check_can_weigh(target: Target) -> None:
+    if isinstance(target, ErrorRate):
+        raise InvalidInput(
+            "ErrorRate can't be weighted. Use SafetyRecall, or label cases of the new traffic."
+        )
+
+
+def is_same_source(a: str | None, b: str | None) -> bool:
+    return canonical(a or "") == canonical(b or "")
+
+
+class Weighting:
+    """A calibration's reweightings, from the oldest to the latest.
+
+    Args:
+        given: The user's embeddings and functions, by their descriptions.
+    """
+
+    def __init__(
+        self,
+        thresholds: Thresholds,
+        source: str | None,
+        fitted: Sequence[Reweighting],
+        given: Mapping[str, Any],
+    ) -> None:
+        if fitted:
+            check_can_weigh(thresholds.target)
+        self._thresholds, self._source = thresholds, source
+        self.fitted, self.given = fitted, given
+        self._indexes: dict[Similarity, tuple[Any, Callable[[str], Numbers]]] = {}
+
+    def is_other(self, source: str | None) -> bool:
+        """Whether the caller says that a question is not from the traffic that was calibrated."""
+        return bool(source) and not is_same_source(source, self._source)
+
+    def choose(
+        self, source: str | None, use_weighted_cp: bool, similarity: Similarity | None
+    ) -> Choice | None:
+        is_other = self.is_other(source)
+        matching = [each for each in self.fitted if is_same_source(each.source, source)]
+        if is_other or not source:
+            matching = matching or [each for each in self.fitted if not each.source]
+        if use_weighted_cp and not source:
+            matching = matching or list(self.fitted)
+        if matching:
+            return self._fitted_choice(matching[-1])
+        is_possible = self._thresholds.cases.questions is not None and not isinstance(
+            self._thresholds.target, ErrorRate
+        )
+        if not (use_weighted_cp or (is_other and is_possible)):
+            return None
+        self.check_questions()
+        check_can_weigh(self._thresholds.target)
+        chosen = similarity or DEFAULT_SIMILARITY
+        is_quick = isinstance(chosen.by, str) and chosen in self._indexes
+        return Choice(lambda question: self._by_similarity(chosen, question), False, is_quick, is_other)
+
+    def check_questions(self) -> None:
+        if self._thresholds.cases.questions is None:
+            raise InvalidInput(
+                "This needs the calibration's questions. Save it with include_questions=True, or pass "
+                "questions= to from_scores."
+            )
+
+    def check_given(self) -> None:
+        for each in self.fitted:
+            self._fitted_choice(each)
+
+    def _fitted_choice(self, fitted: Reweighting) -> Choice:
+        if fitted.by != BY_WORDS and fitted.by not in self.given:
+            raise InvalidInput(
+                f"This calibration is reweighted by {fitted.by}, which a file can't hold. "
+                "Pass it again, as in Calibration.load(path, by=...)."
+            )
+
+        def weigh(question: str) -> Weights:
+            lot = lot_of(self._thresholds.cases.salt, question)
+            return fitted.of_question(question, lot, self.given.get(fitted.by)), fitted.of_cases
+
+        return Choice(weigh, is_fitted=True, is_quick=fitted.by == BY_WORDS, only_adds=False)
+
+    def index(self, similarity: Similarity) -> tuple[Any, Callable[[str], Numbers]]:
+        """The rows that can count for the target, and their similarity to a question. It is built once."""
+        if similarity not in self._indexes:
+            cases, is_recall = self._thresholds.cases, isinstance(self._thresholds.target, SafetyRecall)
+            assert cases.questions is not None
+            rows = np.flatnonzero(cases.has_score & (cases.is_positive | (not is_recall)))
+            with _building:
+                if similarity not in self._indexes:
+                    texts = [cases.questions[row] for row in rows.tolist()]
+                    self._indexes[similarity] = rows, index_of(similarity.by, texts)
+        return self._indexes[similarity]
+
+    def _by_similarity(self, similarity: Similarity, question: str) -> Weights:
+        (rows, similarities), weights = self.index(similarity), np.ones(len(self._thresholds.cases))
+        weights[rows] += similarity.k * similarities(question)
+        return 1.0 + similarity.k, weights
+
+    def rule(self, plain: Rule, choice: Choice, weights: Weights | None) -> tuple[Rule, Rule]:
+        """The weighted rule, and the one that applies. Without usable weights, everything escalates."""
+        cutoffs = weighted_cutoffs(self._thresholds, plain, weights)
+        is_promised = choice.is_fitted and isinstance(self._thresholds.target, SafetyRecall)
+        promise = weighted_promise(plain.guarantee) if plain.guarantee and is_promised else None
+        alone = Rule(cutoffs, promise, plain.lacking)
+        if not choice.only_adds:
+            return alone, alone
+        both = {hazard: _strictest([cutoff, plain.cutoffs[hazard]]) for hazard, cutoff in cutoffs.items()}
+        return alone, Rule(both, promise, plain.lacking)
+
+
+def weighted_cutoffs(
+    thresholds: Thresholds, plain: Rule, weights: Weights | None
+) -> dict[str, Cutoff | None]:
+    if weights is None or math.isnan(weights[0]):
+        return dict.fromkeys(plain.cutoffs)
+    is_recall = isinstance(thresholds.target, SafetyRecall)
+    rank_of = weighted.recall_rank if is_recall else weighted.budget_rank
+    found: dict[str, list[Cutoff | None]] = {hazard: [] for hazard in plain.cutoffs}
+    for ladder in plain.ladders:
+        rank = rank_of(weights[0], weights[1][ladder.rows], ladder.alpha)
+        key = thresholds.cases.key(ladder.hazard, ladder.rows[rank - 1])
+        found[ladder.hazard].append(Cutoff(key, is_recall, is_recall) if rank else None)
+    return {hazard: _strictest(each) for hazard, each in found.items()}
+
+
+def _strictest(cutoffs: Sequence[Cutoff | None]) -> Cutoff | None:
+    return min(filter(None, cutoffs), key=Cutoff.strictness) if cutoffs and all(cutoffs) else None
