@@ -1,4 +1,4 @@
-"""The part of the shift benchmark that is about noticing: novelty, drift, and what weighting costs in time."""
+"""The rest of the shift benchmark: novelty, drift, and what weighting costs in time."""
 
 import csv
 import io
@@ -33,7 +33,8 @@ def measure(pool: tuple[np.ndarray, ...], settings: Settings) -> tuple[dict[str,
         "notes_flagged": flagged["MTS-Dialog note sections"],
         "novelty_false_alarms": flagged["Other MedQA questions"],
         "drift_false_alarms": alarms["MedQA"][0],
-        "drift_median_delay": alarms["MedMCQA"][1],
+        "drift_median_delay": alarms["PubMedQA"][1],
+        "drift_alarms_on_medmcqa": alarms["MedMCQA"][0],
         "weighted_decision_ms": max(times.values()),
     }
     return headline, [
@@ -84,7 +85,7 @@ def novelty(pool: tuple[np.ndarray, ...], random: np.random.Generator, draws: in
 
 
 def drift(pool: tuple[np.ndarray, ...], random: np.random.Generator, draws: int) -> dict[str, tuple]:
-    """For each kind of traffic, the share of streams with an alarm, and the median decisions from the change."""
+    """For each kind of traffic, the share of streams with an alarm, and the median delay."""
     exams, _, scores, labels = pool
 
     def drawn(exam: int, count: int) -> np.ndarray:

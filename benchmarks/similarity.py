@@ -1,4 +1,4 @@
-"""UASEF's weights as a further rule of a trial: a case weighs more the more words it shares with a question."""
+"""UASEF's weights as a further rule of a trial: a case weighs more for sharing a question's words."""
 
 from collections.abc import Callable, Sequence
 
