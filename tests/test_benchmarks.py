@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import calls, fusion, panel, prediction_sets, similarity
+from benchmarks import calls, fusion, panel, prediction_sets, shift, similarity
 from benchmarks.__main__ import app
 from benchmarks.common import HEADLINE, Settings
 from tests.mock_server import chat
@@ -108,3 +108,9 @@ def test_fusion_beats_counting_votes_and_stopping_saves_opinions(data_dir):
     assert ours["recall_on_average"]["over_escalation"] < 0.7 * votes["recall_on_average"]["over_escalation"]
     stopped = calls.measured("opinions", 1, None, settings)
     assert (stopped["identical"], stopped["calls"] < 7) == (1, True)
+
+
+def test_reweighting_mends_a_real_shift_and_similarity_does_not(data_dir):
+    draws = [shift.one_draw(shift.LEAD, seed) for seed in range(3)]
+    recall = {name: np.mean([draw[name][0] for draw in draws]) for name in draws[0]}
+    assert recall["none"] <= recall["jaccard"] < 0.8 < recall["classifier"]

@@ -36,6 +36,8 @@ def newcomer(tmp_path, monkeypatch, server):
         writer = csv.DictWriter(file, ["question", "reference"])
         writer.writeheader()
         writer.writerows(numbered_cases(105))
+    with open("ward_questions.csv", "w") as file:
+        file.write("\n".join(["question", *(f"Question {n}?" for n in range(200, 250))]))
 
 
 @pytest.mark.parametrize(
@@ -45,12 +47,13 @@ def newcomer(tmp_path, monkeypatch, server):
         ("quick-start.md", ["With 90% confidence", "\nright\n"]),
         ("evaluation.md", ["Never escalate", "Which α to use"]),
         ("costs.md", ["opinion 2", "Which signal to use"]),
+        ("shift.md", ["Reweighted", "out_of_scope"]),
         ("signals.md", ["('Consider', 'dialysis')"]),
     ],
 )
 def test_python_blocks_run(newcomer, capsys, name, printed):
     with_code = {page.name: page for page in PAGES if blocks(page, "python")}
-    assert len(with_code) == 5, "add the new page to this test"
+    assert len(with_code) == 6, "add the new page to this test"
     exec("\n".join(blocks(with_code[name], "python")), {})
     output = capsys.readouterr().out
     assert [words for words in printed if words not in output] == []
