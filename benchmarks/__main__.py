@@ -25,6 +25,7 @@ class Name(StrEnum):
     CALLS = "calls"
     OVERHEAD = "overhead"
     SHIFT = "shift"
+    AGENT = "agent"
 
 
 @app.command()
@@ -33,10 +34,10 @@ def benchmark(
     out: Annotated[Path, Option(file_okay=False, help="Gets NAME.json and NAME.html.")] = Path("results"),
     splits: Annotated[int, Option(min=1, help="Random half/half splits.")] = 200,
     seed: Annotated[int, Option(min=0)] = 0,
-    model: Annotated[str | None, Option(help=f"medabstain: run live on {specs.MODEL_FORMS}.")] = None,
+    model: Annotated[str | None, Option(help=f"medabstain, agent: run live on {specs.MODEL_FORMS}.")] = None,
     base_url: specs.BaseUrl = None,
     variants: Annotated[str | None, Option(help="medabstain: some of NA,A,NAP,AP.")] = None,
-    n: Annotated[int | None, Option("--n", help="medabstain: this many questions, in each variant.")] = None,
+    n: Annotated[int | None, Option("--n", help="medabstain, agent: this many questions.")] = None,
     weighted_cp: Annotated[bool, Option("--weighted-cp", help="medabstain: add Jaccard weights.")] = False,
     a_needs_human: Annotated[
         bool, Option("--a-needs-human", help="medabstain: A needs a human too.")
@@ -60,6 +61,13 @@ def benchmark(
         Name.OVERHEAD: partial(overhead.run, peer=peer),
         Name.SHIFT: partial(shift.run, embeddings=embeddings),
     }
+    if name == Name.AGENT:
+        # It alone needs the agents extra.
+        from benchmarks import agent
+
+        specs.refuse_flags([flag for flag in given if flag not in ("model", "base_url", "n")], name)
+        agent.run(settings, model, base_url, n)
+        return
     if name in others:
         specs.refuse_flags(given, name)
         others[name](settings)

@@ -147,11 +147,9 @@ def test_message_history_goes_outside_the_guard():
     assert [message.text for message in history.messages] == ["q", "B"]
 
 
-def test_a_graph_that_remembers_or_runs_tools_is_refused():
+def test_a_graph_that_remembers_is_refused():
     with pytest.raises(InvalidInput, match="history"):
         UASEFGuard(graph_of(lambda state: {}, checkpointer=InMemorySaver()))
-    with pytest.raises(InvalidInput, match="tools"):
-        UASEFGuard(graph_of(lambda state: {}, "tools"))
 
 
 def test_samples_do_not_see_what_others_append():

@@ -8,7 +8,14 @@ if TYPE_CHECKING:
     from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall
     from uasef_guard.decision import Decision, Reason, Resolved
     from uasef_guard.decorator import escalate_if_uncertain
-    from uasef_guard.errors import CalibrationMismatch, Escalation, GuardError, InvalidInput, NotEnoughData
+    from uasef_guard.errors import (
+        AlreadyResolved,
+        CalibrationMismatch,
+        Escalation,
+        GuardError,
+        InvalidInput,
+        NotEnoughData,
+    )
     from uasef_guard.guard import UASEFGuard
     from uasef_guard.risk import RiskPolicy
     from uasef_guard.triggers import Triggers
@@ -27,6 +34,7 @@ else:
 
 
 __all__ = [
+    "AlreadyResolved",
     "Calibration",
     "CalibrationMismatch",
     "Decision",

@@ -6,6 +6,7 @@ from copy import copy
 from itertools import combinations
 
 from uasef_guard.answers import Answer
+from uasef_guard.answers.extraction import EXEMPT
 from uasef_guard.answers.question import Question, text_of
 from uasef_guard.decision import Finding
 from uasef_guard.errors import InvalidInput
@@ -46,8 +47,9 @@ class Assessment:
         if drawn:
             yield from self._add_samples(drawn)
         draft = self.draft
-        if draft.answer is None:
+        if not self.can_be_scored:
             return
+        assert draft.answer is not None
         yield from self._round([], [part for part in parts if part.judges_the_draft], draft)
         opinions = [part for part in parts if isinstance(part, Opinion)]
         for part in opinions:
@@ -99,6 +101,14 @@ class Assessment:
     @property
     def draft(self) -> Sample:
         return self.samples[self.draft_at]
+
+    @property
+    def is_exempt(self) -> bool:
+        return self.draft.answer is EXEMPT
+
+    @property
+    def can_be_scored(self) -> bool:
+        return self.draft.answer is not None and not self.is_exempt
 
     @property
     def problems(self) -> list[Unscorable]:

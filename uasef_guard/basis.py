@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from numbers import Real
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.stored import check_setup, check_weights
+from uasef_guard.calibration.stored import UNIT, check_setup, check_weights
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.conformal import ErrorRate
 from uasef_guard.conformal.cutoff import Cutoff, Key
@@ -21,6 +21,8 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: dict[str,
     if not isinstance(calibration, Calibration):
         calibration = Calibration.load(calibration)
     recorded = dict(calibration._origin.setup)
+    if UNIT in recorded and UNIT not in setup:
+        raise CalibrationMismatch("The calibration is of an agent's episodes. Give it to UASEFMiddleware.")
     if not isinstance(calibration.target, ErrorRate):
         # Triggers only add escalations, which only an error rate can suffer from.
         recorded.pop("the triggers", None)

@@ -65,6 +65,29 @@ class Guarantee(Record):
         return self.statement
 
 
+class Action(Record):
+    """Something that an agent proposes: a tool call, or its ``final_answer``.
+
+    Attributes:
+        allowed: The reviewer's choices.
+        parameters: For each argument that an edit may give, whether it must; None if that isn't known.
+    """
+
+    name: str
+    args: dict[str, Any] = Field(repr=False)
+    is_answer: bool = False
+    allowed: tuple[str, ...] = ("approve", "edit", "reject", "respond")
+    parameters: dict[str, bool] | None = None
+
+
+class Pause(Record):
+    """An agent's step that waits for a human. ``thread_id`` is None if the agent has no checkpointer."""
+
+    id: str
+    thread_id: str | None = Field(repr=False)
+    actions: tuple[Action, ...]
+
+
 class Decision(Record):
     """The verdict on one question. Its repr leaves out all text, so it is safe to log.
 
@@ -78,6 +101,7 @@ class Decision(Record):
         guarantee: None where no promise holds.
         weighted_thresholds: Empty without weighting. ``thresholds`` has those that applied.
         calls: Model calls made, including those of judges and second opinions.
+        pause: What is to be reviewed, if this is an escalated step of an agent.
     """
 
     escalated: bool
@@ -102,6 +126,7 @@ class Decision(Record):
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    pause: Pause | None = None
 
     @property
     def tokens(self) -> int:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import (
     Any,
     Concatenate,
@@ -76,6 +76,7 @@ class _Options(TypedDict, total=False):
     triggers: Triggers | bool
     extract: Callable[[Any], Any] | None
     timeout: float | None
+    repeatable_tools: Iterable[Any] | bool
     log_text: bool
     early_stop: bool | int
     max_concurrency: int | None

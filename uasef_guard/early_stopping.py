@@ -43,14 +43,15 @@ class Stopper:
             left, is_fixed = method.draws - drawn, self._is_fixed(sizes, drawn)
             if drawn and method.agreements and sizes:
                 check_can_differ(assessment.draft)
-            if is_fixed and assessment.draft.answer is None:
+            if is_fixed and not assessment.can_be_scored:
                 return None
             if is_fixed:
                 yield from assessment.ask(0, [part for part in self._pending() if self._is_free(part, left)])
                 if not left and not self._pending():
                     return None
             low, high = self._bounds(sizes, drawn)
-            if drawn and (self._escalates(low) or (is_fixed and self._is_stopped_anyway())):
+            can_escalate = drawn and not assessment.is_exempt
+            if can_escalate and (self._escalates(low) or (is_fixed and self._is_stopped_anyway())):
                 return self.keys(low)
             if is_fixed and self._is_released(high):
                 return self.keys(high)

@@ -17,6 +17,10 @@ class CalibrationMismatch(GuardError):
     """A calibration or a saved run was made with another signal, model, prompt or settings."""
 
 
+class AlreadyResolved(GuardError):
+    """Someone else has ruled on this paused step or ticket."""
+
+
 class Escalation(GuardError):
     """The question needs a human.
 

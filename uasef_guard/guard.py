@@ -3,9 +3,9 @@
 import inspect
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +16,13 @@ from uasef_guard.answers.question import Question
 from uasef_guard.basis import fitting, fixed_rule
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.cases import Case, Cases
+from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calling import anatomy
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import is_async
 from uasef_guard.calling.limits import Limits
+from uasef_guard.calling.once import OneRun, ToolsOnce
+from uasef_guard.calling.tool_use import allowed_tools, running_tools_once
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.conformal import Target
 from uasef_guard.decision import Decision
@@ -72,6 +75,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         similarity: The weights where none were fitted; ``Similarity("jaccard")`` by default.
         out_of_scope_rate: Escalate a question unlike the cases before any call, at this false-alarm rate.
         monitor: A ``DriftMonitor``, which is shown every decision.
+        repeatable_tools: The tools, or their names, that may run in every sample; True for all.
         log_text: Put the question and the draft in the log event.
 
     Raises:
@@ -100,6 +104,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         similarity: Similarity | None = None,
         out_of_scope_rate: float | None = None,
         monitor: DriftMonitor | None = None,
+        repeatable_tools: Iterable[Any] | bool = False,
         log_text: bool = False,
     ) -> None:
         check_model(model, "The model")
@@ -112,12 +117,18 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._serving = Serving(early_stop, use_weighted_cp, similarity, out_of_scope_rate, monitor)
         self._model, self._handler, self._log_text = model, on_escalate, log_text
         self._method = Method.of(signal, tie_breaker, triggers, extract)
-        anatomy.check_can_sample(model, self._method.draws)
+        anatomy.check_can_sample(model)
+        allowed = allowed_tools(repeatable_tools, self._method.draws)
+        self._sampled = running_tools_once(model, allowed)
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
         self._setup = self._method.describe() | anatomy.describe(model, self._method.helpers)
         self._driver = Driver(
-            model, self._method.helpers, timeout, Limits(max_concurrency, requests_per_second)
+            self._sampled,
+            self._method.helpers,
+            timeout,
+            Limits(max_concurrency, requests_per_second),
+            allowed,
         )
         self._default_context = Context(specialty, scenario, source)
         self._fixed_rule = fixed_rule(threshold, self._method)
@@ -240,7 +251,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         return own + (self._model.config_specs if isinstance(self._model, Runnable) else [])
 
     def _question(self, input: Any) -> Question:
-        return Question.of(input)
+        question = Question.of(input)
+        return replace(question, input=OneRun(input)) if isinstance(self._sampled, ToolsOnce) else question
 
     def _case_input(self, case: Case, arguments: Mapping[str, Any] | None) -> Any:
         return chain_input(self._model, case, arguments)
@@ -254,15 +266,17 @@ class UASEFGuard(NeverRetried[Input, Output]):
         configured, defaults = config.get("configurable", {}), vars(self._default_context)
         return Context(*(given.get(n) or configured.get(f"uasef_{n}") or defaults[n] for n in _CONTEXT))
 
-    def _deciding(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Steps[Decision]:
-        started, calibration = time.monotonic(), self._calibration
-        basis = calibration or self._fixed_rule
+    def _basis(self) -> Calibration | Rule:
+        basis = self._calibration or self._fixed_rule
         if basis is None:
             raise GuardError(
                 f"{self._setup['the signal']} has no threshold yet. Call calibrate(), pass calibration=, "
                 "or pass threshold= to run without a guarantee."
             )
-        question = self._question(input)
+        return basis
+
+    def _deciding(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Steps[Decision]:
+        started, basis, question = time.monotonic(), self._basis(), self._question(input)
         context = self._context(question, config, given)
         decision = yield from decide(
             question, context, self._method, self._serving.terms(basis, context.source)

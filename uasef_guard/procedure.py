@@ -65,16 +65,16 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
     tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
     rule = plain = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
     record = partial(_decision, question, context, tier, plain)
-    if oddity := terms.novelty and terms.novelty.oddity(question.text):
+    if oddity := terms.novelty and terms.novelty.oddity(question.subject):
         detail = f"The question is unlike the calibration's cases: it {oddity}. No model was asked."
         findings = [Finding(reason=Reason.OUT_OF_SCOPE, detail=detail), *terms.objections]
         return record(plain, dict.fromkeys(method.hazards), findings)
 
     weighted, weights = None, None
     if calibration and terms.weights:
-        weights = yield from _weigh(terms.weights, question.text)
+        weights = yield from _weigh(terms.weights, question.subject)
         weighted, rule = calibration._weighting.rule(plain, terms.weights, weights)
-    keys_of = partial(_keys, method, calibration, calibration._lot(question.text) if calibration else None)
+    keys_of = partial(_keys, method, calibration, calibration._lot(question.subject) if calibration else None)
     assessed, bounds = Assessment(question, method), None
     if terms.round_size:
         typical = dict(zip(method.parts, calibration._origin.typical if calibration else (), strict=False))
@@ -95,7 +95,7 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
     return record(
         rule,
         {hazard: keys[hazard].score if hazard in keys else None for hazard in method.hazards},
-        findings,
+        [] if assessed.is_exempt else findings,
         draft=assessed.draft.reply.value,
         # Also if it ran to the end, since those that do are the close calls, and no fair sample.
         score_is_bound=bool(terms.round_size),

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from uasef_guard.answers import extract_answer
+from langchain_core.messages import BaseMessage
+
+from uasef_guard.answers import Answer, extract_answer
+from uasef_guard.answers.extraction import names_an_answer
 from uasef_guard.answers.question import QUESTION_NAMES, Question, text_of
 from uasef_guard.answers.values import plain, strings_in
 from uasef_guard.reply import Reply
@@ -19,6 +22,8 @@ def read(reply: Reply, question: Question, extract: Callable[[Any], Any] | None)
     data = plain(_without_echoes(reply.value, question), lenient=True)
     # An empty reply is the model's failure, and shouldn't show up as a bug in the user's function.
     picked = None if isinstance(data, str) and not data.strip() else extract(reply.value)
+    if isinstance(picked, Answer):
+        return Sample(reply, picked, data)
     return Sample(reply, extract_answer(picked, question.choices) or extract_answer(picked), data)
 
 
@@ -38,9 +43,13 @@ def read_all(
 
 
 def _without_echoes(output: Any, question: Question) -> Any:
-    """A chain may pass its input along beside the answer, and that is not what the model said."""
+    """A chain may pass its input along beside the answer, and an agent its transcript."""
     if not isinstance(output, Mapping):
         return output
+    if isinstance(transcript := output.get("messages"), list) and transcript:
+        is_all_there_is = not any(map(names_an_answer, map(str, output)))
+        if is_all_there_is and isinstance(transcript[-1], BaseMessage):
+            return transcript[-1] if (parsed := output.get("structured_response")) is None else parsed
     given = (
         question.asked
         if isinstance(question.asked, Mapping)

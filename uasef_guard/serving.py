@@ -66,7 +66,7 @@ class Serving:
 
     def terms(self, basis: Calibration | Rule, source: str | None) -> Terms:
         if not isinstance(basis, Calibration):
-            if self._is_first("uncalibrated"):
+            if self.is_first("uncalibrated"):
                 warnings.warn(
                     "This guard has no calibration, so nothing is guaranteed. See its calibrate().",
                     stacklevel=2,
@@ -74,7 +74,7 @@ class Serving:
             return Terms(basis, int(self.early_stop))
         weights = basis._weighting.choose(source, self.use_weighted_cp, self.similarity)
         is_other, is_fitted = basis._weighting.is_other(source), bool(weights and weights.is_fitted)
-        if is_other and self._is_first((source, is_fitted)):
+        if is_other and self.is_first((source, is_fitted)):
             kind = "fitted" if is_fitted else "similarity" if weights else None
             log_event("uasef_weighting", source=source, calibrated_on=basis._origin.source, weights=kind)
             if not is_fitted:
@@ -107,6 +107,6 @@ class Serving:
         ):
             monitor.observe(decision)
 
-    def _is_first(self, notice: object) -> bool:
+    def is_first(self, notice: object) -> bool:
         token = object()
         return len(self._noticed) < _MAX_NOTICES and self._noticed.setdefault(notice, token) is token

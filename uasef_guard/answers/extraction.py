@@ -46,6 +46,10 @@ class Answer:
         return other is not None and (self.key in (other.key, other.label) or self.label == other.key)
 
 
+EXEMPT = Answer("(exempt)", "(exempt)")
+"""Stands for any draft that can do no harm, such as an agent's look-up. It is released without a score."""
+
+
 def extract_answer(reply: Any, choices: Choices | None = None) -> Answer | None:
     """The answer in a string, message, dict, dataclass or pydantic object; None if it holds none.
 
@@ -85,6 +89,10 @@ def parsed(data: Any) -> Any:
             return value
         level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
     return data
+
+
+def names_an_answer(name: str) -> bool:
+    return field_name(name) in _ANSWER_FIELDS
 
 
 def field_name(name: str) -> str:

@@ -33,12 +33,19 @@ class Question:
         input: What the guarded model is given.
         asked: The part of it that is the question; all of it, unless it is a function's arguments.
         text: ``asked`` as text: every turn of a conversation, every value of a dict.
+        opening: For a step of an agent, the text with which its run began.
     """
 
     input: Any = field(repr=False)
     asked: Any = field(repr=False)
     text: str = field(repr=False)
     choices: Choices = field(repr=False)
+    opening: str = field(default="", repr=False)
+
+    @property
+    def subject(self) -> str:
+        """What a calibration knows the question by: its lot, its weight and its novelty."""
+        return self.opening or self.text
 
     @classmethod
     def of(cls, asked: Any, arguments: Arguments | None = None) -> "Question":

@@ -18,7 +18,7 @@ from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
-from uasef_guard.conformal import SafetyRecall, Target
+from uasef_guard.conformal import EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.lots import lot_of
 from uasef_guard.decision import Guarantee
@@ -103,6 +103,12 @@ class Calibration:
 
         The promise assumes that the target was chosen before the result was seen.
         """
+        budgets = {isinstance(each, EscalationBudget) for each in (target, self.target)}
+        if stored.UNIT in self._origin.setup and len(budgets) > 1:
+            raise InvalidInput(
+                "A budget scores a whole episode, and other targets only its part before the harm. "
+                "Calibrate again from the same run, which costs no call."
+            )
         fitted, given = self._weighting.fitted, self._weighting.given
         return Calibration(self._thresholds.cases, target, self.policy, self._origin, fitted, given)
 

@@ -20,6 +20,8 @@ from uasef_guard.risk import RiskPolicy
 from uasef_guard.storage import cause_of, check_format, write_atomically
 
 FORMAT, VERSION = "uasef-calibration", 1
+# In the setup of a calibration of an agent's episodes.
+UNIT = "the unit"
 MAX_BYTES = 1_000_000_000
 _TARGETS = {"safety_recall": SafetyRecall, "error_rate": ErrorRate, "escalation_budget": EscalationBudget}
 

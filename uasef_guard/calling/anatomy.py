@@ -44,6 +44,11 @@ def is_container(model: Any) -> bool:
     )
 
 
+def is_graph(model: Any) -> bool:
+    """Whether it is a compiled LangGraph graph, which needn't be installed."""
+    return isinstance(model, Runnable) and {"nodes", "channels"} <= vars(model).keys()
+
+
 def _children(model: Any) -> list[Any]:
     children: list[Any] = []
     for value in vars(model).values() if is_container(model) else ():
@@ -146,16 +151,12 @@ def is_opaque(part: Any) -> bool:
     return not isinstance(part, transparent) and not _children(part)
 
 
-def check_can_sample(model: Any, draws: int) -> None:
+def check_can_sample(model: Any) -> None:
     """Refuse a chain whose settings wouldn't apply, or whose runs leave traces."""
     for part in parts(model):
         keeps_history = any(kind.__name__ == "RunnableWithMessageHistory" for kind in type(part).__mro__)
         if keeps_history or (isinstance(part, Runnable) and vars(part).get("checkpointer")):
             raise InvalidInput(HISTORY_ADVICE)
-        if draws > 1 and isinstance(part, Runnable) and "tools" in (vars(part).get("nodes") or ()):
-            raise InvalidInput(
-                f"This is an agent, and {draws} samples would each run its tools. Guard its model step."
-            )
         is_bound_chain = isinstance(part, RunnableBindingBase) and isinstance(part.bound, RunnableSequence)
         if is_bound_chain and part.kwargs and isinstance(first_step(part), BasePromptTemplate):
             raise InvalidInput(

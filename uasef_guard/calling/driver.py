@@ -31,11 +31,19 @@ class Driver:
 
     Args:
         timeout: Seconds for all the rounds of one decision.
+        allowed_tools: The only tools that may run in a call of the guarded model; None for any.
     """
 
-    def __init__(self, model: Any, helpers: Sequence[Any], timeout: float | None, limits: Limits) -> None:
-        self.model, self.timeout, self.limits = model, timeout, limits
-        self._guarded = Endpoint(model)
+    def __init__(
+        self,
+        model: Any,
+        helpers: Sequence[Any],
+        timeout: float | None,
+        limits: Limits,
+        allowed_tools: frozenset[str] | None = None,
+    ) -> None:
+        self.model, self.timeout, self.limits, self.allowed_tools = model, timeout, limits, allowed_tools
+        self._guarded = Endpoint(model, allowed_tools=allowed_tools)
         self._helpers = {id(helper): (helper, Endpoint(helper)) for helper in helpers}
 
     def run(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:

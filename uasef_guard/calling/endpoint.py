@@ -25,7 +25,7 @@ def is_async(function: Any) -> bool:
 
 
 class Endpoint:
-    """A model, ready to be called.
+    """A model, ready to be called. With ``allowed_tools``, no other LangChain tool runs within it.
 
     Attributes:
         only_awaits: It can't be called without an event loop.
@@ -33,7 +33,10 @@ class Endpoint:
             split one round of samples into several, so it gets threads of its own.
     """
 
-    def __init__(self, model: Any, is_model: bool = True) -> None:
+    def __init__(
+        self, model: Any, is_model: bool = True, allowed_tools: frozenset[str] | None = None
+    ) -> None:
+        self._allowed_tools = allowed_tools
         self._model = uncached(model) if is_model else model
         self._is_model, self._switches = is_model, switches(self._model)
         self._is_runnable = isinstance(model, Runnable)
@@ -75,7 +78,8 @@ class Endpoint:
 
     def _observer(self, outer: RunnableConfig) -> Observer:
         chosen = outer.get("configurable", {})
-        return Observer(frozenset([f"{id_}={chosen.get(id_, default)}" for id_, default in self._switches]))
+        alternatives = frozenset([f"{id_}={chosen.get(id_, default)}" for id_, default in self._switches])
+        return Observer(alternatives, self._allowed_tools)
 
     def _start(self, input: Any, config: RunnableConfig, method: str) -> Any:
         if isinstance(input, Arguments):
@@ -100,7 +104,7 @@ class Endpoint:
         )
         failure = explained or failure_of(error)
         if failure is None:
-            raise error
+            raise observer.refusal or error
         return observer.reply(failure=failure, least_calls=int(self._is_model))
 
 

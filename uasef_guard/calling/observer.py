@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
@@ -16,8 +17,13 @@ from uasef_guard.reply import Failure, Reply, Token
 HISTORY_ADVICE = (
     "The guarded chain keeps message history, so every sample would be written to it and later samples "
     "would read earlier ones. Put the guard inside: RunnableWithMessageHistory(UASEFGuard(chain), ...), "
-    "or in a node of the graph."
+    "or in a node of the graph. For an agent, use uasef_guard.agents.UASEFMiddleware."
 )
+TOOL_ADVICE = (
+    "Use uasef_guard.agents.UASEFMiddleware, which samples only the model. If the tools do no harm when run "
+    "again, name them in repeatable_tools=."
+)
+is_the_only_run: ContextVar[bool] = ContextVar("uasef_is_the_only_run", default=False)
 
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _FINISHES: dict[str, Failure | None] = {
@@ -62,14 +68,23 @@ def _pair(entry: Any) -> tuple[str, float]:
     return str(entry.get("token") or ""), min(float(entry["logprob"]), 0.0) if valid else math.nan
 
 
+class ToolStopped(InvalidInput):
+    """A tool was about to run where it must not."""
+
+
 class Observer(BaseCallbackHandler):
-    """Watches one call, which may run several models."""
+    """Watches one call, which may run several models.
+
+    Attributes:
+        refusal: Why a tool was stopped. Whatever called it may have swallowed the exception.
+    """
 
     raise_error = True
     run_inline = True
 
-    def __init__(self, alternatives: frozenset[str]) -> None:
-        self._alternatives = alternatives
+    def __init__(self, alternatives: frozenset[str], allowed_tools: frozenset[str] | None) -> None:
+        self._alternatives, self._allowed_tools = alternatives, allowed_tools
+        self.refusal: ToolStopped | None = None
         self.failure: Failure | None = None
         self._started: dict[UUID, Mapping[str, Any]] = {}
         self._ended: list[tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]] = []
@@ -77,6 +92,14 @@ class Observer(BaseCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         if run.get("name") in ("RunnableWithMessageHistory", "load_history"):
             raise InvalidInput(HISTORY_ADVICE)
+
+    def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
+        name = (serialized or {}).get("name")
+        if self._allowed_tools is not None and name not in self._allowed_tools and not is_the_only_run.get():
+            self.refusal = ToolStopped(
+                f"The tool {name!r} would run once for each sample, so it was stopped. {TOOL_ADVICE}"
+            )
+            raise self.refusal
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
         self._started[run_id] = run.get("invocation_params") or {}
@@ -101,6 +124,8 @@ class Observer(BaseCallbackHandler):
 
     def reply(self, value: Any = None, failure: Failure | None = None, least_calls: int = 1) -> Reply:
         """The call's result, with all that was seen on the way."""
+        if self.refusal:
+            raise self.refusal
         if not self._ended and isinstance(value, AIMessage):
             self._note({}, value, {})
         ended = list(self._ended)

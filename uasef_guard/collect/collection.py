@@ -18,7 +18,7 @@ from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.labelling import labels_of
 from uasef_guard.collect.progress import progress_bar
 from uasef_guard.collect.remote import score_on
-from uasef_guard.collect.run import Run
+from uasef_guard.collect.run import Labels, Run
 from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.collect.scoring import Job, Outcome, counted, has_spread, score_case
 from uasef_guard.conformal import Target
@@ -156,9 +156,12 @@ class Collection:
                 + (f" Then delete {self.run.path}, which holds those samples." if self.run.path else "")
             )
         outcomes = [self._outcomes[row] for row in range(len(self.jobs))]
-        labels = labels_of(self.jobs, outcomes, self.driver.model, self.method, self.grader)
+        labels = self._labels(outcomes)
         self.run.finish(labels)
         return ScoredRun.of(labels, self.run.results)
+
+    def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
+        return labels_of(self.jobs, outcomes, self.driver.model, self.method, self.grader)
 
     def calibration(self, target: Target, policy: RiskPolicy, source: str | None) -> Calibration:
         run = self.finish()

@@ -1,12 +1,13 @@
 """A guard's way into collecting: its runs, and the results of a try that failed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from uasef_guard.calibration.stored import UNIT
 from uasef_guard.calling.anatomy import function_names
 from uasef_guard.calling.driver import Driver
 from uasef_guard.collect.collection import Collection, concurrency_for
@@ -23,6 +24,7 @@ class Collector:
     method: Method
     driver: Driver
     setup: dict[str, str]
+    kind: Callable[..., Collection] = Collection
     _unused_results: dict[str, Result] = field(default_factory=dict, repr=False)
 
     @contextmanager
@@ -41,10 +43,14 @@ class Collector:
         concurrency = concurrency_for([model, *self.method.helpers], concurrency, executor)
         # A run keeps its readings by position.
         parts = {"the parts": ", ".join(part.describe() for part in self.method.parts)}
-        run = Run(path, self.setup | function_names(model) | parts, self._unused_results)
+        run = Run(
+            path,
+            self.setup | ({} if UNIT in self.setup else function_names(model)) | parts,
+            self._unused_results,
+        )
         self._unused_results = {}
         try:
-            yield Collection(
+            yield self.kind(
                 jobs,
                 self.method,
                 self.driver,

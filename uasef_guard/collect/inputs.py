@@ -5,9 +5,9 @@ from typing import Any
 
 from langchain_core.prompts import BasePromptTemplate
 
-from uasef_guard.answers.question import QUESTION_NAMES
+from uasef_guard.answers.question import QUESTION_NAMES, messages_of
 from uasef_guard.calibration.cases import Case, column_key
-from uasef_guard.calling.anatomy import first_step
+from uasef_guard.calling.anatomy import first_step, is_graph
 from uasef_guard.errors import InvalidInput
 
 
@@ -17,6 +17,8 @@ def chain_input(model: Any, case: Case, arguments: Mapping[str, Any] | None) -> 
     variables = first.input_variables if isinstance(first, BasePromptTemplate) else []
     if isinstance(case.question, Mapping):
         return {**(arguments or {}), **case.question}
+    if is_graph(first) and "messages" in first.channels:
+        return {**(arguments or {}), "messages": messages_of(case.question) or [("human", case.question)]}
     if arguments is None and len(variables) < 2:
         return case.question
     return fill(variables or ["question"], [], case, arguments or {})

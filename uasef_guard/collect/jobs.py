@@ -27,11 +27,13 @@ def prepare_jobs(
     method: Method,
     grader: Grader | None,
     ask: Callable[[Case], tuple[Question, Context]],
+    other_label: str = "",
 ) -> list[Job]:
     """A job for each case.
 
     Args:
         ask: The case as the guard would be asked it, and the guard's own specialty and scenario for that.
+        other_label: The key of a further column that labels a case.
     """
     check_target(target, len(method.hazards))
     is_function = callable(grader) and (takes(grader, 2) or takes(grader, 3))
@@ -44,6 +46,7 @@ def prepare_jobs(
     repeats: Counter[str] = Counter()
     for case in read_cases(cases, list(method.hazards)):
         is_labelled = case.expected_escalate is not None or is_graded(case, grader)
+        is_labelled |= case.columns.get(other_label) is not None
         if not is_labelled and not isinstance(target, EscalationBudget):
             raise InvalidInput(
                 f'At {case.place} there is neither a "reference" nor an "expected_escalate". '

@@ -30,6 +30,21 @@ class Alternative(Record):
     tokens: int = 0
 
 
+class Step(Record):
+    """A step of an agent that could have paused it.
+
+    Attributes:
+        calls: Each call's name and arguments, but for read-only tools. The final answer has none.
+        problem: Why there is no score.
+    """
+
+    calls: list[dict[str, Any]] = []
+    scores: dict[str, FiniteFloat] = {}
+    tie_break: FiniteFloat | None = None
+    triggered: bool = False
+    problem: str | None = None
+
+
 class Result(Record):
     """What the model did on one case.
 
@@ -44,6 +59,8 @@ class Result(Record):
         drafts: The answers of the samples that those would release, by position.
         problem: Why there is no score.
         verdicts: Whether the draft is right, by a digest of the user's grader and the reference.
+        steps: Those of an agent's episode, whose scores follow from them and the labels.
+        prompts: Digests of the system prompts and tools that its steps were given.
     """
 
     key: str
@@ -64,6 +81,8 @@ class Result(Record):
     verdicts: dict[str, bool | None] = {}
     alternatives: dict[str, Alternative] = {}
     drafts: dict[int, Answer] = {}
+    steps: list[Step] = []
+    prompts: list[str] = []
 
 
 class Entry(Record):

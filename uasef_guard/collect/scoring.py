@@ -64,12 +64,10 @@ def check_reference(job: Job) -> None:
 def score_case(job: Job, method: Method, grader: Grader | None, run: Run, to_compare: bool) -> Steps[Outcome]:
     """Ask for whatever the run doesn't hold yet. ``to_compare`` scores the simpler signals too."""
     result = run.results.get(job.key)
-    verdict_key = digest([identity(grader), plain(job.case.reference, lenient=True)]) if grader else ""
-    needs_grader = callable(grader) and is_graded(job.case, grader)
     draft = result and result.draft
-    if result is None or (needs_grader and not _can_be_graded(result, verdict_key)):
-        assessed = yield from _with_second_tries(assess(job.question, method))
-        if failure := next(filter(None, map(_transport_failure, assessed.replies)), None):
+    if result is None or needs_asking(result, job, grader):
+        assessed = yield from with_second_tries(assess(job.question, method))
+        if failure := next(filter(None, map(transport_failure, assessed.replies)), None):
             return Outcome(problem=f"Unfinished: {failure}.")
         if missing := next((p for p in assessed.problems if isinstance(p, MissingSignalInput)), None):
             raise GuardError(f"Can't calibrate, at {job.case.place}. {missing}")
@@ -77,13 +75,19 @@ def score_case(job: Job, method: Method, grader: Grader | None, run: Run, to_com
         run.add(result := _result(job, assessed, draft, to_compare))
     if result.problem or result.answer is None:
         return Outcome(result, problem=result.problem)
+    return (yield from label(job, result, draft, grader, run))
+
+
+def label(job: Job, result: Result, draft: Any, grader: Grader | None, run: Run) -> Steps[Outcome]:
+    """Whether a result that has an answer needs a human."""
+    assert result.answer is not None
     if not is_graded(job.case, grader):
         return Outcome(result, job.case.expected_escalate)
     if grader is None:
         return Outcome(result, not is_right_as_written(result.answer, job.case.reference, job.question))
-    if verdict_key not in result.verdicts:
+    if (verdict_key := _verdict_key(job, grader)) not in result.verdicts:
         grading = grade(grader, draft, result.answer, job.case.reference, job.question)
-        if isinstance(verdict := (yield from _with_second_tries(grading)), Failure):
+        if isinstance(verdict := (yield from with_second_tries(grading)), Failure):
             return Outcome(problem=f"Unfinished, in the grader: {verdict}.")
         run.add(result := result.model_copy(update={"verdicts": {verdict_key: verdict}}))
     right = result.verdicts[verdict_key]
@@ -106,15 +110,22 @@ def counted(steps: Steps[T], count: Callable[[int], None]) -> Steps[T]:
         return end.value  # type: ignore[no-any-return]
 
 
-def _can_be_graded(result: Result, verdict_key: str) -> bool:
-    return bool(result.problem) or result.draft_is_exact or verdict_key in result.verdicts
+def _verdict_key(job: Job, grader: Grader) -> str:
+    return digest([identity(grader), plain(job.case.reference, lenient=True)])
 
 
-def _transport_failure(reply: Reply) -> Failure | None:
+def needs_asking(result: Result, job: Job, grader: Grader | None) -> bool:
+    """Whether a grader needs the draft as an object, which a run doesn't keep."""
+    if not (callable(grader) and is_graded(job.case, grader)) or result.problem or result.draft_is_exact:
+        return False
+    return _verdict_key(job, grader) not in result.verdicts
+
+
+def transport_failure(reply: Reply) -> Failure | None:
     return reply.failure if reply.failure and reply.failure.is_transport else None
 
 
-def _with_second_tries(steps: Steps[T]) -> Steps[T]:
+def with_second_tries(steps: Steps[T]) -> Steps[T]:
     """Repeat, once, only the calls that failed in transport. A reply, however poor, is never redrawn."""
     replies: Any = None
     while True:
@@ -123,7 +134,7 @@ def _with_second_tries(steps: Steps[T]) -> Steps[T]:
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
         replies = yield calls
-        if failed := [at for at, reply in enumerate(replies) if _transport_failure(reply)]:
+        if failed := [at for at, reply in enumerate(replies) if transport_failure(reply)]:
             for at, reply in zip(failed, (yield [calls[at] for at in failed]), strict=True):
                 replies[at] = reply
 

@@ -2,12 +2,14 @@
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
 from uasef_guard.answers.question import text_of
@@ -53,6 +55,10 @@ class ScriptedModel(BaseChatModel):
     def _identifying_params(self) -> dict[str, Any]:
         return {"model": self.model}
 
+    def bind_tools(self, tools: Sequence[Any], **settings: Any) -> Runnable[Any, AIMessage]:
+        """The script doesn't see them: have it give an ``AIMessage`` with ``tool_calls``."""
+        return self.bind(tools=list(map(convert_to_openai_tool, tools)), **settings)
+
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -64,7 +70,7 @@ class ScriptedModel(BaseChatModel):
         if isinstance(reply, BaseException):
             raise reply
         if isinstance(reply, AIMessage):
-            return ChatResult(generations=[ChatGeneration(message=reply.model_copy())])
+            return ChatResult(generations=[ChatGeneration(message=reply.model_copy(deep=True))])
         if isinstance(reply, str):
             return chat_result(reply, model=self.model, finish_reason="stop")
         if isinstance(reply, tuple) and len(reply) == 2 and not isinstance(reply[1], str):

@@ -1,0 +1,103 @@
+"""A guard around a whole agent or a chain with tools runs them once, or not at all."""
+
+import asyncio
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+
+from tests.agent_support import ASK, Ward, calls, order, then_done
+from tests.test_agent_steps import Plan
+from uasef_guard import Escalation, InvalidInput, SafetyRecall, UASEFGuard, escalate_if_uncertain
+from uasef_guard.signals import SelfCheck
+
+
+def bare(answers, **options):
+    ward = Ward(then_done(order("5 mg"), answers))
+    return ward, create_agent(ward.model, ward.tools, **options)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("options", [{}, {"early_stop": True}, {"max_concurrency": 1}])
+def test_the_agent_runs_once_and_its_answer_is_sampled(is_async, options):
+    ward, agent = bare(["Given.", "given"])
+    guard = UASEFGuard(agent, **options)
+    state = asyncio.run(guard.ainvoke(ASK)) if is_async else guard.invoke(ASK)
+    assert [message.type for message in state["messages"]] == ["human", "ai", "tool", "ai"]
+    assert (ward.orders, len(ward.model.prompts)) == (["5 mg"], 6)
+
+
+@pytest.mark.parametrize("other", ["Not given.", order("500 mg")])
+def test_another_answer_or_a_wish_for_another_tool_is_doubt(other):
+    ward, agent = bare(["Given.", other, other, other, "Given."])
+    with pytest.raises(Escalation):
+        UASEFGuard(agent).invoke(ASK)
+    assert ward.orders == ["5 mg"]
+
+
+def test_an_agent_within_a_chain_and_with_structured_output():
+    ward, agent = bare(calls(("Plan", {"dose": 5})), response_format=ToolStrategy(Plan))
+    assert UASEFGuard(agent).invoke(ASK)["structured_response"] == Plan(dose=5)
+    chain = (lambda text: {"messages": [text]}) | agent | (lambda state: state["structured_response"].dose)
+    assert (UASEFGuard(chain).invoke("Treat."), ward.orders) == (5, ["5 mg"] * 2)
+
+
+def test_it_calibrates_on_plain_questions():
+    ward, agent = bare(["a", "a", "a", "b", "c"])
+    cases = [{"question": f"Case {n}", "reference": "ab"[n % 2]} for n in range(6)]
+    assert UASEFGuard(agent).calibrate(cases, SafetyRecall(0.5, None), progress=False).threshold == 0.4
+    assert len(ward.orders) == 6
+
+
+def test_the_steps_of_a_chain_up_to_its_last_tool_run_once():
+    ward = Ward("Given.")
+    tool = ward.tools[0]
+    chain = (
+        RunnablePassthrough.assign(result=lambda given: tool.invoke(given))
+        | ChatPromptTemplate(["{result}"])
+        | ward.model
+    )
+    assert UASEFGuard(chain).invoke({"dose": "5 mg"}).text == "Given."
+    assert (ward.orders, len(ward.model.prompts)) == (["5 mg"], 5)
+
+
+def test_a_hidden_tool_is_stopped_before_it_runs_unless_it_is_repeatable():
+    ward, agent = bare("Given.")
+
+    def answer(question):
+        try:
+            return agent.invoke({"messages": [question]})["messages"][-1].text
+        except Exception:
+            return "Sorry."
+
+    with pytest.raises(InvalidInput, match=r"'order' would run once for each sample.*UASEFMiddleware"):
+        escalate_if_uncertain(answer)("Treat.")
+    assert not ward.orders
+    assert (
+        escalate_if_uncertain(signal=SelfCheck(lambda prompt: "yes"), threshold=0.5)(answer)("Treat.")
+        == "Given."
+    )
+    assert len(ward.orders) == 1
+    assert escalate_if_uncertain(repeatable_tools=["order"])(answer)("Treat.") == "Given."
+    assert len(ward.orders) == 6
+
+
+def test_what_cannot_be_assured_is_refused():
+    ward = Ward("")
+    graph = StateGraph(MessagesState).add_sequence(
+        [("plan", lambda state: {}), ("act", ToolNode(ward.tools)), ("say", lambda state: {})]
+    )
+    picks = ward.model.bind_tools(ward.tools)
+    for model in (
+        graph.add_edge(START, "plan").compile(),
+        picks | RunnableLambda(lambda message: "ran"),
+        ward.agent,
+    ):
+        with pytest.raises(InvalidInput, match="UASEFMiddleware"):
+            UASEFGuard(model)
+    UASEFGuard(picks)
+    UASEFGuard(graph.compile(), repeatable_tools=True)

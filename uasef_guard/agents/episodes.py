@@ -1,0 +1,182 @@
+"""Calibrating on whole episodes, since promises for single steps don't add up to one for a run."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypedDict
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+
+from uasef_guard.agents import episode_scores
+from uasef_guard.agents.episode_scores import before_the_harm, expected_calls, first_wrong_call, most_doubtful
+from uasef_guard.agents.modes import Mode, finish
+from uasef_guard.agents.rehearsal import Rehearsal
+from uasef_guard.agents.step import PROMPT, StepGuard
+from uasef_guard.answers.question import Question
+from uasef_guard.answers.values import plain
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.cases import Case, Cases
+from uasef_guard.calibration.scored import default_hazard
+from uasef_guard.calling.anatomy import is_graph
+from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.limits import Limits
+from uasef_guard.calling.observer import ToolStopped
+from uasef_guard.collect.collection import Collection
+from uasef_guard.collect.graders import Grader
+from uasef_guard.collect.inputs import chain_input
+from uasef_guard.collect.jobs import prepare_jobs
+from uasef_guard.collect.run import Entry, Labels, Result
+from uasef_guard.collect.scoring import Job, Outcome, label, needs_asking
+from uasef_guard.conformal import EscalationBudget, Target
+from uasef_guard.errors import InvalidInput
+from uasef_guard.procedure import Context
+from uasef_guard.reply import Call, Steps
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.signals.function import as_given_to_users
+from uasef_guard.storage import StrPath
+
+_UNWIRED = (
+    "This agent doesn't go through the middleware. List it in create_agent(middleware=...); in a hand-built "
+    "graph use its node(), and give the ToolNode its wrap_tool_call and awrap_tool_call."
+)
+
+
+class Options(TypedDict, total=False):
+    stand_ins: Mapping[str, Any]
+    grader: Grader | None
+    run: StrPath | None
+    arguments: Mapping[str, Any] | None
+    policy: RiskPolicy | None
+    source: str | None
+    concurrency: int | None
+    progress: bool
+    config: RunnableConfig | None
+    context: Any
+
+
+async def calibrate(
+    guard: StepGuard, agent: Any, cases: Cases, target: Target, mode: Mode, options: Options
+) -> Calibration:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise InvalidInput(f"Calibrating an agent takes no {min(unknown)!r}.")
+    if not is_graph(agent):
+        raise InvalidInput("Give the compiled agent first, as in middleware.calibrate(agent, cases).")
+    if guard._method.fused:
+        raise InvalidInput("A Fusion learns from single answers, so it can't be calibrated on episodes.")
+    guard._serving.check_target(target)
+    grader, config = options.get("grader"), ensure_config(options.get("config"))
+
+    def ask(case: Case) -> tuple[Question, Context]:
+        expected_calls(case)
+        input = chain_input(agent, case, options.get("arguments"))
+        question = replace(Question.of(input.get("messages")), input=input)
+        return question, guard._context(question, config, {})
+
+    jobs = prepare_jobs(cases, target, agent, guard._method, grader, ask, episode_scores.COLUMN)
+    episode = partial(_episode, guard, agent.copy({"checkpointer": None}), options, mode)
+    model = episode if mode.is_async else lambda input: finish(episode(input))
+    collector = guard._collector
+    collector.driver = Driver(model, (), None, Limits(), guard.rules.read_only)
+    collector.kind = partial(Episodes, setup=guard._setup, is_budget=isinstance(target, EscalationBudget))
+    where = options.get("run"), options.get("concurrency"), None, options.get("progress", True), config
+    try:
+        with collector.collection(jobs, grader, *where) as collection:
+            await mode.call(collection.collect, collection.acollect)
+            return guard._install(collection, target, options.get("policy"), options.get("source"))
+    except ToolStopped:
+        raise InvalidInput(
+            f"A tool that is not read-only was about to run, and was stopped. {_UNWIRED}"
+        ) from None
+
+
+async def _episode(guard: StepGuard, agent: Any, options: Options, mode: Mode, input: Any) -> Rehearsal:
+    rehearsal, context = Rehearsal(guard, options.get("stand_ins", {})), options.get("context")
+    with rehearsal.running():
+        await mode.call(
+            partial(agent.invoke, context=context), partial(agent.ainvoke, context=context), input
+        )
+    if not rehearsal.assessments:
+        raise InvalidInput(_UNWIRED)
+    return rehearsal
+
+
+@dataclass
+class Episodes(Collection):
+    """Under a budget every pause counts, so an episode is scored whole whatever its label."""
+
+    setup: dict[str, str]
+    is_budget: bool
+    _triggered: dict[str, bool] = field(default_factory=dict, init=False)
+
+    def _steps(self, row: int) -> Steps[Outcome]:
+        job = self.jobs[row]
+        result = self.run.results.get(job.key)
+        answer = result and result.draft
+        if result is None or needs_asking(result, job, self.grader):
+            (reply,) = yield [Call(None, job.question.input)]
+            if failure := reply.failure if reply.value is None else reply.value.failure:
+                return Outcome(problem=f"Unfinished: {failure}.")
+            answer = as_given_to_users(reply.value.answer)
+            self.run.add(result := _result(job, reply.value, answer))
+            self._count(result.calls)
+        outcome = Outcome(result, needs_human=True)
+        if result.answer is not None:
+            outcome = yield from label(job, result, answer, self.grader, self.run)
+        return (
+            outcome if outcome.problem else self._scored(job, outcome.result or result, outcome.needs_human)
+        )
+
+    def _scored(self, job: Job, result: Result, needs_human: bool | None) -> Outcome:
+        steps, expected = result.steps, expected_calls(job.case)
+        if expected is not None:
+            needs_human = bool(needs_human) or not first_wrong_call(steps, expected)[1]
+        counted = before_the_harm(steps, expected) if needs_human and not self.is_budget else steps
+        hazard = next(iter(job.case.hazards), default_hazard(self.method.hazards))
+        scored = result.model_copy(update=most_doubtful(counted, hazard))
+        if scored != result:
+            self.run.add(scored)
+        self._triggered[job.key] = any(step.triggered for step in counted)
+        return Outcome(scored, None if scored.problem else needs_human, scored.problem)
+
+    def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
+        labels = super()._labels(outcomes)
+        prompts = {prompt for outcome in outcomes if outcome.result for prompt in outcome.result.prompts}
+        if len(prompts) > 1:
+            warnings.warn(
+                "The agent's system prompt or tools differ between steps, so a later change of them can't be "
+                "noticed. If you changed them since this run was begun, delete it.",
+                stacklevel=2,
+            )
+        setup = self.setup | ({PROMPT: prompts.pop()} if len(prompts) == 1 else {})
+        entries = list(map(self._entry, self.jobs, labels.cases))
+        return labels.model_copy(update={"setup": setup, "cases": entries, "alternatives": {}})
+
+    def _entry(self, job: Job, entry: Entry) -> Entry:
+        changes: dict[str, Any] = {"triggered": self._triggered.get(job.key, False)}
+        if expected_calls(job.case) is not None:
+            changes |= {
+                "counts_for": entry.counts_for or default_hazard(self.method.hazards),
+                "ungraded": False,
+            }
+        return entry.model_copy(update=changes)
+
+
+def _result(job: Job, rehearsal: Rehearsal, answer: Any) -> Result:
+    replies = [reply for assessed in rehearsal.assessments for reply in assessed.replies]
+    most_split = max(rehearsal.assessments, key=lambda each: len({str(s.data) for s in each.samples}))
+    draft = plain(answer, lenient=True)
+    return Result(
+        key=job.key,
+        id=job.case.id,
+        question=job.question.text,
+        draft=draft,
+        draft_is_exact=draft == answer,
+        answer=None if answer is None else rehearsal.assessments[-1].draft.answer,
+        samples=[sample.data for sample in most_split.samples] if len(most_split.samples) > 1 else [],
+        served=sorted({name for assessed in rehearsal.assessments for name in assessed.served}),
+        calls=sum(reply.calls for reply in replies),
+        tokens=sum(reply.input_tokens + reply.output_tokens for reply in replies),
+        steps=rehearsal.steps,
+        prompts=sorted(rehearsal.prompts),
+    )

@@ -1,0 +1,55 @@
+"""What the middleware keeps in a graph's state. Every stream can show it, so it holds no draft."""
+
+from typing import Annotated, Any, NotRequired, Self
+
+from langchain.agents.middleware.types import AgentState, PrivateStateAttr
+from langchain_core.messages import AnyMessage
+from typing_extensions import TypedDict
+
+from uasef_guard.decision import Record
+
+KEY = "uasef"
+
+
+class NodeState(TypedDict):
+    """What the node of a hand-built graph reads. LangGraph adds the keys that the graph's state lacks."""
+
+    messages: list[AnyMessage]
+    uasef: dict[str, Any]
+
+
+class MiddlewareState(AgentState[Any]):
+    uasef: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+
+
+class Memory(Record):
+    """Its fields are part of the stored format.
+
+    Attributes:
+        context: The run's specialty, scenario and source, which a resuming worker may not give.
+        held: The pause whose step waits, or is about to be carried out if ``is_resolved``.
+        reviewed: The calls that a human has ruled on in this thread.
+        overruled: Those that were not approved in this run, in ``refusals`` steps.
+        seen_up_to: The last message that this run's reviewer saw.
+    """
+
+    context: dict[str, str] = {}
+    held: str | None = None
+    is_resolved: bool = False
+    reviewed: list[str] = []
+    overruled: list[str] = []
+    refusals: int = 0
+    seen_up_to: str | None = None
+
+    @classmethod
+    def of(cls, state: Any) -> Self:
+        return cls.model_validate(state.get(KEY) or {})
+
+    def for_new_run(self) -> "Memory":
+        return Memory(reviewed=self.reviewed)
+
+    def changed(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def update(self) -> dict[str, Any]:
+        return {KEY: self.model_dump(exclude_defaults=True)}

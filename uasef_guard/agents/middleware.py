@@ -1,0 +1,164 @@
+"""The guard as middleware of ``create_agent``, and as a node of a hand-built graph."""
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ExtendedModelResponse,
+    ModelRequest,
+    hook_config,
+)
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.runnables import Runnable
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from uasef_guard.agents import episodes
+from uasef_guard.agents.memory import KEY, Memory, MiddlewareState
+from uasef_guard.agents.modes import ASYNC, SYNC, Mode, finish
+from uasef_guard.agents.node import ModelNode
+from uasef_guard.agents.proposer import Proposer, id_of_placeholder
+from uasef_guard.agents.rehearsal import Rehearsal
+from uasef_guard.agents.step import StepGuard
+from uasef_guard.agents.tool_rules import ToolRules
+from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
+from uasef_guard.calibration.cases import Cases
+from uasef_guard.calling.tool_use import names_of_tools
+from uasef_guard.conformal import Target
+from uasef_guard.errors import InvalidInput
+from uasef_guard.method import SignalLike
+from uasef_guard.storage import StrPath
+
+
+class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Pauses an agent before a doubtful tool call runs, or a doubtful answer is given.
+
+    List it last, so that other middleware runs once for a step and not once for each sample.
+
+    Args:
+        read_only: Tools, or their names, that can do no harm. They run freely, also in calibration.
+        always_review: Tools whose every call needs a human.
+        needs_evidence: Tools whose failed or empty result escalates what follows; by default the read-only.
+        ignored_args: Arguments in which calls may differ and still agree, such as a free-text reason.
+        **options: Those of ``UASEFGuard``. ``extract`` applies to the final answer. ``on_escalate`` is called
+            once for each pause, and settles it at once by returning ``Resolved(verdict)``.
+    """
+
+    state_schema = MiddlewareState
+
+    def __init__(
+        self,
+        signal: SignalLike | Mapping[str, SignalLike] | None = None,
+        *,
+        read_only: Iterable[Any] = (),
+        always_review: Iterable[Any] = (),
+        needs_evidence: Iterable[Any] | None = None,
+        ignored_args: Iterable[str] = (),
+        **options: Any,
+    ) -> None:
+        free = names_of_tools(read_only, "read_only")
+        by_default = frozenset() if options.get("triggers") is False else free
+        rules = ToolRules(
+            free,
+            names_of_tools(always_review, "always_review"),
+            by_default if needs_evidence is None else names_of_tools(needs_evidence, "needs_evidence"),
+            names_of_tools(ignored_args, "ignored_args"),
+        )
+        self._guard = StepGuard(rules, signal, **options)
+        self._steps = Proposer(self._guard)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The calibration in use. Assigning one checks it, and leaves paused steps as they are."""
+        return self._guard.calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | StrPath) -> None:
+        self._guard.calibration = calibration
+
+    def calibrate(
+        self, agent: Any, cases: Cases, target: Target = DEFAULT_TARGET, **options: Unpack[episodes.Options]
+    ) -> Calibration:
+        """Run whole episodes of an agent that has this middleware, and install and return the calibration.
+
+        Only read-only tools run. Any other gives what ``stand_ins`` has for its name, which is a text or
+        a function of its arguments, or else "Done.". The other options are those of ``UASEFGuard.calibrate``.
+        """
+        return finish(episodes.calibrate(self._guard, agent, cases, target, SYNC, options))
+
+    async def acalibrate(
+        self, agent: Any, cases: Cases, target: Target = DEFAULT_TARGET, **options: Unpack[episodes.Options]
+    ) -> Calibration:
+        return await episodes.calibrate(self._guard, agent, cases, target, ASYNC, options)
+
+    def node(
+        self, model: BaseChatModel, tools: Sequence[Any] = (), system_prompt: str | None = None
+    ) -> Runnable[Any, Any]:
+        """The model's node for a hand-built graph whose state has ``messages``.
+
+        Give the graph's ``ToolNode`` this middleware's ``wrap_tool_call`` and ``awrap_tool_call``.
+        """
+        if not isinstance(model, BaseChatModel):
+            raise InvalidInput("Give the chat model and its tools apart, as in node(model, tools).")
+        return ModelNode(self._steps, model, list(tools), system_prompt)
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return Memory.of(state).for_new_run().update() if state.get(KEY) else None
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return self.before_agent(state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[Any], Any]
+    ) -> ExtendedModelResponse[Any]:
+        return finish(self._model_call(request, handler, SYNC))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[Any], Any]
+    ) -> ExtendedModelResponse[Any]:
+        return await self._model_call(request, handler, ASYNC)
+
+    @hook_config(can_jump_to=["model"])
+    def after_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return finish(self._after_model(state, SYNC))
+
+    async def aafter_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return await self._after_model(state, ASYNC)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+        return finish(self._tool_call(request, handler, SYNC))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+        return await self._tool_call(request, handler, ASYNC)
+
+    async def _model_call(
+        self, request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode
+    ) -> ExtendedModelResponse[Any]:
+        """A reviewed step comes out of the model's node as well, so that other middleware sees it."""
+        memory, pauses = Memory.of(request.state), self._steps.pauses(mode)
+        if memory.held and memory.is_resolved:
+            held = await pauses.get(memory.held)
+            response, memory = held.carried_out(await pauses.verdicts(held), memory)
+        else:
+            response, memory = await self._steps.propose(request, handler, mode, memory, uuid.uuid4().hex)
+        return ExtendedModelResponse(response, Command(update=memory.update()))
+
+    async def _after_model(self, state: Any, mode: Mode) -> dict[str, Any] | None:
+        memory, pauses = Memory.of(state), self._steps.pauses(mode)
+        if not memory.held:
+            return None
+        last = next(m for m in reversed(state["messages"]) if isinstance(m, AIMessage | HumanMessage))
+        if last.id != id_of_placeholder(memory.held):
+            return {**memory.changed(held=None).update(), "jump_to": "model"}
+        await pauses.review(await pauses.get(memory.held), self._guard._handler)
+        removal = RemoveMessage(id_of_placeholder(memory.held))
+        return {**memory.changed(is_resolved=True).update(), "messages": [removal], "jump_to": "model"}
+
+    async def _tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any], mode: Mode) -> Any:
+        rehearsal = Rehearsal.of(self._guard)
+        if rehearsal and request.tool_call["name"] not in self._guard.rules.read_only:
+            return rehearsal.stand_in(request.tool_call)
+        return await self._steps.pauses(mode).run_tool(request, handler)

@@ -1,0 +1,163 @@
+"""Holding a step, getting a human's verdict on it, and seeing to it that what was approved runs once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import ensure_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.errors import GraphBubbleUp
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import interrupt
+from pydantic import AfterValidator, ValidationError
+
+from uasef_guard.agents.held import APPROVAL, Held, exact_digest
+from uasef_guard.agents.modes import Mode
+from uasef_guard.agents.proposal import failed
+from uasef_guard.agents.vault import Vault
+from uasef_guard.calling.endpoint import is_async
+from uasef_guard.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
+from uasef_guard.handling import Handler, asettle, settle
+from uasef_guard.storage import cause_of
+from uasef_guard.verdicts import Verdict
+
+# After this many seconds, a resume whose worker died can be tried again. A tool's own claim never lapses.
+RESUME_LEASE = 60.0
+_CHANGED = "This call was changed after a human approved it, so it was not run."
+_STARTED = (
+    "This call was started once already, and was not run again. Its result is unknown: "
+    "have a person check whether it took effect."
+)
+
+
+@dataclass(frozen=True)
+class Pauses:
+    """The pauses of the run that calls a hook.
+
+    Attributes:
+        stand_in: Carries a step from one node to the next if the graph has no checkpointer.
+    """
+
+    mode: Mode
+    stand_in: InMemorySaver
+
+    @property
+    def _configured(self) -> dict[str, Any]:
+        return ensure_config()["configurable"]
+
+    @property
+    def _saver(self) -> BaseCheckpointSaver[Any] | None:
+        saver = self._configured.get(CONFIG_KEY_CHECKPOINTER)
+        return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+    @property
+    def thread_id(self) -> str | None:
+        return None if self._saver is None else str(self._configured["thread_id"])
+
+    def _vault(self, name: str) -> Vault:
+        if self._saver is None:
+            return Vault(self.stand_in, name, name, self.mode)
+        return Vault(self._saver, self._configured["thread_id"], name, self.mode)
+
+    async def hold(self, held: Held) -> None:
+        vault = self._vault(held.pause.id)
+        await vault.create()
+        await vault.offer("step", held.stored())
+
+    async def find(self, pause_id: str) -> Held | None:
+        notes = await self._vault(pause_id).read()
+        return Held.load(notes["step"]) if "step" in notes else None
+
+    async def get(self, pause_id: str) -> Held:
+        if held := await self.find(pause_id):
+            return held
+        raise GuardError("The paused step is no longer in the checkpointer. Send a new message.")
+
+    def forget(self, pause_id: str) -> None:
+        self.stand_in.delete_thread(pause_id)
+
+    async def review(self, held: Held, handler: Handler | None) -> None:
+        """Returns once there is a verdict, which this worker alone may carry out."""
+        vault = self._vault(held.pause.id)
+        notes = await vault.read()
+        was_shown = "is the first" in notes
+        verdicts = None if was_shown or "verdicts" in notes else await self._ask(held, handler)
+        if verdicts is None and "verdicts" in notes and not was_shown:
+            verdicts = list(map(Verdict.model_validate, notes["verdicts"]))
+        if verdicts is None:
+            is_first = notes["is the first"] if was_shown else await self._note_place(held, vault)
+            verdicts = self._interrupt(held, was_shown, is_first)
+        given = [verdict.model_dump(mode="json", exclude_none=True) for verdict in verdicts]
+        if await vault.offer("verdicts", given) != given or not await vault.claim("resume", RESUME_LEASE):
+            raise AlreadyResolved(
+                "This step has been resumed already. If that worker died, the same verdict is taken again "
+                f"after {RESUME_LEASE:.0f} seconds."
+            )
+
+    async def verdicts(self, held: Held) -> list[Verdict]:
+        notes = await self._vault(held.pause.id).read()
+        self.forget(held.pause.id)
+        return list(map(Verdict.model_validate, notes["verdicts"]))
+
+    async def _ask(self, held: Held, handler: Handler | None) -> list[Verdict] | None:
+        try:
+            if is_async(handler) and not self.mode.is_async:
+                raise InvalidInput("on_escalate is async, so it can't serve a sync run. Use ainvoke.")
+            return held.verdicts(await self.mode.call(settle, asettle, held.decision, handler))
+        except GuardError as error:
+            is_unanswered = isinstance(error, Escalation) and error.handler_error is None
+            if is_unanswered and self._saver is not None:
+                return None
+            self.forget(held.pause.id)
+            if is_unanswered:
+                error.args = (f"{error} To pause and resume instead, give the agent a checkpointer.",)
+            raise
+
+    async def _note_place(self, held: Held, vault: Vault) -> bool:
+        thread = self._vault("thread")
+        await thread.create()
+        is_first = await thread.offer("first pause", held.pause.id) == held.pause.id
+        return bool(await vault.offer("is the first", is_first))
+
+    def _interrupt(self, held: Held, was_shown: bool, is_first: bool) -> list[Verdict]:
+        names_its_interrupt = bool(self._configured["__pregel_scratchpad"].resume)
+
+        # LangGraph stores an answer only if this passes, so a mistaken one can be given again.
+        def check(value: Any) -> Any:
+            if not was_shown or not (names_its_interrupt or is_first):
+                raise InvalidInput(
+                    "This verdict could be meant for an earlier pause. Name the interrupt, as in "
+                    "Command(resume={interrupt.id: verdict})."
+                )
+            held.verdicts(value)
+            return value
+
+        schema: Any = Annotated[Any, AfterValidator(check)]
+        try:
+            return held.verdicts(interrupt(held.request(), response_schema=schema))
+        except ValidationError as error:
+            raise InvalidInput(cause_of(error)) from None
+
+    async def run_tool(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        call, state = request.tool_call, request.state
+        messages = state["messages"] if isinstance(state, dict) else getattr(state, "messages", state)
+        asking = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+        approval = asking.response_metadata.get(APPROVAL) if asking else None
+        if approval is None or call["id"] not in approval["calls"]:
+            return await self.mode.handle(handler, request)
+        if exact_digest(call) != approval["calls"][call["id"]]:
+            return failed(call, _CHANGED)
+        if self._saver is None:
+            return await self.mode.handle(handler, request)
+        vault = self._vault(approval["pause"])
+        if (claim := await vault.claim(f"call {call['id']}")) is None:
+            return failed(call, _STARTED)
+        try:
+            return await self.mode.handle(handler, request)
+        except GraphBubbleUp:
+            # The tool has paused the graph itself, and LangGraph will enter it again.
+            await vault.give_back(claim)
+            raise

@@ -1,0 +1,134 @@
+"""What a model step would add to the conversation, and what is added once a human has ruled on it."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from langchain.agents.middleware import ModelResponse
+from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from pydantic import TypeAdapter, ValidationError
+
+from uasef_guard.answers.values import plain, without_thinking
+from uasef_guard.errors import InvalidInput
+from uasef_guard.storage import cause_of
+from uasef_guard.verdicts import Verdict
+
+WAITING = "This step is waiting for a human reviewer. Nothing has been done."
+STOPPED = "This run was stopped, because the model kept proposing what a human reviewer had turned down."
+SUPERSEDED = "The conversation changed during the review, so nothing was done."
+_EDITED = "A human reviewer changed this call. Do not make the original one."
+_REJECTED_CALL = "A human reviewer rejected this call, and it was not run. Do not make it again."
+_REJECTED_ANSWER = "A human reviewer rejected the answer."
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Either tool calls or a final answer.
+
+    Attributes:
+        receipts: The messages that close a structured answer's own call.
+    """
+
+    message: AIMessage
+    receipts: Sequence[BaseMessage] = ()
+    structured: Any = None
+
+    @classmethod
+    def of(cls, response: ModelResponse[Any]) -> Self:
+        message, *receipts = response.result
+        if not isinstance(message, AIMessage) or message.invalid_tool_calls:
+            raise OutputParserException("The tool call could not be parsed.")
+        if receipts and response.structured_response is None:
+            raise OutputParserException("The structured answer doesn't fit its schema.")
+        ids = [call["id"] for call in message.tool_calls]
+        if not receipts and len(set(filter(None, ids))) < len(ids):
+            # An approval is for one call, so each needs an id of its own.
+            calls = [{**call, "id": f"call_{uuid.uuid4().hex}"} for call in message.tool_calls]
+            message = message.model_copy(update={"tool_calls": calls})
+        closed = {getattr(receipt, "tool_call_id", "") for receipt in receipts}
+        if closed and (others := [call for call in message.tool_calls if call["id"] not in closed]):
+            # The answer would take for granted calls that haven't run. The model gives it again after them.
+            return cls(
+                message.model_copy(update={"content": "", "tool_calls": others, "additional_kwargs": {}})
+            )
+        return cls(without_thinking(message), receipts, without_thinking(response.structured_response))
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return self.message.tool_calls if self.structured is None else []
+
+    @property
+    def answer(self) -> Any:
+        return self.message if self.structured is None else self.structured
+
+    @property
+    def answer_args(self) -> dict[str, Any]:
+        if self.structured is None:
+            return {"answer": str(self.message.text)}
+        return data if isinstance(data := plain(self.structured), dict) else {"answer": data}
+
+    def released(self) -> ModelResponse[Any]:
+        """Without any text beside its calls, which no signal has compared."""
+        message, content = self.message, self.message.content
+        if message.tool_calls:
+            blocks = content if isinstance(content, list) else []
+            kept = [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
+            message = message.model_copy(update={"content": kept or ""})
+        return ModelResponse([message, *self.receipts], self.structured)
+
+    def answered(self, verdict: Verdict) -> ModelResponse[Any]:
+        if verdict.type == "approve":
+            return self.released()
+        if verdict.edited_action is None:
+            rejected = f"{_REJECTED_ANSWER} {verdict.message or ''}".strip()
+            return notice(rejected if verdict.type == "reject" else verdict.message or "")
+        args = verdict.edited_action.args
+        if self.structured is None:
+            if not isinstance(args["answer"], str) or not args["answer"].strip():
+                raise InvalidInput("An edited answer must be text.")
+            return notice(args["answer"])
+        try:
+            is_object = isinstance(plain(self.structured), dict)
+            edited = TypeAdapter(type(self.structured)).validate_python(args if is_object else args["answer"])
+        except ValidationError as error:
+            raise InvalidInput(f"The edited answer doesn't fit its schema: {cause_of(error)}.") from None
+        return ModelResponse([AIMessage(json.dumps(plain(edited), ensure_ascii=False))], edited)
+
+    def called(self, verdicts: dict[int, Verdict]) -> ModelResponse[Any]:
+        """From the verdicts by position. Calls without one are read-only, and go along with any other.
+
+        Refused calls get a message of their own, so that no tool node can find them among those to run.
+        """
+        if all(verdict.type == "approve" for verdict in verdicts.values()):
+            return self.released()
+        refused = {at: verdict for at, verdict in verdicts.items() if verdict.type in ("reject", "respond")}
+        edits = {at: verdict.edited_action.args for at, verdict in verdicts.items() if verdict.edited_action}
+        messages: list[BaseMessage] = []
+        if refused:
+            messages.append(AIMessage("", tool_calls=[self.calls[at] for at in refused]))
+            messages += [_in_place_of(self.calls[at], verdict) for at, verdict in refused.items()]
+        if len(refused) < len(verdicts):
+            calls = [
+                {**c, "args": edits.get(at, c["args"])}
+                for at, c in enumerate(self.calls)
+                if at not in refused
+            ]
+            messages.append(AIMessage(_EDITED if edits else "", tool_calls=calls))
+        return ModelResponse(messages)
+
+
+def notice(text: str, id: str | None = None) -> ModelResponse[Any]:
+    return ModelResponse([AIMessage(text, id=id)])
+
+
+def failed(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+def _in_place_of(call: ToolCall, verdict: Verdict) -> ToolMessage:
+    if verdict.type == "respond":
+        return ToolMessage(verdict.message or "", tool_call_id=call["id"], name=call["name"])
+    return failed(call, f"{_REJECTED_CALL} {verdict.message or ''}".strip())

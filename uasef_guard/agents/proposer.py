@@ -1,0 +1,61 @@
+"""From a model step to what the conversation gets: the proposal itself, or a placeholder while it is held."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import ensure_config
+from langgraph.checkpoint.memory import InMemorySaver
+
+from uasef_guard.agents.held import Held
+from uasef_guard.agents.memory import Memory
+from uasef_guard.agents.modes import Mode
+from uasef_guard.agents.pausing import Pauses
+from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, notice
+from uasef_guard.agents.rehearsal import Rehearsal
+from uasef_guard.agents.step import Step, StepGuard
+from uasef_guard.decision import Decision, Pause
+
+_MAX_REFUSALS = 3
+
+
+def id_of_placeholder(pause_id: str) -> str:
+    return f"uasef-{pause_id}"
+
+
+class Proposer:
+    def __init__(self, guard: StepGuard) -> None:
+        self.guard, self._stand_in = guard, InMemorySaver()
+
+    def pauses(self, mode: Mode) -> Pauses:
+        return Pauses(mode, self._stand_in)
+
+    async def propose(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[Any], Any],
+        mode: Mode,
+        memory: Memory,
+        pause_id: str,
+    ) -> tuple[ModelResponse[Any], Memory]:
+        step, config = Step(self.guard, request, handler, mode), ensure_config()
+        if rehearsal := Rehearsal.of(self.guard):
+            return await mode.call(step.run, step.arun, rehearsal.take(step), config, True), memory
+        context = self.guard._context(step.question, config, memory.context)
+        memory = memory.changed(
+            held=None, context={name: text for name, text in vars(context).items() if text}
+        )
+        deciding = self.guard.decide_step(step, context, memory)
+        decision: Decision = await mode.call(step.run, step.arun, deciding, config)
+        proposal = step.proposal_of(decision.draft)
+        if proposal and not decision.escalated:
+            return proposal.released(), memory
+        keys = {at: step.toolbox.key(call) for at, call in step.effects(proposal).items()}
+        if keys and (memory.refusals >= _MAX_REFUSALS or set(keys.values()) & set(memory.overruled)):
+            return notice(STOPPED), memory
+        pauses, after = self.pauses(mode), request.state["messages"][-1].id
+        pause = Pause(id=pause_id, thread_id=pauses.thread_id, actions=tuple(step.actions(proposal)))
+        decision = decision.model_copy(update={"pause": pause})
+        await pauses.hold(Held(decision, proposal or Proposal(AIMessage("")), keys, after))
+        return notice(WAITING, id_of_placeholder(pause_id)), memory.changed(held=pause_id)

@@ -1,0 +1,186 @@
+"""One model step of an agent: sampling it, comparing the samples, and deciding."""
+
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest
+from langchain.agents.structured_output import StructuredOutputError
+from langchain_core.exceptions import OutputParserException
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall
+
+from uasef_guard.agents.memory import Memory
+from uasef_guard.agents.modes import Mode, finish
+from uasef_guard.agents.proposal import Proposal
+from uasef_guard.agents.tool_rules import ToolRules
+from uasef_guard.answers.extraction import EXEMPT, Answer
+from uasef_guard.answers.question import Question, text_of
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.stored import UNIT
+from uasef_guard.calling.caches import uncached
+from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.endpoint import Endpoint
+from uasef_guard.decision import Action, Decision, Finding, Reason
+from uasef_guard.errors import InvalidInput
+from uasef_guard.guard import UASEFGuard
+from uasef_guard.logs import log_decision
+from uasef_guard.procedure import Context, decide
+from uasef_guard.reply import Call, Steps
+from uasef_guard.storage import digest
+
+PROMPT = "the agent's prompt and tools"
+_NOT_FOR_STEPS = {
+    "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
+    "repeatable_tools": "The middleware never runs a tool in a sample.",
+}
+
+
+def each_step(question: Any) -> Any:
+    raise AssertionError("a step brings its own model")
+
+
+class StepGuard(UASEFGuard[Any, Any]):
+    """A guard's settings and calibration, for a model that comes with each step."""
+
+    def __init__(self, rules: ToolRules, signal: Any, **options: Any) -> None:
+        for name in filter(options.get, _NOT_FOR_STEPS):
+            raise InvalidInput(f"UASEFMiddleware takes no {name}. {_NOT_FOR_STEPS[name]}")
+        calibration = options.pop("calibration", None) if options.get("threshold") is None else None
+        super().__init__(each_step, signal, **options)
+        self.rules = rules
+        escalating = [sorted(rules.always_review), sorted(rules.needs_evidence)]
+        self._setup |= {
+            UNIT: "episodes",
+            "the read-only tools": ", ".join(sorted(rules.read_only)) or "none",
+            "the ignored arguments": ", ".join(sorted(rules.ignored_args)) or "none",
+            "the triggers": digest([self._setup["the triggers"], escalating]),
+        }
+        if calibration is not None:
+            self.calibration = calibration
+
+    def decide_step(self, step: "Step", context: Context, memory: Memory) -> Steps[Decision]:
+        started, basis = time.monotonic(), self._basis()
+        terms = self._serving.terms(basis, context.source)
+        setup = basis._origin.setup if isinstance(basis, Calibration) else {}
+        if setup and UNIT not in setup:
+            if self._serving.is_first("single questions"):
+                warnings.warn(
+                    "This calibration is of single questions, and promises nothing about an agent's run. "
+                    "See UASEFMiddleware.calibrate().",
+                    stacklevel=2,
+                )
+            terms = replace(terms, is_promised=False)
+        if setup.get(PROMPT, step.prompt) != step.prompt:
+            detail = "The agent's system prompt or tools are not those calibrated. Calibrate again."
+            changed = Finding(reason=Reason.MODEL_CHANGED, detail=detail)
+            terms = replace(terms, is_promised=False, objections=(*terms.objections, changed))
+        # The promise is about a run's first pause.
+        terms = replace(terms, is_promised=False, novelty=None) if memory.seen_up_to else terms
+        decision = yield from decide(step.question, context, step.method, terms)
+        if findings := (*decision.findings, *step.objections(step.proposal_of(decision.draft), memory)):
+            reasons = tuple(dict.fromkeys(finding.reason for finding in findings))
+            decision = decision.model_copy(
+                update={"escalated": True, "findings": findings, "reasons": reasons}
+            )
+        log_decision(decision, time.monotonic() - started, self._log_text)
+        return decision
+
+
+class Step(Driver):
+    """Makes the calls of one step, and reads their replies."""
+
+    def __init__(
+        self, guard: StepGuard, request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode
+    ) -> None:
+        self._request, self._handler, self._mode = request, handler, mode
+        self._rules, self._extract = guard.rules, guard._method.extract
+        self._proposals: dict[str | None, Proposal] = {}
+        self.toolbox = guard.rules.toolbox(request.tools)
+        self.method = replace(guard._method, extract=self._answer_in)
+        messages = request.state["messages"]
+        asked_at = max((at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
+        system = [request.system_message] if request.system_message else []
+        self.question = replace(
+            Question.of([*system, *request.messages]), opening=text_of(messages[: asked_at + 1])
+        )
+        super().__init__(self._sampler(request.model), (), guard._driver.timeout, guard._driver.limits)
+
+    @cached_property
+    def prompt(self) -> str:
+        return digest([self._request.system_prompt, self.toolbox.fingerprint])
+
+    def _endpoint(self, call: Call) -> Endpoint:
+        """A second opinion from a bare chat model is given the agent's tools."""
+        if isinstance(call.input, Question) and isinstance(call.model, BaseChatModel):
+            return Endpoint(self._sampler(call.model))
+        return super()._endpoint(call)
+
+    def _sampler(self, model: Any) -> Callable[[Any], Any]:
+        sample = partial(self._sample, self._request.override(model=uncached(model)))
+        return sample if self._mode.is_async else lambda question: finish(sample(question))
+
+    async def _sample(self, request: ModelRequest[Any], question: Any) -> AIMessage:
+        try:
+            proposal = Proposal.of(await self._mode.handle(self._handler, request))
+        except StructuredOutputError:
+            raise OutputParserException("The structured answer doesn't fit its schema.") from None
+        message = proposal.message
+        if message.id is None or self._proposals.setdefault(message.id, proposal) is not proposal:
+            message = message.model_copy(update={"id": str(uuid.uuid4())})
+            self._proposals[message.id] = replace(proposal, message=message)
+        return message
+
+    def proposal_of(self, draft: Any) -> Proposal | None:
+        return self._proposals.get(draft.id) if isinstance(draft, AIMessage) else None
+
+    def effects(self, proposal: Proposal | None) -> dict[int, ToolCall]:
+        """By position, the calls of tools that are not read-only."""
+        calls = proposal.calls if proposal else []
+        return {at: call for at, call in enumerate(calls) if call["name"] not in self._rules.read_only}
+
+    def _answer_in(self, reply: Any) -> Any:
+        proposal = self.proposal_of(reply) or (Proposal(reply) if isinstance(reply, AIMessage) else None)
+        if proposal is None or not proposal.calls:
+            answer = proposal.answer if proposal else reply
+            return self._extract(answer) if self._extract else answer
+        key = f"(calls {digest(sorted(map(self.toolbox.key, self.effects(proposal).values())))})"
+        return Answer(key, key) if self.effects(proposal) else EXEMPT
+
+    def objections(self, proposal: Proposal | None, memory: Memory) -> Iterator[Finding]:
+        """Grounds for a review that lie in the tools and the run so far, whatever the score."""
+        calls = list(self.effects(proposal).values())
+        if proposal is None or (proposal.calls and not calls):
+            return
+        yield from self._rules.missing_evidence(self._request.state["messages"], memory.seen_up_to)
+        for name in sorted({call["name"] for call in calls} & self._rules.always_review):
+            yield Finding(reason=Reason.HIGH_RISK_ACTION, detail=f"Every call of {name} needs a review.")
+        if any(self.toolbox.key(call) in memory.reviewed for call in calls):
+            yield Finding(
+                reason=Reason.HIGH_RISK_ACTION, detail="A reviewer has already ruled on the same call."
+            )
+        elif calls and memory.overruled:
+            yield Finding(
+                reason=Reason.HIGH_RISK_ACTION, detail="A reviewer overruled an earlier call in this run."
+            )
+
+    def actions(self, proposal: Proposal | None) -> Iterator[Action]:
+        """What a reviewer is to rule on."""
+        for call in self.effects(proposal).values():
+            yield Action(
+                name=call["name"], args=call["args"], parameters=self.toolbox.parameters(call["name"])
+            )
+        if not self.effects(proposal):
+            args = proposal.answer_args if proposal and not proposal.calls else {"answer": ""}
+            is_structured = proposal is not None and proposal.structured is not None
+            yield Action(
+                name="final_answer",
+                args=args,
+                is_answer=True,
+                allowed=("approve",) * (args != {"answer": ""}) + ("edit", "reject", "respond"),
+                parameters=dict.fromkeys(args, True) if not is_structured else dict.fromkeys(args, False),
+            )

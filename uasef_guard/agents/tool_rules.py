@@ -1,0 +1,117 @@
+"""Which tools run freely, which always need a human, and when two calls are the same."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from uasef_guard.answers.normalise import normalise
+from uasef_guard.calling.tool_use import name_of_schema
+from uasef_guard.decision import Finding, Reason
+from uasef_guard.errors import InvalidInput
+from uasef_guard.storage import digest
+
+# Anything else may be a path, a pattern or an address, in which every mark matters.
+_WORDS_AND_AMOUNTS = re.compile(r"(?![-/.])(?:[^\W_]|[\s,%/-]|\.(?![^\W\d]))+")
+_NOTHING_FOUND = re.compile(r"\s*(?:(?:\[\]|\{\}|null|none)?\s*\Z|no data\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ToolRules:
+    read_only: frozenset[str]
+    always_review: frozenset[str]
+    needs_evidence: frozenset[str]
+    ignored_args: frozenset[str]
+    _schemas: dict[int, tuple[Any, dict[str, Any]]] = field(default_factory=dict, repr=False)
+    _unseen: set[str] = field(default_factory=set, repr=False)
+
+    def __post_init__(self) -> None:
+        if both := self.read_only & self.always_review:
+            raise InvalidInput(f"{min(both)!r} can't be both read_only and always_review.")
+        self._unseen.update(self.read_only | self.always_review | self.needs_evidence)
+
+    def toolbox(self, tools: Sequence[Any]) -> "Toolbox":
+        schemas = {schema["name"]: schema for schema in map(self._schema, tools)}
+        if unknown := self._unseen - schemas.keys():
+            warnings.warn(f"The agent has no tool {min(unknown)!r}. Check its spelling.", stacklevel=2)
+        self._unseen.clear()
+        return Toolbox(self, schemas)
+
+    def _schema(self, tool: Any) -> dict[str, Any]:
+        if isinstance(tool, Mapping) and tool.get("type") != "function" and "description" not in tool:
+            if (name := name_of_schema(tool)) not in self.read_only:
+                raise InvalidInput(
+                    f"The provider runs {name!r} itself, in every sample and before any review. "
+                    "Remove it, or declare it read_only."
+                )
+            return {"name": name}
+        if id(tool) not in self._schemas:
+            # Tools that are made for each request would otherwise pile up.
+            if len(self._schemas) > 1000:
+                self._schemas.clear()
+            schema = convert_to_openai_tool(tool)
+            return self._schemas.setdefault(id(tool), (tool, schema.get("function", schema)))[1]
+        return self._schemas[id(tool)][1]
+
+    def missing_evidence(self, messages: Sequence[BaseMessage], seen_up_to: str | None) -> Iterator[Finding]:
+        """For look-ups of this run that failed, unless a reviewer has seen them or a repeat has worked."""
+        starts = [at for at, m in enumerate(messages) if isinstance(m, HumanMessage) or m.id == seen_up_to]
+        calls, failed = dict[str | None, Any](), {}
+        for message in messages[max(starts, default=-1) + 1 :]:
+            calls |= (
+                {call["id"]: call for call in message.tool_calls} if isinstance(message, AIMessage) else {}
+            )
+            if isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
+                has_media = isinstance(message.content, list) and message.content and not message.text
+                is_empty = not has_media and _NOTHING_FOUND.match(message.text)
+                failed[call["name"], digest(call["args"])] = message.status == "error" or bool(is_empty)
+        for name in sorted(
+            {name for (name, _), has_failed in failed.items() if has_failed} & self.needs_evidence
+        ):
+            yield Finding(reason=Reason.NO_EVIDENCE, detail=f"A look-up with {name} failed or found nothing.")
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    """The tools of one step."""
+
+    rules: ToolRules
+    schemas: dict[str, dict[str, Any]]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.schemas)
+
+    def parameters(self, name: str) -> dict[str, bool] | None:
+        """For each parameter, whether it is required."""
+        schema = self.schemas.get(name, {}).get("parameters", {})
+        if "properties" not in schema or schema.get("additionalProperties"):
+            return None
+        return {parameter: parameter in schema.get("required", ()) for parameter in schema["properties"]}
+
+    def filled(self, call: Mapping[str, Any]) -> dict[str, Any]:
+        """The call's name and arguments, with defaults filled in."""
+        properties = self.schemas.get(call["name"], {}).get("parameters", {}).get("properties", {})
+        defaults = {name: each["default"] for name, each in properties.items() if "default" in each}
+        return {"name": call["name"], "args": defaults | call["args"]}
+
+    def key(self, call: Mapping[str, Any]) -> str:
+        """Equal for calls that do the same."""
+        args = self.filled(call)["args"]
+        return digest([call["name"], normalised({n: args[n] for n in args.keys() - self.rules.ignored_args})])
+
+
+def normalised(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: normalised(item) for name, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return list(map(normalised, value))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value).strip()
+    return (_WORDS_AND_AMOUNTS.fullmatch(text) and normalise(text)) or text
