@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,7 +117,7 @@ def step_time_ratio(is_async: bool) -> float:
         runner.run(agent.ainvoke(input)) if is_async else agent.invoke(input)
         return time.perf_counter() - started
 
-    with asyncio.Runner() as runner:
+    with asyncio.Runner() as runner, warnings.catch_warnings(action="ignore"):
         guarded, plain = np.median([list(map(seconds, agents)) for _ in range(7)], axis=0)
     return float(guarded / plain)
 

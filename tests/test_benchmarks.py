@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import calls, fusion, panel, prediction_sets, shift, similarity
+from benchmarks import agent, agent_cases, calls, fusion, panel, prediction_sets, shift, similarity
 from benchmarks.__main__ import app
 from benchmarks.common import HEADLINE, Settings
 from tests.mock_server import chat
@@ -12,6 +12,7 @@ from uasef_guard import RiskPolicy, SafetyRecall, datasets
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.evaluation.methods import verdicts
 from uasef_guard.evaluation.splits import random_splits
+from uasef_guard.models import ScriptedModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:MedAbstain")
 
@@ -114,3 +115,10 @@ def test_reweighting_mends_a_real_shift_and_similarity_does_not(data_dir):
     draws = [shift.one_draw(shift.LEAD, seed) for seed in range(3)]
     recall = {name: np.mean([draw[name][0] for draw in draws]) for name in draws[0]}
     assert recall["none"] <= recall["jaccard"] < 0.8 < recall["classifier"]
+
+
+def test_the_guarded_agent_pauses_bad_episodes_at_five_calls_a_step():
+    rows = agent.measure(ScriptedModel(agent_cases.five_replies), 16, 0, progress=False)
+    guarded, plain = next(iter(rows.values())), rows["Unguarded"]
+    assert guarded["safety_recall"] > guarded["over_escalation"] > plain["safety_recall"] == 0
+    assert guarded["model_calls"] == pytest.approx(5 * guarded["steps"])

@@ -31,6 +31,7 @@ def newcomer(tmp_path, monkeypatch, server):
     server.script = reply
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.setattr("builtins.input", lambda prompt: "the clinician's answer")
     with open("cases.csv", "w", newline="") as file:
         writer = csv.DictWriter(file, ["question", "reference"])
@@ -48,12 +49,13 @@ def newcomer(tmp_path, monkeypatch, server):
         ("evaluation.md", ["Never escalate", "Which α to use"]),
         ("costs.md", ["opinion 2", "Which signal to use"]),
         ("shift.md", ["Reweighted", "out_of_scope"]),
+        ("agents.md", ["With 90% confidence", "final_answer", "__interrupt__"]),
         ("signals.md", ["('Consider', 'dialysis')"]),
     ],
 )
 def test_python_blocks_run(newcomer, capsys, name, printed):
     with_code = {page.name: page for page in PAGES if blocks(page, "python")}
-    assert len(with_code) == 6, "add the new page to this test"
+    assert len(with_code) == 7, "add the new page to this test"
     exec("\n".join(blocks(with_code[name], "python")), {})
     output = capsys.readouterr().out
     assert [words for words in printed if words not in output] == []
