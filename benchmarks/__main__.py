@@ -2,7 +2,9 @@
 
 from enum import StrEnum
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated
 
 import typer
@@ -26,6 +28,7 @@ class Name(StrEnum):
     OVERHEAD = "overhead"
     SHIFT = "shift"
     AGENT = "agent"
+    REVIEW = "review"
 
 
 @app.command()
@@ -46,27 +49,26 @@ def benchmark(
     samples: Annotated[Path | None, Option(exists=True, help="calls: recorded free-text samples.")] = None,
     peer: Annotated[Path | None, Option(exists=True, help="overhead: a Python that has uqlm.")] = None,
     embeddings: Annotated[bool, Option("--embeddings", help="shift: add a local MiniLM.")] = False,
+    postgres: Annotated[str | None, Option(help="review: a server's URL, for scratch schemas.")] = None,
 ) -> None:
     """Report safety recall and its cost, beside the baselines."""
     settings = Settings(out, splits, seed)
     flags = {"model": model, "base_url": base_url, "variants": variants, "n": n, "weighted_cp": weighted_cp}
     flags |= {"a_needs_human": a_needs_human, "no_logprobs": no_logprobs}
     given = flags_given(flags)
-    specs.refuse_flags(["samples"] if samples and name != Name.CALLS else [], "anything but calls")
-    specs.refuse_flags(["peer"] if peer and name != Name.OVERHEAD else [], "anything but overhead")
-    specs.refuse_flags(["embeddings"] if embeddings and name != Name.SHIFT else [], "anything but shift")
+    owners = {"samples": Name.CALLS, "peer": Name.OVERHEAD, "embeddings": Name.SHIFT, "postgres": Name.REVIEW}
+    for flag in flags_given(dict(zip(owners, (samples, peer, embeddings, postgres), strict=True))):
+        specs.refuse_flags([] if name == owners[flag] else [flag], f"anything but {owners[flag]}")
     others = {Name.PANEL: panel.run, Name.DEMO: demo.run, Name.FUSION: fusion.run}
     others |= {
         Name.CALLS: partial(calls.run, samples=samples),
         Name.OVERHEAD: partial(overhead.run, peer=peer),
         Name.SHIFT: partial(shift.run, embeddings=embeddings),
+        Name.REVIEW: lambda settings: _needing_an_extra(Name.REVIEW).run(settings, postgres),
     }
     if name == Name.AGENT:
-        # It alone needs the agents extra.
-        from benchmarks import agent
-
         specs.refuse_flags([flag for flag in given if flag not in ("model", "base_url", "n")], name)
-        agent.run(settings, model, base_url, n)
+        _needing_an_extra(name).run(settings, model, base_url, n)
         return
     if name in others:
         specs.refuse_flags(given, name)
@@ -78,6 +80,10 @@ def benchmark(
     if name is None and not given:
         demo.run(settings)
         print("For GPT-4o and nine other models, run `python -m benchmarks panel`, which downloads 60 MB.")
+
+
+def _needing_an_extra(name: Name) -> ModuleType:
+    return import_module(f"benchmarks.{name}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 import os
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from benchmarks.databases import scratch_schema
 from tests.mock_server import MockServer
+from uasef_guard.review import ReviewQueue
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
@@ -33,6 +36,24 @@ def offline(request, monkeypatch):
 def server():
     with MockServer() as running:
         yield running
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """Of an empty database. In PostgreSQL that is a schema of its own."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path / 'review.db'}"
+        return
+    if not (server := os.environ.get("UASEF_POSTGRES_URL")):
+        pytest.skip("UASEF_POSTGRES_URL is not set")
+    with scratch_schema(server) as url:
+        yield url
+
+
+@pytest.fixture
+def queue(database_url):
+    with closing(ReviewQueue(database_url)) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ class MockServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = [chat()]
-        self.requests = []
+        self.requests, self.headers = [], []
         self.closing = threading.Event()
         self.lock = threading.Lock()
 
@@ -83,6 +83,7 @@ class MockServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
+        self.server.headers.append(self.headers)
         response = self.server.respond(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         if response.hangs:
             self.server.closing.wait()

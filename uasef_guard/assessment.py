@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from copy import copy
 from itertools import combinations
 
-from uasef_guard.answers import Answer
 from uasef_guard.answers.extraction import EXEMPT
 from uasef_guard.answers.question import Question, text_of
 from uasef_guard.decision import Finding
@@ -37,7 +36,7 @@ class Assessment:
         self.readings: dict[Part, float] = {}
         self.unscorable: dict[Part, Unscorable] = {}
         self._replies: dict[Part, Reply] = {}
-        self._opinions: dict[Part, Answer | None] = {}
+        self._opinions: dict[Part, Sample] = {}
         self._comparisons = Comparisons(question.text)
 
     def ask(self, draws: int, parts: Sequence[Part]) -> Steps[None]:
@@ -53,9 +52,9 @@ class Assessment:
         yield from self._round([], [part for part in parts if part.judges_the_draft], draft)
         opinions = [part for part in parts if isinstance(part, Opinion)]
         for part in opinions:
-            self._opinions[part] = read(self._replies[part], self.question, self.method.extract).answer
+            self._opinions[part] = read(self._replies[part], self.question, self.method.extract)
         for match in dict.fromkeys(part.match for part in opinions if part.match):
-            said = filter(None, (self._opinions[part] for part in opinions if part.match is match))
+            said = filter(None, (self._opinions[part].answer for part in opinions if part.match is match))
             yield from self._comparisons.make(match, [(opinion, draft.answer) for opinion in said])
         self._score(parts, draft)
 
@@ -91,7 +90,8 @@ class Assessment:
 
     def _score(self, parts: Sequence[Part], draft: Sample) -> None:
         for part in parts:
-            reply, opinion = self._replies.get(part.caller, _NO_CALL), self._opinions.get(part)
+            reply = self._replies.get(part.caller, _NO_CALL)
+            opinion = self._opinions[part].answer if part in self._opinions else None
             evidence = Evidence(self.question, draft, self.samples, reply, opinion, self._comparisons)
             try:
                 self.readings[part] = _finite(part.score(evidence))
@@ -101,6 +101,12 @@ class Assessment:
     @property
     def draft(self) -> Sample:
         return self.samples[self.draft_at]
+
+    @property
+    def dissent(self) -> list[Sample]:
+        """The samples and second opinions that gave another answer than the draft, or none."""
+        samples = [sample for sample in self.samples if sample.group != self.draft.group]
+        return samples + [opinion for part, opinion in self._opinions.items() if self.readings.get(part)]
 
     @property
     def is_exempt(self) -> bool:

@@ -88,20 +88,45 @@ class Pause(Record):
     actions: tuple[Action, ...]
 
 
+class Mark(Record):
+    """On a decision that was picked at random for an audit: what a new calibration needs of it.
+
+    Attributes:
+        draw: Uniform, and below ``rate``. It thins the marks of several rates to one sample.
+        calibration: A fingerprint of the one in use.
+        readings: For each hazard of a fusion, one for each name in ``fused``.
+    """
+
+    id: str
+    rate: float
+    draw: float
+    calibration: str | None = None
+    setup: dict[str, str] = {}
+    served: list[str] = []
+    fused: dict[str, list[str]] = {}
+    readings: dict[str, list[float]] = {}
+    tie_break: float | None = None
+    triggered: bool = False
+
+
 class Decision(Record):
     """The verdict on one question. Its repr leaves out all text, so it is safe to log.
 
     Attributes:
         draft: The model's answer, released or not; None if no call returned one.
         samples: Everything that the guarded model returned, with None for a failed call.
+        dissent: As JSON-like data, the samples and second opinions that gave another answer than the draft.
         score: Higher is more doubtful. None with several hazards, or if there is no score.
         score_is_bound: The guard was free to stop early, so each score is the most that it could have come
             to if the draft is released, and otherwise the least.
         threshold: None with several hazards, or if the tier escalates everything.
         guarantee: None where no promise holds.
         weighted_thresholds: Empty without weighting. ``thresholds`` has those that applied.
+        drifted: The guard's monitor had raised its alarm.
+        tier_rank: The tier's place in the policy, from 0 for the strictest.
         calls: Model calls made, including those of judges and second opinions.
         pause: What is to be reviewed, if this is an escalated step of an agent.
+        mark: Set if ``audit_rate`` picked it for review.
     """
 
     escalated: bool
@@ -115,23 +140,34 @@ class Decision(Record):
     scores: dict[str, float | None] = {}
     thresholds: dict[str, float | None] = {}
     guarantee: Guarantee | None = None
+    drifted: bool = False
     weighted_cp_used: bool = False
     weighted_thresholds: dict[str, float | None] = {}
     unweighted_thresholds: dict[str, float | None] = {}
     tier: str | None = None
+    tier_rank: int | None = None
     specialty: str | None = None
     scenario: str | None = None
     source: str | None = None
+    idempotency_key: str | None = Field(default=None, repr=False)
     samples: tuple[Any, ...] = Field(default=(), repr=False)
+    dissent: tuple[Any, ...] = Field(default=(), repr=False)
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     pause: Pause | None = None
+    mark: Mark | None = None
 
     @property
     def tokens(self) -> int:
         """All tokens used, as far as the models report them."""
         return self.input_tokens + self.output_tokens
+
+
+class Filed(Record):
+    """Returned by a handler that has stored the decision, so that the ``Escalation`` says where."""
+
+    id: str
 
 
 @dataclass(frozen=True)

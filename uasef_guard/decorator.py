@@ -85,6 +85,9 @@ class _Options(TypedDict, total=False):
     similarity: Similarity | None
     out_of_scope_rate: float | None
     monitor: DriftMonitor | None
+    audit_rate: float
+    on_audit: Handler | None
+    idempotency_key: Callable[..., str | None]
     question: str | Callable[..., Any] | None
     specialty: _FromArguments
     scenario: _FromArguments
@@ -106,8 +109,9 @@ def escalate_if_uncertain(function: Any = None, /, **options: Any) -> Any:
 
     Args:
         **options: Those of ``UASEFGuard``. ``specialty``, ``scenario`` and ``source`` may be functions of
-            the decorated function's arguments. ``question`` is such a function or a parameter's name; by
-            default it is the parameter with a name like "question", with the other required ones.
+            the decorated function's arguments, and ``idempotency_key`` is one. ``question`` is such a
+            function or a parameter's name; by default it is the parameter with a name like "question",
+            with the other required ones.
     """
     if function is None:
         return functools.partial(escalate_if_uncertain, **options)
@@ -146,9 +150,9 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         self._question_name = next((name for name in candidates if name in names), None)
         # Without its note or its patient, a question is neither a case of its own nor fit for a judge.
         self._also_asked = [] if question else [n for n in self._required if n not in ("self", "cls")]
-        self._computed = {
-            n: options.pop(n) for n in ("specialty", "scenario", "source") if callable(options.get(n))
-        }
+        self._computed = {n: options.pop(n) for n in vars(Context()) if callable(options.get(n))}
+        if "idempotency_key" in options:
+            raise InvalidInput("idempotency_key must be a function of the arguments, to differ by request.")
         super().__init__(function, **options)
         self.name = getattr(function, "__name__", None)
 

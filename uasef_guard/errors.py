@@ -21,25 +21,37 @@ class AlreadyResolved(GuardError):
     """Someone else has ruled on this paused step or ticket."""
 
 
+class QueueUnavailable(GuardError):
+    """The review database can't be reached, read or written."""
+
+
 class Escalation(GuardError):
     """The question needs a human.
 
     Attributes:
         decision: The draft, the reasons and the promise.
         handler_error: What ``on_escalate`` raised, if it failed. It is also the ``__cause__``.
+        ticket_id: Of its ticket in a review queue; None if it was not stored in one.
     """
 
-    def __init__(self, decision: Decision, handler_error: Exception | None = None) -> None:
+    def __init__(
+        self, decision: Decision, handler_error: Exception | None = None, ticket_id: str | None = None
+    ) -> None:
         message = f"Escalated to a human: {', '.join(decision.reasons)}."
-        if handler_error is not None:
+        if ticket_id is not None:
+            message += f" Its ticket is {ticket_id}."
+        if isinstance(handler_error, QueueUnavailable):
+            message += f" It was not stored. {handler_error}"
+        elif handler_error is not None:
             message += f" The on_escalate handler failed with {type(handler_error).__name__}."
         super().__init__(message)
         self.decision = decision
         self.handler_error = handler_error
+        self.ticket_id = ticket_id
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Process pools and copy rebuild an exception from this; the default would pass the message.
-        return type(self), (self.decision, self.handler_error), self.__dict__
+        return type(self), (self.decision, self.handler_error, self.ticket_id), self.__dict__
 
 
 class NotEnoughData(GuardError):

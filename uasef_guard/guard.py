@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
 
 from uasef_guard.answers.question import Question
+from uasef_guard.auditing import Auditing
 from uasef_guard.basis import fitting, fixed_rule
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.cases import Case, Cases
@@ -27,7 +28,7 @@ from uasef_guard.collect.inputs import chain_input
 from uasef_guard.conformal import Target
 from uasef_guard.decision import Decision
 from uasef_guard.errors import GuardError, InvalidInput
-from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, settle
+from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, earlier_escalation, settle
 from uasef_guard.logs import log_decision
 from uasef_guard.method import Method, SignalLike
 from uasef_guard.monitor import DriftMonitor
@@ -75,6 +76,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         similarity: The weights where none were fitted; ``Similarity("jaccard")`` by default.
         out_of_scope_rate: Escalate a question unlike the cases before any call, at this false-alarm rate.
         monitor: A ``DriftMonitor``, which is shown every decision.
+        audit_rate: The share of all decisions to mark at random for review, whatever their verdict.
+        on_audit: Gets each marked ``Decision``; by default ``on_escalate``, if that is a ``ReviewQueue``.
         repeatable_tools: The tools, or their names, that may run in every sample; True for all.
         log_text: Put the question and the draft in the log event.
 
@@ -104,6 +107,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         similarity: Similarity | None = None,
         out_of_scope_rate: float | None = None,
         monitor: DriftMonitor | None = None,
+        audit_rate: float = 0,
+        on_audit: Handler | None = None,
         repeatable_tools: Iterable[Any] | bool = False,
         log_text: bool = False,
     ) -> None:
@@ -115,6 +120,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise InvalidInput(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
         self._serving = Serving(early_stop, use_weighted_cp, similarity, out_of_scope_rate, monitor)
+        self._auditing = Auditing(audit_rate, on_audit, on_escalate)
         self._model, self._handler, self._log_text = model, on_escalate, log_text
         self._method = Method.of(signal, tie_breaker, triggers, extract)
         anatomy.check_can_sample(model)
@@ -148,7 +154,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._calibration = fits
 
     def invoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
-        """The model's answer, or the handler's. Takes ``specialty``, ``scenario`` and ``source``.
+        """The model's answer, or the handler's.
+
+        Args:
+            **context: ``specialty``, ``scenario``, ``source``, and an ``idempotency_key`` for the queue.
 
         Raises:
             Escalation: The question needs a human, and no handler resolved it.
@@ -163,13 +172,14 @@ class UASEFGuard(NeverRetried[Input, Output]):
     def decide(self, input: Input, config: RunnableConfig | None = None, **context: str | None) -> Decision:
         """Like ``invoke``, but returns the ``Decision`` either way and never calls the handler."""
         config = ensure_config(config)
-        return self._driver.run(self._deciding(input, config, context), config)
+        return self._auditing.hand_over(self._driver.run(self._deciding(input, config, context), config))
 
     async def adecide(
         self, input: Input, config: RunnableConfig | None = None, **context: str | None
     ) -> Decision:
         config = ensure_config(config)
-        return await self._driver.arun(self._deciding(input, config, context), config)
+        decision = await self._driver.arun(self._deciding(input, config, context), config)
+        return self._auditing.hand_over(decision)
 
     def calibrate(
         self,
@@ -278,9 +288,11 @@ class UASEFGuard(NeverRetried[Input, Output]):
     def _deciding(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Steps[Decision]:
         started, basis, question = time.monotonic(), self._basis(), self._question(input)
         context = self._context(question, config, given)
-        decision = yield from decide(
-            question, context, self._method, self._serving.terms(basis, context.source)
-        )
+        earlier = yield from earlier_escalation(self._handler, context.idempotency_key, question.text)
+        mark = None if earlier else self._auditing.draw(basis, self._setup)
+        terms = self._serving.terms(basis, context.source, mark)
+        terms = replace(terms, objections=(*terms.objections, earlier)) if earlier else terms
+        decision = yield from decide(question, context, self._method, terms)
         log_decision(decision, time.monotonic() - started, self._log_text)
         self._serving.observe(decision, basis)
         return decision
@@ -328,10 +340,17 @@ def _signed(function: Callable[..., Any]) -> Any:
 
 @_signed
 def _answer(input: Any, config: RunnableConfig, guard: UASEFGuard[Any, Any], context: Any) -> Any:
-    return settle(guard._driver.run(guard._deciding(input, config, context), config), guard._handler)
+    decision = guard._driver.run(guard._deciding(input, config, context), config)
+    try:
+        return settle(decision, guard._handler)
+    finally:
+        guard._auditing.hand_over(decision)
 
 
 @_signed
 async def _aanswer(input: Any, config: RunnableConfig, guard: UASEFGuard[Any, Any], context: Any) -> Any:
     decision = await guard._driver.arun(guard._deciding(input, config, context), config)
-    return await asettle(decision, guard._handler)
+    try:
+        return await asettle(decision, guard._handler)
+    finally:
+        guard._auditing.hand_over(decision)

@@ -2,17 +2,48 @@
 
 import asyncio
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from uasef_guard.answers.question import Arguments
 from uasef_guard.calling.endpoint import is_async
-from uasef_guard.decision import Decision, Resolved
+from uasef_guard.decision import Decision, Filed, Finding, Reason, Resolved
 from uasef_guard.errors import Escalation, InvalidInput
+from uasef_guard.reply import Call, Steps
 
 Handler: TypeAlias = Callable[[Decision], object]
 
 ASYNC_HANDLER = "on_escalate is async, so it can't serve a sync call. Use ainvoke, or a sync handler."
+
+
+class Desk(ABC):
+    """A handler that keeps tickets."""
+
+    @abstractmethod
+    def __call__(self, decision: Decision) -> object: ...
+
+    async def _acall(self, decision: Decision) -> object:
+        return await asyncio.to_thread(self, decision)
+
+    @abstractmethod
+    def _keep_for_audit(self, decision: Decision) -> None:
+        """Returns at once."""
+
+    @abstractmethod
+    def _escalated_before(self, key: str, question: str) -> Decision | None: ...
+
+
+def earlier_escalation(handler: Handler | None, key: str | None, question: str) -> Steps[Finding | None]:
+    """A retried request must not get round its ticket by drawing a luckier draft."""
+    if not (key and isinstance(handler, Desk)):
+        return None
+    (reply,) = yield [Call(handler._escalated_before, Arguments((key, question), {}), is_model=False)]
+    if reply.value is None:
+        return None
+    reason = next(iter(reply.value.reasons), Reason.UNCERTAIN)
+    return Finding(reason=reason, detail="The same request was escalated before, and has a ticket.")
 
 
 def settle(decision: Decision, handler: Handler | None) -> Any:
@@ -30,8 +61,11 @@ def settle(decision: Decision, handler: Handler | None) -> Any:
 async def asettle(decision: Decision, handler: Handler | None) -> Any:
     if not decision.escalated or handler is None:
         return settle(decision, None)
+    handler = handler._acall if isinstance(handler, Desk) else handler
     with _keeping(decision):
-        outcome = handler(decision) if is_async(handler) else await asyncio.to_thread(handler, decision)
+        outcome: object = (
+            handler(decision) if is_async(handler) else await asyncio.to_thread(handler, decision)
+        )
         if inspect.isawaitable(outcome):
             outcome = await outcome
     return _resolved(decision, outcome)
@@ -40,7 +74,7 @@ async def asettle(decision: Decision, handler: Handler | None) -> Any:
 def _resolved(decision: Decision, outcome: object) -> Any:
     if isinstance(outcome, Resolved):
         return outcome.value
-    raise Escalation(decision)
+    raise Escalation(decision, ticket_id=outcome.id if isinstance(outcome, Filed) else None)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calibration.weighting import Choice, Weights
 from uasef_guard.conformal.cutoff import Key
-from uasef_guard.decision import Decision, Finding, Reason
+from uasef_guard.decision import Decision, Finding, Mark, Reason
 from uasef_guard.early_stopping import Readings, Stopper
 from uasef_guard.errors import InvalidInput
 from uasef_guard.method import Method
@@ -31,6 +31,7 @@ class Context:
     specialty: str | None = None
     scenario: str | None = None
     source: str | None = None
+    idempotency_key: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -47,6 +48,7 @@ class Terms:
         round_size: To stop early, the least calls in a round; 0 to ask for everything at once.
         objections: Grounds to escalate whatever the draft.
         is_promised: False if the traffic is known not to be the calibration's.
+        mark: If the decision is to be audited. It then needs a score, even if it is out of scope.
     """
 
     basis: Calibration | Rule
@@ -55,6 +57,8 @@ class Terms:
     novelty: Novelty | None = None
     objections: tuple[Finding, ...] = ()
     is_promised: bool = True
+    drifted: bool = False
+    mark: Mark | None = None
 
 
 def decide(question: Question, context: Context, method: Method, terms: Terms) -> Steps[Decision]:
@@ -64,11 +68,16 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
     policy = calibration.policy if calibration else _DEFAULT_POLICY
     tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
     rule = plain = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
-    record = partial(_decision, question, context, tier, plain)
+    record = partial(
+        _decision, question, context, tier, plain, tier_rank=policy.rank_of(tier), drifted=terms.drifted
+    )
+    objections = terms.objections
     if oddity := terms.novelty and terms.novelty.oddity(question.subject):
-        detail = f"The question is unlike the calibration's cases: it {oddity}. No model was asked."
-        findings = [Finding(reason=Reason.OUT_OF_SCOPE, detail=detail), *terms.objections]
-        return record(plain, dict.fromkeys(method.hazards), findings)
+        detail = f"The question is unlike the calibration's cases: it {oddity}."
+        detail += "" if terms.mark else " No model was asked."
+        objections = (Finding(reason=Reason.OUT_OF_SCOPE, detail=detail), *objections)
+        if not terms.mark:
+            return record(plain, dict.fromkeys(method.hazards), list(objections))
 
     weighted, weights = None, None
     if calibration and terms.weights:
@@ -87,7 +96,7 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
     findings = [
         *(Finding(reason=Reason.MODEL_ERROR, detail=str(problem)) for problem in assessed.problems),
         *changes,
-        *terms.objections,
+        *objections,
         *_without_threshold(rule, tier, weights),
         *_doubts(rule, keys, bounds is not None),
         *assessed.triggered,
@@ -103,6 +112,8 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
         weighted_cp_used=weighted is not None,
         weighted_thresholds=weighted.thresholds if weighted else {},
         samples=tuple(sample.reply.value for sample in assessed.samples),
+        dissent=tuple(sample.data for sample in assessed.dissent),
+        mark=terms.mark and _filled(terms.mark, assessed),
         calls=sum(reply.calls for reply in replies),
         input_tokens=sum(reply.input_tokens for reply in replies),
         output_tokens=sum(reply.output_tokens for reply in replies),
@@ -134,6 +145,17 @@ def _decision(
         **vars(context),
         **fields,
     )
+
+
+def _filled(mark: Mark, assessed: Assessment) -> Mark:
+    found = {
+        "served": sorted(assessed.served),
+        "fused": assessed.method.fused,
+        "readings": {hazard: score for hazard, score in assessed.scores.items() if isinstance(score, list)},
+        "tie_break": assessed.tie_break,
+        "triggered": bool(assessed.triggered),
+    }
+    return mark.model_copy(update=found)
 
 
 def _weigh(choice: Choice, question: str) -> Steps[Weights | None]:

@@ -97,6 +97,11 @@ class RiskPolicy(Record):
             name = strictest
         return name if self.scenarios.get(name, 1) < 1 else None
 
+    def rank_of(self, tier: str | None) -> int:
+        """From 0 for the strictest, which an unknown tier counts as."""
+        ordered, tier = sorted(self.tiers, key=self.tiers.__getitem__), tier or self.default_tier
+        return ordered.index(tier) if tier in ordered else 0
+
     def factor(self, tier: str, scenario: str | None = None) -> Fraction:
         return exact(self.tiers[tier]) * (exact(self.scenarios[scenario]) if scenario else 1)
 

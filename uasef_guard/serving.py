@@ -8,7 +8,7 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calibration.weighting import DEFAULT_SIMILARITY, check_can_weigh
 from uasef_guard.conformal import ErrorRate, Target
-from uasef_guard.decision import Decision, Finding, Reason
+from uasef_guard.decision import Decision, Finding, Mark, Reason
 from uasef_guard.errors import InvalidInput
 from uasef_guard.logs import log_event
 from uasef_guard.monitor import DriftMonitor
@@ -64,14 +64,15 @@ class Serving:
         if self.monitor and self.monitor._calibration is not calibration:
             self.monitor.watch(calibration)
 
-    def terms(self, basis: Calibration | Rule, source: str | None) -> Terms:
+    def terms(self, basis: Calibration | Rule, source: str | None, mark: Mark | None = None) -> Terms:
+        round_size = 0 if mark else int(self.early_stop)
         if not isinstance(basis, Calibration):
             if self.is_first("uncalibrated"):
                 warnings.warn(
                     "This guard has no calibration, so nothing is guaranteed. See its calibrate().",
                     stacklevel=2,
                 )
-            return Terms(basis, int(self.early_stop))
+            return Terms(basis, round_size, mark=mark)
         weights = basis._weighting.choose(source, self.use_weighted_cp, self.similarity)
         is_other, is_fitted = basis._weighting.is_other(source), bool(weights and weights.is_fitted)
         if is_other and self.is_first((source, is_fitted)):
@@ -88,13 +89,15 @@ class Serving:
         is_in_full = self.monitor is not None and random.random() < _SHARE_ASKED_IN_FULL
         return Terms(
             basis,
-            0 if is_in_full else int(self.early_stop),
+            0 if is_in_full else round_size,
             weights,
             basis._novelty(self.out_of_scope_rate) if self.out_of_scope_rate else None,
             (Finding(reason=Reason.DRIFT, detail=f"{alarm.detail} Calibrate again."),)
             if alarm and halts
             else (),
             is_promised=not alarm and (is_fitted or not is_other),
+            drifted=bool(alarm),
+            mark=mark,
         )
 
     def observe(self, decision: Decision, basis: Calibration | Rule) -> None:

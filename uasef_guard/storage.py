@@ -7,11 +7,14 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+
+from uasef_guard.errors import InvalidInput
 
 StrPath: TypeAlias = str | os.PathLike[str]
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def digest(data: Any) -> str:
@@ -54,6 +57,13 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"it is not valid JSON at line {error.lineno} ({error.msg})"
     return str(error)
+
+
+def validated(kind: type[Model], data: Any, what: str) -> Model:
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        raise InvalidInput(f"Can't use {what}: {cause_of(error)}.") from None
 
 
 class Journal:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from uasef_guard.decision import Action, Record
 from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import cause_of
+from uasef_guard.storage import validated
 
 
 class Edit(Record):
@@ -31,10 +31,7 @@ def read_verdicts(value: Any, actions: Sequence[Action]) -> list[Verdict]:
     is_one_edit = value.get("type") == "edit" and len(actions) > 1
     if is_one_edit or not isinstance(listed, list | tuple) or len(listed) != len(actions):
         raise InvalidInput(f'Give {{"decisions": [...]}}, with one for each of the {len(actions)} actions.')
-    try:
-        verdicts = list(map(Verdict.model_validate, listed))
-    except ValidationError as error:
-        raise InvalidInput(f"Can't use the verdict: {cause_of(error)}.") from None
+    verdicts = [validated(Verdict, each, "the verdict") for each in listed]
     for verdict, action in zip(verdicts, actions, strict=True):
         _check(verdict, action)
     return verdicts

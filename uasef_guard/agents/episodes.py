@@ -10,7 +10,6 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.agents import episode_scores
 from uasef_guard.agents.episode_scores import before_the_harm, expected_calls, first_wrong_call, most_doubtful
-from uasef_guard.agents.modes import Mode, finish
 from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step import PROMPT, StepGuard
 from uasef_guard.answers.question import Question
@@ -30,6 +29,7 @@ from uasef_guard.collect.run import Entry, Labels, Result
 from uasef_guard.collect.scoring import Job, Outcome, label, needs_asking
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.errors import InvalidInput
+from uasef_guard.modes import Mode, finish
 from uasef_guard.procedure import Context
 from uasef_guard.reply import Call, Steps
 from uasef_guard.risk import RiskPolicy
@@ -93,9 +93,7 @@ async def calibrate(
 async def _episode(guard: StepGuard, agent: Any, options: Options, mode: Mode, input: Any) -> Rehearsal:
     rehearsal, context = Rehearsal(guard, options.get("stand_ins", {})), options.get("context")
     with rehearsal.running():
-        await mode.call(
-            partial(agent.invoke, context=context), partial(agent.ainvoke, context=context), input
-        )
+        await mode.call(agent.invoke, agent.ainvoke, input, context=context)
     if not rehearsal.assessments:
         raise InvalidInput(_UNWIRED)
     return rehearsal

@@ -18,7 +18,6 @@ from langgraph.types import Command
 
 from uasef_guard.agents import episodes
 from uasef_guard.agents.memory import KEY, Memory, MiddlewareState
-from uasef_guard.agents.modes import ASYNC, SYNC, Mode, finish
 from uasef_guard.agents.node import ModelNode
 from uasef_guard.agents.proposer import Proposer, id_of_placeholder
 from uasef_guard.agents.rehearsal import Rehearsal
@@ -30,6 +29,7 @@ from uasef_guard.calling.tool_use import names_of_tools
 from uasef_guard.conformal import Target
 from uasef_guard.errors import InvalidInput
 from uasef_guard.method import SignalLike
+from uasef_guard.modes import ASYNC, SYNC, Mode, finish
 from uasef_guard.storage import StrPath
 
 

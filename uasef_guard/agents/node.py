@@ -9,10 +9,10 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from uasef_guard.agents.memory import Memory, NodeState
-from uasef_guard.agents.modes import ASYNC, SYNC, Mode, finish
 from uasef_guard.agents.proposal import SUPERSEDED, notice
 from uasef_guard.agents.proposer import Proposer
 from uasef_guard.errors import InvalidInput
+from uasef_guard.modes import ASYNC, SYNC, Mode, finish
 from uasef_guard.storage import digest
 
 

@@ -15,12 +15,12 @@ from langgraph.types import interrupt
 from pydantic import AfterValidator, ValidationError
 
 from uasef_guard.agents.held import APPROVAL, Held, exact_digest
-from uasef_guard.agents.modes import Mode
 from uasef_guard.agents.proposal import failed
 from uasef_guard.agents.vault import Vault
 from uasef_guard.calling.endpoint import is_async
 from uasef_guard.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
 from uasef_guard.handling import Handler, asettle, settle
+from uasef_guard.modes import Mode
 from uasef_guard.storage import cause_of
 from uasef_guard.verdicts import Verdict
 

@@ -10,12 +10,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from uasef_guard.agents.held import Held
 from uasef_guard.agents.memory import Memory
-from uasef_guard.agents.modes import Mode
 from uasef_guard.agents.pausing import Pauses
 from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, notice
 from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step import Step, StepGuard
 from uasef_guard.decision import Decision, Pause
+from uasef_guard.modes import Mode
 
 _MAX_REFUSALS = 3
 

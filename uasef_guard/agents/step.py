@@ -15,7 +15,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolCall
 
 from uasef_guard.agents.memory import Memory
-from uasef_guard.agents.modes import Mode, finish
 from uasef_guard.agents.proposal import Proposal
 from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.answers.extraction import EXEMPT, Answer
@@ -29,6 +28,7 @@ from uasef_guard.decision import Action, Decision, Finding, Reason
 from uasef_guard.errors import InvalidInput
 from uasef_guard.guard import UASEFGuard
 from uasef_guard.logs import log_decision
+from uasef_guard.modes import Mode, finish
 from uasef_guard.procedure import Context, decide
 from uasef_guard.reply import Call, Steps
 from uasef_guard.storage import digest
@@ -36,6 +36,7 @@ from uasef_guard.storage import digest
 PROMPT = "the agent's prompt and tools"
 _NOT_FOR_STEPS = {
     "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
+    "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
     "repeatable_tools": "The middleware never runs a tool in a sample.",
 }
 

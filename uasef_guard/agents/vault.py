@@ -12,7 +12,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 
-from uasef_guard.agents.modes import Mode
+from uasef_guard.modes import Mode
 
 _CHECKPOINT = "00000000-0000-6000-8000-000000000000"
 # The in-memory checkpointer looks and then writes.

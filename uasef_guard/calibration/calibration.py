@@ -26,7 +26,7 @@ from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.risk import RiskPolicy
 from uasef_guard.shift import Similarity
 from uasef_guard.shift.novelty import Novelty, check_rate
-from uasef_guard.storage import StrPath
+from uasef_guard.storage import StrPath, digest
 
 DEFAULT_TARGET = SafetyRecall()
 _Column: TypeAlias = Iterable[Any]
@@ -209,6 +209,14 @@ class Calibration:
         if not all(map(math.isfinite, [*numbers.values(), tie_break or 0])):
             return True
         return bool(rule.reached({h: Key(n, tie_break, self._lot(question)) for h, n in numbers.items()}))
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """The same after saving and loading."""
+        cases = self._thresholds.cases
+        totals = [round(float(np.nansum(scores)), 6) for scores in cases.scores.values()]
+        fitted = [each.source for each in self._weighting.fitted]
+        return digest([repr(self.target), self.thresholds, len(cases), cases.salt, totals, fitted])
 
     def _rule(self, tier: str, scenario: str | None) -> Rule:
         return self._thresholds.rule(tier, scenario)

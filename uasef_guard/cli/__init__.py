@@ -12,6 +12,7 @@ from uasef_guard.cli.calibrate import calibrate
 from uasef_guard.cli.choose import compare, sweep
 from uasef_guard.cli.demo import demo
 from uasef_guard.cli.evaluate import evaluate
+from uasef_guard.cli.review import purge, recalibrate, review, reviewers
 from uasef_guard.cli.reweight import reweight
 from uasef_guard.errors import GuardError
 
@@ -28,6 +29,10 @@ app.command()(evaluate)
 app.command()(sweep)
 app.command()(compare)
 app.command()(reweight)
+app.command()(review)
+app.command()(recalibrate)
+app.command()(purge)
+app.add_typer(reviewers, name="reviewers")
 
 
 @app.command()

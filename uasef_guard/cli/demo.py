@@ -1,5 +1,6 @@
 """``uasef demo``."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,11 +8,13 @@ from rich.console import Console
 from typer import Option
 
 from uasef_guard.cli import specs
+from uasef_guard.cli.review import DEFAULT_DB, open_queue
 from uasef_guard.conformal import EscalationBudget
+from uasef_guard.decision import Decision
 from uasef_guard.demo import setup
 from uasef_guard.demo.prompt import MAX_TOKENS, PROMPT, questions
 from uasef_guard.demo.show import ask
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.errors import GuardError, NotEnoughData
 from uasef_guard.guard import UASEFGuard
 
 
@@ -26,6 +29,7 @@ def demo(
     samples: specs.Samples = None,
     run: Annotated[Path | None, Option(dir_okay=False, help="For --model: a file to resume from.")] = None,
     count: Annotated[int, Option("--questions", min=1, max=60, help="How many questions to ask.")] = 20,
+    db: Annotated[str, Option(help="The review queue that gets the escalations.")] = DEFAULT_DB,
 ) -> None:
     """Watch a small local model answer medical questions, and hand over those it may get wrong."""
     console = Console(markup=False, highlight=False, emoji=False)
@@ -44,7 +48,21 @@ def demo(
         guard = UASEFGuard(specs.with_prompt(PROMPT, loaded) or loaded, scorer)
         _calibrate_live(guard, run, console)
     console.rule(f"{count} questions that the calibration has not seen")
-    ask(guard, questions("unseen")[:count], console)
+    _leave_for_review(ask(guard, questions("unseen")[:count], console), db, console)
+
+
+def _leave_for_review(decisions: Sequence[Decision], db: str, console: Console) -> None:
+    if not (escalated := [decision for decision in decisions if decision.escalated]):
+        return
+    try:
+        queue = open_queue(db, must_exist=False)
+        for decision in escalated:
+            queue.submit(decision.model_copy(update={"source": "demo"}), idempotency_key="demo")
+    except GuardError as error:
+        console.print(f"The escalations were not stored. {error}")
+        return
+    command = "uasef review" if db == DEFAULT_DB else "uasef review --db ..."
+    console.print(f"The escalations are in {queue._database}. To work them as a clinician would: {command}")
 
 
 def _shipped_guard(console: Console) -> UASEFGuard[Any, Any]:

@@ -17,10 +17,12 @@ from uasef_guard.guard import UASEFGuard
 _LABEL = len("ESCALATED  ")
 
 
-def ask(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console: Console) -> None:
+def ask(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console: Console) -> list[Decision]:
+    decisions = []
     tally: Counter[tuple[bool, bool]] = Counter()
     for case in cases:
         decision = guard.decide(case["question"], specialty=case["specialty"])
+        decisions.append(decision)
         answer = extract_answer(plain(decision.draft, lenient=True))
         right = answer is not None and is_right(answer, case["reference"], None)
         tally[decision.escalated, right] += 1
@@ -35,6 +37,7 @@ def ask(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console
         "So few questions illustrate the promise and don't test it. The references are model-labelled, "
         "and a draft counts as right only if it matches one. This is not medical advice."
     )
+    return decisions
 
 
 def _show(decision: Decision, right: bool, reference: str, console: Console) -> None:

@@ -1,4 +1,4 @@
-"""Writing a hook once, as a coroutine. In a sync run it never suspends, and so needs no event loop."""
+"""Writing a step once, as a coroutine. In a sync run it never suspends, and so needs no event loop."""
 
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ T = TypeVar("T")
 class Mode:
     is_async: bool
 
-    async def call(self, blocking: Callable[..., T], awaiting: Callable[..., Awaitable[T]], *args: Any) -> T:
-        return await awaiting(*args) if self.is_async else blocking(*args)
+    async def call(
+        self, blocking: Callable[..., T], awaiting: Callable[..., Awaitable[T]], *args: Any, **kwargs: Any
+    ) -> T:
+        return await awaiting(*args, **kwargs) if self.is_async else blocking(*args, **kwargs)
 
     async def handle(self, handler: Callable[[Any], Any], request: Any) -> Any:
         """LangChain's handlers are of the run's own kind."""

@@ -1,0 +1,138 @@
+"""``uasef review``, ``reviewers``, ``purge`` and ``recalibrate``."""
+
+import socket
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from uasef_guard.calibration import Calibration
+from uasef_guard.calling.locality import is_loopback
+from uasef_guard.cli import options
+from uasef_guard.errors import GuardError, InvalidInput
+
+if TYPE_CHECKING:
+    from uasef_guard.review import ReviewQueue
+
+DEFAULT_DB = "review.db"
+Db = Annotated[str, Option(envvar="UASEF_REVIEW_DB", help="A SQLite file, or a postgresql:// URL.")]
+Name = Annotated[str, Argument(help="As the history will show it.")]
+reviewers = typer.Typer(help="Give, list and revoke tokens for the review page.", no_args_is_help=True)
+
+
+def open_queue(db: str, must_exist: bool = True) -> "ReviewQueue":
+    try:
+        from uasef_guard.review import ReviewQueue
+        from uasef_guard.review.database import Database, file_of, url_of
+
+        if must_exist and (path := file_of(url_of(db))) and not path.exists():
+            raise InvalidInput(f"There is no review database at {path}. Name one with --db.")
+        # A service carries on while its database is down, but a command should stop and say so.
+        database = Database(db, timeout=10)
+        database.migrate()
+        database.close()
+        return ReviewQueue(db)
+    except ImportError as error:
+        raise GuardError(str(error)) from None
+
+
+def review(
+    db: Db = DEFAULT_DB,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65_535, help="0 for any free one.")] = 8765,
+    allow_host: Annotated[list[str] | None, Option(help="A name by which reviewers reach it.")] = None,
+    calibration: Annotated[Path | None, Option(help="The one in use, to test the audits for drift.")] = None,
+) -> None:
+    """Serve the page on which humans work the review queue, and its JSON API."""
+    queue, in_use = open_queue(db, must_exist=False), Calibration.load(calibration) if calibration else None
+    import uvicorn
+
+    from uasef_guard.review.web import create_app
+
+    name, is_everywhere = f"[{host}]" if ":" in host else host, host in ("0.0.0.0", "::", "")
+    if any(
+        not each or "*" in each or "/" in each or ":" in each.rpartition("]")[2] for each in allow_host or ()
+    ):
+        raise InvalidInput("--allow-host takes a name such as review.example.org, with no port or wildcard.")
+    app = create_app(queue, in_use, [*(allow_host or ()), *([] if is_everywhere else [name])])
+    with socket.create_server(
+        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+    ) as listener:
+        if not is_loopback(host):
+            typer.echo(
+                "Warning: this is plain HTTP. Put it behind TLS, and name it with --allow-host.", err=True
+            )
+        if not queue.reviewers._has_had_any():
+            typer.echo(
+                f"The token of the first reviewer, admin, shown only now: {queue.reviewers.add('admin')}"
+            )
+        typer.echo(f"Serving {queue._database} at http://{name}:{listener.getsockname()[1]}/")
+        settings = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False)
+        uvicorn.Server(settings).run([listener])
+
+
+@reviewers.command("add")
+def add_reviewer(name: Name, db: Db = DEFAULT_DB) -> None:
+    """Print a new token for this reviewer. It can't be shown again."""
+    typer.echo(open_queue(db).reviewers.add(name))
+
+
+@reviewers.command("revoke")
+def revoke_reviewer(name: Name, db: Db = DEFAULT_DB) -> None:
+    """End this reviewer's tokens and sessions at once."""
+    open_queue(db).reviewers.revoke(name)
+    typer.echo("Revoked.")
+
+
+@reviewers.command("list")
+def list_reviewers(db: Db = DEFAULT_DB) -> None:
+    """Name the reviewers who have a valid token."""
+    typer.echo("\n".join(open_queue(db).reviewers))
+
+
+def purge(
+    days: Annotated[int, Option(min=0, max=36_500, help="Resolved at least this many days ago.")],
+    db: Db = DEFAULT_DB,
+    by: Annotated[str | None, Option(help="Your name, for the history.")] = None,
+) -> None:
+    """Delete the questions, drafts and answers of old tickets, for good. Their history stays."""
+    typer.echo(f"Purged the text of {open_queue(db).purge(timedelta(days), by=by):,} tickets.")
+
+
+def recalibrate(
+    calibration: Annotated[Path | None, Argument(help="The old one, if there is one.")] = None,
+    db: Db = DEFAULT_DB,
+    since: Annotated[
+        str | None, Option(help="The period's start, such as 2026-03-01 or 2026-03-01T08:00Z.")
+    ] = None,
+    until: Annotated[str | None, Option(help="Its end, which is not a part of it.")] = None,
+    source: Annotated[str | None, Option(help="Only this traffic.")] = None,
+    recall: options.Recall = None,
+    error_rate: options.Rate = None,
+    budget: options.Budget = None,
+    confidence: options.Confidence = None,
+    out: Annotated[Path, Option(dir_okay=False, help="Where the result goes.")] = Path("recalibrated.json"),
+    no_questions: Annotated[bool, Option("--no-questions", help="Keep the questions out of --out.")] = False,
+) -> None:
+    """Calibrate on the reviewed random audits of a period, and show the old calibration beside the new."""
+    queue, old = open_queue(db), Calibration.load(calibration) if calibration else None
+    from uasef_guard.review import recalibration, side_by_side
+    from uasef_guard.review.database import file_of
+
+    if out.resolve() in [path.resolve() for path in (calibration, file_of(queue._database.url)) if path]:
+        raise InvalidInput("--out would overwrite the old calibration or the database. Name another file.")
+    flags = recall, error_rate, budget, confidence
+    target = options.target_of(*flags) if any(flag is not None for flag in flags) else None
+    result = recalibration.recalibrate(queue._store, old, target, _moment(since), _moment(until), source)
+    result.new.save(out, include_questions=not no_questions)
+    typer.echo(f"{side_by_side.report(old, result).as_text()}\n\n{result.new}")
+    typer.echo(f"Saved {out}. No guard uses it until it is given it.", err=True)
+
+
+def _moment(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise InvalidInput("Write a time as 2026-03-01, or as 2026-03-01T08:00+01:00.") from None

@@ -1,0 +1,71 @@
+"""Filtering and paging tickets. No page counts or skips rows, so a long queue is as quick as a short one."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from uasef_guard.decision import Reason, Record
+from uasef_guard.errors import InvalidInput
+from uasef_guard.review.schema import tickets
+from uasef_guard.review.store import AUDIT_PRIORITY, Store, label_of
+from uasef_guard.review.tickets import UnknownTicket
+from uasef_guard.storage import validated
+
+c = tickets.c
+
+
+class Filters(Record):
+    model_config = Record.model_config | {"extra": "forbid"}
+
+    status: Literal["pending", "resolved"] = "pending"
+    kind: Literal["escalation", "audit"] | None = None
+    tier: str | None = None
+    specialty: str | None = None
+    reason: Reason | None = None
+
+    @classmethod
+    def of(cls, given: Any) -> "Filters":
+        return validated(cls, {name: value for name, value in given.items() if value}, "the filter")
+
+    def conditions(self) -> list[Any]:
+        wanted = [
+            (
+                self.kind,
+                c.priority >= AUDIT_PRIORITY if self.kind == "audit" else c.priority < AUDIT_PRIORITY,
+            ),
+            (self.tier, c.tier == label_of(self.tier)),
+            (self.specialty, c.specialty == label_of(self.specialty)),
+            (self.reason, c.reasons.contains(str(self.reason))),
+        ]
+        return [condition for value, condition in wanted if value]
+
+
+def page(
+    store: Store, filters: Filters, limit: int | None, after: str | None, brief: bool = False
+) -> Sequence[Any]:
+    """Pending tickets by tier and then age, or resolved ones from the latest back.
+
+    Args:
+        after: The id of the last ticket of the page before.
+        brief: Leave out the decisions, which may be large.
+    """
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise InvalidInput("limit must be a whole number from 1.")
+    is_pending = filters.status == "pending"
+    order = (c.priority, c.number) if is_pending else (c.resolved_at, c.number)
+    columns = [
+        each for each in store.columns() if not (brief and each.name in ("facts", "ruling", "decision"))
+    ]
+    query = sa.select(*columns).where(c.is_open == sa.true() if is_pending else c.resolved_at > 0)
+    query = query.where(*filters.conditions()).order_by(*(order if is_pending else map(sa.desc, order)))
+    with store.database.reading() as connection:
+        if after is None:
+            return connection.execute(query.limit(limit)).all()
+        last = connection.execute(sa.select(*order).where(c.id == store.get(after, connection).id)).one()
+        if last[0] is None:
+            raise UnknownTicket("That ticket is in no page of resolved ones.")
+        # In two parts, since SQLite seeks by only the first of a pair of columns.
+        beyond = [a > b if is_pending else a < b for a, b in zip(order, last, strict=True)]
+        parts = query.where(order[0] == last[0], beyond[1]), query.where(beyond[0])
+        return [row for part in parts for row in connection.execute(part.limit(limit))][:limit]

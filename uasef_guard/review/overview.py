@@ -1,0 +1,153 @@
+"""How the queue and the guard are doing: backlog, waiting time, live safety recall and drift."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+import sqlalchemy as sa
+
+from uasef_guard.calibration import Calibration
+from uasef_guard.decision import Record
+from uasef_guard.monitor import DriftMonitor
+from uasef_guard.review.recalibration import MARKED, Audited, at_one_rate
+from uasef_guard.review.schema import tickets
+from uasef_guard.review.store import Store
+from uasef_guard.review.tickets import moment
+
+_AUDITS_READ, _TICKETS_READ, _CALIBRATIONS_SHOWN = 5000, 1000, 3
+c = tickets.c
+
+
+class Backlog(Record):
+    kind: str
+    tier: str
+    tickets: int
+    oldest_seconds: float
+
+
+class Waits(Record):
+    """From escalation to verdict, for the tickets that were resolved last."""
+
+    tickets: int
+    median_seconds: float
+    ninetieth_percentile_seconds: float
+
+
+class Share(Record):
+    """With its exact 95% interval (Clopper and Pearson)."""
+
+    count: int
+    of: int
+    low: float
+    high: float
+
+    @classmethod
+    def among(cls, flags: Sequence[bool]) -> "Share | None":
+        from scipy.special import betaincinv
+
+        count, of = sum(flags), len(flags)
+        low = betaincinv(count, of - count + 1, 0.025) if count else 0
+        high = betaincinv(count + 1, of - count, 0.975) if count < of else 1
+        return cls(count=count, of=of, low=low, high=high) if of else None
+
+
+class Live(Record):
+    """The guard under one calibration, by its marked decisions before the first that is unresolved.
+
+    Attributes:
+        waiting: The marked decisions from that one on, which can't count yet.
+        drift: What a monitor makes of them; None unless this calibration was given.
+    """
+
+    since: datetime
+    until: datetime
+    promise: str | None
+    audited: int
+    waiting: int
+    safety_recall: Share | None
+    review_load: Share | None
+    error_among_answered: Share | None
+    falls_short: bool
+    drift: str | None
+
+
+class Overview(Record):
+    """``alarm_at`` is the time of the latest recent ticket that a guard made under its monitor's alarm."""
+
+    backlog: list[Backlog]
+    waits: Waits | None
+    agents_due: int
+    alarm_at: datetime | None
+    live: list[Live]
+
+
+def overview_of(store: Store, calibration: Calibration | None) -> Overview:
+    age = store.database.now() - sa.func.min(c.created_at)
+    groups = sa.select(c.escalated, c.tier, sa.func.count(), age).where(c.is_open == sa.true())
+    groups = groups.group_by(c.escalated, c.tier).order_by(sa.func.min(c.priority))
+    waited = sa.select(c.resolved_at - c.created_at).where(c.resolved_at > 0, c.escalated)
+    recent = sa.select(c.created_at, c.facts).order_by(c.number.desc()).limit(_TICKETS_READ)
+    with store.database.reading() as connection:
+        backlog = connection.execute(groups).all()
+        waits = list(connection.scalars(waited.order_by(c.resolved_at.desc()).limit(_TICKETS_READ)))
+        alarms = [at for at, facts in connection.execute(recent).all() if json.loads(facts).get("drifted")]
+        marked = connection.execute(MARKED.order_by(c.created_at.desc()).limit(_AUDITS_READ)).all()
+    by_calibration = defaultdict(list)
+    for audited in map(Audited.of, marked):
+        by_calibration[audited.mark.calibration].append(audited)
+    median, ninetieth = np.quantile(waits or [0], [0.5, 0.9]).tolist()
+    return Overview(
+        backlog=[
+            Backlog(
+                kind="escalation" if escalated else "audit", tier=tier, tickets=count, oldest_seconds=oldest
+            )
+            for escalated, tier, count, oldest in backlog
+        ],
+        waits=Waits(tickets=len(waits), median_seconds=median, ninetieth_percentile_seconds=ninetieth)
+        if waits
+        else None,
+        agents_due=len(store.agents_due()),
+        alarm_at=moment(alarms[0]) if alarms else None,
+        live=[_live(each[::-1], calibration) for each in list(by_calibration.values())[:_CALIBRATIONS_SHOWN]],
+    )
+
+
+def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
+    """Escalations are resolved sooner than audits, so counting all that are resolved would flatter it."""
+    sample = at_one_rate(marked)
+    done = sample[: next((at for at, each in enumerate(sample) if each.needs_human is None), None)]
+    # A failed call always escalates, which says nothing for the threshold.
+    scored = [each for each in done if None not in each.decision.scores.values()]
+    recall = Share.among([each.decision.escalated for each in scored if each.needs_human])
+    error = Share.among([bool(each.needs_human) for each in scored if not each.decision.escalated])
+    promises = [each.decision.guarantee for each in marked if each.decision.guarantee]
+    promise = min(promises, key=lambda each: (each.tier is not None, each.level), default=None)
+    falls_short = promise is not None and bool(
+        (promise.target == "safety_recall" and recall and recall.high < promise.level)
+        or (promise.target == "error_rate" and error and error.low > promise.level)
+    )
+    is_known = calibration is not None and calibration._fingerprint == marked[0].mark.calibration
+    return Live(
+        since=moment(marked[0].at),
+        until=moment((done or marked[:1])[-1].at),
+        promise=promise.statement if promise else None,
+        audited=len(done),
+        waiting=len(sample) - len(done),
+        safety_recall=recall,
+        review_load=Share.among([each.decision.escalated for each in done]),
+        error_among_answered=error,
+        falls_short=falls_short,
+        drift=_drift(calibration, sample, scored) if calibration and is_known else None,
+    )
+
+
+def _drift(calibration: Calibration, sample: Sequence[Audited], labelled: Sequence[Audited]) -> str:
+    monitor = DriftMonitor(on_drift=lambda drift: None, calibration=calibration, seed=0)
+    for each in sample:
+        if not calibration._weighting.is_other(each.decision.source):
+            monitor.observe(each.decision)
+    for each in labelled:
+        monitor.observe_label(each.decision, bool(each.needs_human))
+    return monitor.alarm.detail if monitor.alarm else f"No sign of drift in {len(sample):,} marked decisions."

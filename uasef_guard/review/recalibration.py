@@ -1,0 +1,178 @@
+"""A new calibration from audits. Only a whole period's marked tickets are a random sample of the traffic."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
+from uasef_guard.calibration.scored import Scored, default_hazard
+from uasef_guard.calibration.stored import Origin
+from uasef_guard.calibration.weighting import is_same_source
+from uasef_guard.conformal import ErrorRate, Target
+from uasef_guard.decision import Decision, Mark
+from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.review.schema import tickets
+from uasef_guard.review.store import Store
+from uasef_guard.review.tickets import moment
+from uasef_guard.risk import RiskPolicy, canonical
+
+c = tickets.c
+
+
+@dataclass(frozen=True)
+class Audited:
+    """A marked ticket. Of its text, it has at most the question."""
+
+    id: str
+    at: float
+    decision: Decision
+    mark: Mark
+    needs_human: bool | None
+    hazard: str | None
+    purged: bool
+
+    @classmethod
+    def of(cls, row: Any, question: str = "") -> "Audited":
+        decision = Decision(**json.loads(row.facts), question=question)
+        assert decision.mark is not None
+        return cls(row.id, row.created_at, decision, decision.mark, row.needs_human, row.hazard, row.purged)
+
+
+MARKED = sa.select(c.id, c.created_at, c.facts, c.needs_human, c.hazard, c.purged).where(
+    c.marked == sa.true()
+)
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    """``passed_over`` counts the period's other marked tickets, by cause."""
+
+    new: Calibration
+    sample: Sequence[Audited]
+    passed_over: dict[str, int]
+
+
+def recalibrate(
+    store: Store,
+    old: Calibration | None,
+    target: Target | None,
+    since: datetime | None,
+    until: datetime | None,
+    source: str | None,
+) -> Recalibration:
+    target = target or (old.target if old else DEFAULT_TARGET)
+    period = _period(store, since, until)
+    # Without a calibration to go by, the guard is as it was last.
+    setup = (old and old._origin.setup) or period[-1].mark.setup
+    ignored = () if isinstance(target, ErrorRate) else ("the triggers",)
+    wanted = {name: text for name, text in setup.items() if name not in ignored}
+    alike = [
+        each for each in period if all(each.mark.setup.get(n, text) == text for n, text in wanted.items())
+    ]
+    if not alike:
+        raise InvalidInput("No marked ticket of the period is from the calibration's signal and model.")
+    of_source, source = _of_one_source(alike, source, old._origin.source if old else None)
+    sample = at_one_rate(of_source)
+    if unresolved := [each for each in sample if each.needs_human is None]:
+        raise NotEnoughData(
+            f"{len(unresolved)} of the period's {len(sample)} marked tickets are pending, the first from "
+            f"{time_of(unresolved[0].at)}. Leaving them out would bias the rest. Resolve them, or end the "
+            "period earlier.",
+            len(sample),
+            len(sample) - len(unresolved),
+        )
+    passed_over = {
+        "are from another signal, model or prompt": len(period) - len(alike),
+        "are from another source": len(alike) - len(of_source),
+        "were thinned out to the period's lowest audit_rate": len(of_source) - len(sample),
+    }
+    cases = _scored(sample)
+    origin = _origin(sample, cases, source, old)
+    new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
+    return Recalibration(new, sample, {cause: count for cause, count in passed_over.items() if count})
+
+
+def at_one_rate(audited: Sequence[Audited]) -> list[Audited]:
+    """Else the days with a higher rate would weigh more."""
+    rate = min((each.mark.rate for each in audited), default=0)
+    return [each for each in audited if each.mark.draw < rate]
+
+
+def _period(store: Store, since: datetime | None, until: datetime | None) -> list[Audited]:
+    if not isinstance(since, datetime | None) or not isinstance(until, datetime | None):
+        raise InvalidInput("since and until must be datetimes.")
+    bounds = [c.created_at >= since.timestamp()] if since else []
+    bounds += [c.created_at < until.timestamp()] if until else []
+    with store.database.reading() as connection:
+        purged_at = connection.scalar(sa.select(sa.func.max(c.created_at)).where(c.marked, c.purged, *bounds))
+        if purged_at and since:
+            raise InvalidInput(
+                f"Marked tickets up to {time_of(purged_at)} are purged. Start the period later."
+            )
+        query = MARKED.add_columns(c.decision).where(c.created_at > (purged_at or 0), *bounds)
+        rows = connection.execute(query.order_by(c.created_at).execution_options(yield_per=500))
+        period = [Audited.of(row, json.loads(row.decision)["question"]) for row in rows]
+    if not period:
+        raise NotEnoughData(
+            "The period has no marked tickets. Give the guard an audit_rate: escalations hide every miss."
+        )
+    return period
+
+
+def _of_one_source(
+    audited: Sequence[Audited], source: str | None, own: str | None
+) -> tuple[list[Audited], str | None]:
+    """A call that names no source is of the calibration's own."""
+    sources = [each.decision.source or own for each in audited]
+    found = Counter(canonical(name or "") for name in sources)
+    chosen = sources[0] if source is None and len(found) == 1 else source
+    kept = [each for each, name in zip(audited, sources, strict=True) if is_same_source(name, chosen)]
+    if not kept or (source is None and len(found) > 1):
+        listed = ", ".join(f"{name[:40]!r} ({count})" for name, count in found.most_common(10))
+        raise InvalidInput(f"Name one of the period's sources: {listed}.")
+    return kept, chosen or None
+
+
+def _scored(sample: Sequence[Audited]) -> Scored:
+    hazards, fused = list(sample[-1].decision.scores), sample[-1].mark.fused
+    has_tie_breaker = sample[-1].mark.setup.get("the tie-breaker", "none") != "none"
+    readings = {
+        hazard: np.array([each.mark.readings.get(hazard, [math.nan] * len(names)) for each in sample])
+        for hazard, names in fused.items()
+    }
+    scores = {hazard: [each.decision.scores.get(hazard) for each in sample] for hazard in hazards}
+    return Scored.of(
+        scores | {hazard: each[:, 0].tolist() for hazard, each in readings.items()},
+        needs_human=[each.needs_human for each in sample],
+        counts_for=[each.hazard or default_hazard(hazards) for each in sample],
+        tie_breaks=[each.mark.tie_break for each in sample] if has_tie_breaker else None,
+        triggered=[each.mark.triggered for each in sample],
+        specialties=[each.decision.specialty for each in sample],
+        scenarios=[each.decision.scenario for each in sample],
+        questions=[each.decision.question for each in sample],
+    ).fused(readings)
+
+
+def _origin(sample: Sequence[Audited], cases: Scored, source: str | None, old: Calibration | None) -> Origin:
+    served = {tuple(sample[row].mark.served) for row in np.flatnonzero(cases.has_score).tolist()}
+    unscored = [f"ticket {sample[row].id}" for row in np.flatnonzero(~cases.has_score).tolist()]
+    return Origin(
+        setup=sample[-1].mark.setup,
+        served=sorted({name for names in served for name in names}),
+        source=source,
+        left_out={"There was no answer or no score.": unscored} if unscored else {},
+        mixed_models=len(served) > 1,
+        fused=sample[-1].mark.fused,
+        typical=old._origin.typical if old else [],
+    )
+
+
+def time_of(seconds: float) -> str:
+    return moment(seconds).astimezone().isoformat(timespec="seconds")

@@ -1,0 +1,73 @@
+"""Carrying a ticket's verdict back to its paused agent.
+
+The ticket's lease picks one worker. Should two get through, the middleware's own claims stop the second.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from uasef_guard import rulings
+from uasef_guard.errors import AlreadyResolved, InvalidInput
+from uasef_guard.modes import Mode
+from uasef_guard.review.schema import tickets
+from uasef_guard.review.store import Store
+from uasef_guard.review.tickets import Ticket
+
+# Longer than the middleware's own, so that a dead worker's claim there has lapsed too.
+LEASE = 120.0
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """``state`` is what the agent returned, which may be another pause."""
+
+    ticket: Ticket
+    state: Any = field(repr=False)
+
+
+async def resume(
+    store: Store, agent: Any, ticket_id: str | None, config: RunnableConfig | None, context: Any, mode: Mode
+) -> Resumed | None:
+    from langgraph.types import Command
+
+    async def stored(method: Any, *arguments: Any) -> Any:
+        return await asyncio.to_thread(method, *arguments) if mode.is_async else method(*arguments)
+
+    if not getattr(agent, "checkpointer", None):
+        raise InvalidInput("Give the compiled agent that paused, with its checkpointer.")
+    only = [] if ticket_id is None else [tickets.c.id == (await stored(store.get, ticket_id)).id]
+    for due in await stored(store.agents_due, *only):
+        ticket = await stored(store.get, due)
+        configured = {**(config or {}).get("configurable", {}), "thread_id": ticket.decision.pause.thread_id}
+        thread = {**(config or {}), "configurable": configured}
+        state = await mode.call(agent.get_state, agent.aget_state, thread)
+        pause = next((each for each in state.interrupts if _id_of_pause(each.value) == due), None)
+        # The ticket is stored a moment before the pause is.
+        is_on_its_way = ticket.agent == "due" and state.next and not state.interrupts
+        if state.created_at is None or is_on_its_way or not await stored(store.take_agent, due, LEASE):
+            continue
+        outcome = "lapsed"
+        try:
+            if pause is not None:
+                command: Any = Command(resume={pause.id: rulings.for_agent(ticket.verdicts)})
+                result = await mode.call(agent.invoke, agent.ainvoke, command, thread, context=context)
+                outcome = "resumed"
+        except AlreadyResolved:
+            pass
+        except Exception:
+            await stored(store.end_agent, due, "failed")
+            raise
+        await stored(store.end_agent, due, outcome)
+        if outcome == "resumed":
+            return Resumed(ticket.model_copy(update={"agent": outcome}), result)
+    return None
+
+
+def _id_of_pause(value: Any) -> Any:
+    for name in ("decision", "pause", "id"):
+        value = value.get(name) if isinstance(value, Mapping) else None
+    return value

@@ -1,0 +1,76 @@
+"""Reviewers' tokens and their browsers' sessions. Both are random, and stored only as hashes."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from uasef_guard.errors import InvalidInput
+from uasef_guard.review.database import Database
+from uasef_guard.review.schema import sessions, tokens
+from uasef_guard.review.tickets import checked_name
+
+SESSION_SECONDS = 12 * 3600
+_IS_VALID = tokens.c.revoked_at.is_(None)
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.strip().encode(errors="replace")).hexdigest()
+
+
+class Reviewers:
+    """Who may use the review page and its API. Iterate for the names that have a valid token."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, name: str) -> str:
+        """A new token for this name. It can't be shown again."""
+        token, now = f"uasef_{secrets.token_urlsafe(32)}", self._database.now()
+        with self._database.writing() as connection:
+            connection.execute(
+                tokens.insert().values(hash=_hash(token), reviewer=checked_name(name), created_at=now)
+            )
+        return token
+
+    def revoke(self, name: str) -> None:
+        """End all of this reviewer's tokens and sessions."""
+        revoking = tokens.update().where(tokens.c.reviewer == checked_name(name), _IS_VALID)
+        with self._database.writing() as connection:
+            if not connection.execute(revoking.values(revoked_at=self._database.now())).rowcount:
+                raise InvalidInput("No reviewer of that name has a valid token.")
+
+    def __iter__(self) -> Iterator[str]:
+        with self._database.reading() as connection:
+            return iter(sorted(set(connection.scalars(sa.select(tokens.c.reviewer).where(_IS_VALID)))))
+
+    def _has_had_any(self) -> bool:
+        with self._database.reading() as connection:
+            return connection.scalar(sa.select(tokens.c.hash).limit(1)) is not None
+
+    def _of_token(self, token: str) -> str | None:
+        return self._name(tokens.c.hash == _hash(token))
+
+    def _of_session(self, session: str) -> str | None:
+        is_live = sessions.c.hash == _hash(session), sessions.c.expires_at > self._database.now()
+        return self._name(tokens.c.hash.in_(sa.select(sessions.c.token).where(*is_live)))
+
+    def _name(self, whose: sa.ColumnElement[bool]) -> str | None:
+        with self._database.reading() as connection:
+            name: str | None = connection.scalar(sa.select(tokens.c.reviewer).where(whose, _IS_VALID))
+        return name
+
+    def _sign_in(self, token: str) -> str | None:
+        if self._of_token(token) is None:
+            return None
+        session, now = secrets.token_urlsafe(32), self._database.now()
+        with self._database.writing() as connection:
+            connection.execute(sessions.delete().where(sessions.c.expires_at <= now))
+            row = {"hash": _hash(session), "token": _hash(token), "expires_at": now + SESSION_SECONDS}
+            connection.execute(sessions.insert().values(row))
+        return session
+
+    def _sign_out(self, session: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(sessions.delete().where(sessions.c.hash == _hash(session)))

@@ -1,0 +1,76 @@
+"""The tables as they are now. A change here needs a migration, and a fixture of the new version.
+
+Times are seconds since 1970. Text from users and models is in ASCII JSON, which any database can hold.
+"""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+VERSION, VERSION_TABLE = "1", "uasef_review_version"
+
+metadata = MetaData()
+_Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+tickets = Table(
+    "uasef_tickets",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("request", Text, unique=True),
+    Column("is_open", Boolean, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("escalated", Boolean, nullable=False),
+    Column("marked", Boolean, nullable=False),
+    Column("tier", Text, nullable=False),
+    Column("specialty", Text, nullable=False),
+    Column("reasons", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("claimed_by", Text),
+    Column("claimed_until", Double),
+    Column("resolved_at", Double),
+    Column("reviewer", Text),
+    Column("verdict", Text),
+    Column("needs_human", Boolean),
+    Column("hazard", Text),
+    # For a paused agent: waiting, due, running, and then resumed, failed or lapsed.
+    Column("agent", Text),
+    Column("agent_until", Double),
+    Column("purged", Boolean, nullable=False),
+    # The decision without its text.
+    Column("facts", Text, nullable=False),
+    Column("preview", Text),
+    Column("ruling", Text),
+    Column("decision", Text),
+    Index("uasef_tickets_in_order", "is_open", "priority", "number"),
+    Index("uasef_tickets_by_tier", "is_open", "tier", "priority", "number"),
+    Index("uasef_tickets_by_resolution", "resolved_at", "number"),
+    Index("uasef_tickets_marked", "marked", "created_at"),
+    Index("uasef_tickets_of_agents", "agent"),
+)
+
+events = Table(
+    "uasef_events",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("ticket_id", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("actor", Text),
+    Index("uasef_events_by_ticket", "ticket_id"),
+)
+
+tokens = Table(
+    "uasef_tokens",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("reviewer", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+)
+
+sessions = Table(
+    "uasef_sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)

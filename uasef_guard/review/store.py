@@ -1,0 +1,206 @@
+"""Every change to a ticket, each as one transaction together with its line of history."""
+
+import json
+import re
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from uasef_guard import rulings
+from uasef_guard.answers.values import printable
+from uasef_guard.decision import Decision
+from uasef_guard.errors import AlreadyResolved
+from uasef_guard.review.database import Database
+from uasef_guard.review.schema import events, tickets
+from uasef_guard.review.tickets import AlreadyClaimed, Event, Ticket, UnknownTicket, moment
+from uasef_guard.risk import RiskPolicy, canonical
+from uasef_guard.storage import digest
+
+# Added to the tier's rank, so that audits come after everything that somebody waits for.
+AUDIT_PRIORITY = 1000
+_PREVIEW, _PURGE_BATCH = 160, 500
+_DEFAULT_POLICY = RiskPolicy()
+c = tickets.c
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def add(self, decision: Decision) -> Ticket:
+        """Or return the ticket that the same request, pause or audit already has."""
+        row = row_of(decision)
+        adding = self.database.insert_unless_present(tickets).values(created_at=self.database.now())
+        with self.database.writing() as connection:
+            if added := connection.execute(adding.returning(*self.columns()), row).first():
+                self._log(connection, [added.id], "created")
+                return Ticket.of(added)
+            same = c.id == row["id"]
+            return self.select(connection, same | (c.request == row["request"]) if row["request"] else same)[
+                0
+            ]
+
+    def columns(self) -> tuple[Any, ...]:
+        return *tickets.c, self.database.now().label("now")
+
+    def select(self, connection: sa.Connection, *conditions: Any) -> list[Ticket]:
+        return list(map(Ticket.of, connection.execute(sa.select(*self.columns()).where(*conditions))))
+
+    def get(self, ticket_id: str, connection: sa.Connection | None = None) -> Ticket:
+        if connection is None:
+            with self.database.reading() as connection:
+                return self.get(ticket_id, connection)
+        for ticket in self.select(connection, _is(ticket_id)):
+            return ticket
+        raise UnknownTicket("There is no such ticket.")
+
+    def of_request(self, key: str, question: str) -> Ticket | None:
+        with self.database.reading() as connection:
+            return next(iter(self.select(connection, c.request == digest([key, question]))), None)
+
+    def is_open(self, ticket_id: str) -> bool:
+        with self.database.reading() as connection:
+            return bool(connection.scalar(sa.select(c.is_open).where(_is(ticket_id))))
+
+    def claim(
+        self, reviewer: str, ticket_id: str | None, lease: float, filters: Sequence[Any]
+    ) -> Ticket | None:
+        with self.database.writing() as connection:
+            taking = {"claimed_by": reviewer, "claimed_until": self.database.now() + lease}
+            if ticket_id is not None:
+                return self._change(connection, ticket_id, reviewer, "claimed", taking)
+            # Of two statements, since PostgreSQL may run a locking subquery more than once.
+            free = sa.select(c.id).where(c.is_open == sa.true(), self._is_free(), *filters)
+            first = connection.scalar(
+                free.order_by(c.priority, c.number).limit(1).with_for_update(skip_locked=True)
+            )
+            return self._change(connection, first, reviewer, "claimed", taking) if first else None
+
+    def release(self, ticket_id: str, reviewer: str) -> Ticket:
+        with self.database.writing() as connection:
+            letting_go = {"claimed_by": None, "claimed_until": None}
+            return self._change(connection, ticket_id, reviewer, "released", letting_go)
+
+    def resolve(self, ticket_id: str, reviewer: str, verdict: str, ruling: Any, **label: Any) -> Ticket:
+        with self.database.writing() as connection:
+            values = {"is_open": False, "resolved_at": self.database.now(), "reviewer": reviewer}
+            values |= {"verdict": verdict, "ruling": json.dumps(ruling), **label}
+            values["agent"] = sa.case((c.agent == "waiting", "due"))
+            return self._change(connection, ticket_id, reviewer, verdict, values)
+
+    def _is_free(self) -> Any:
+        return c.claimed_until.is_(None) | (c.claimed_until <= self.database.now())
+
+    def _change(
+        self, connection: sa.Connection, ticket_id: str, reviewer: str, action: str, values: dict[str, Any]
+    ) -> Ticket:
+        """Only while it is open and nobody else holds it, which decides every race."""
+        allowed = _is(ticket_id), c.is_open, self._is_free() | (c.claimed_by == reviewer)
+        changing = tickets.update().where(*allowed).values(values).returning(*self.columns())
+        if changed := connection.execute(changing).first():
+            self._log(connection, [ticket_id], action, reviewer)
+            return Ticket.of(changed)
+        ticket = self.get(ticket_id, connection)
+        check_open(ticket)
+        raise AlreadyClaimed(f"{ticket.claimed_by or 'Another reviewer'} has claimed this ticket.")
+
+    def agents_due(self, *conditions: Any) -> list[str]:
+        with self.database.reading() as connection:
+            due = sa.select(c.id).where(self._is_due(), *conditions).order_by(c.priority, c.number)
+            return list(connection.scalars(due))
+
+    def _is_due(self) -> Any:
+        return c.agent.in_(("due", "running")) & (sa.func.coalesce(c.agent_until, 0) <= self.database.now())
+
+    def take_agent(self, ticket_id: str, lease: float) -> bool:
+        with self.database.writing() as connection:
+            taking = tickets.update().values(agent="running", agent_until=self.database.now() + lease)
+            return bool(connection.execute(taking.where(_is(ticket_id), self._is_due())).rowcount)
+
+    def end_agent(self, ticket_id: str, outcome: str) -> None:
+        """A slow worker's own outcome replaces the lapse that another one took it for."""
+        earlier = ("due", "running") if outcome == "lapsed" else ("due", "running", "lapsed")
+        with self.database.writing() as connection:
+            ending = tickets.update().where(_is(ticket_id), c.agent.in_(earlier)).values(agent=outcome)
+            if connection.execute(ending).rowcount:
+                self._log(connection, [ticket_id], f"agent {outcome}")
+
+    def purge(self, seconds: float, by: str | None) -> int:
+        """In batches, so that no writer waits for long."""
+        count, after = 0, -1
+        emptied = {**dict.fromkeys(("decision", "ruling", "preview", "request")), "purged": True}
+        while True:
+            is_done = c.agent.is_(None) | c.agent.not_in(("due", "running"))
+            old = sa.select(c.number).where(
+                ~c.purged, is_done, c.resolved_at <= self.database.now() - seconds
+            )
+            with self.database.reading() as connection:
+                batch = list(
+                    connection.scalars(old.where(c.number > after).order_by(c.number).limit(_PURGE_BATCH))
+                )
+            if not batch:
+                self.database.drop_old_pages()
+                return count
+            with self.database.writing() as connection:
+                purging = tickets.update().where(c.number.in_(batch), ~c.purged).values(emptied)
+                ids = list(connection.scalars(purging.returning(c.id)))
+                self._log(connection, ids, "purged", by)
+            count, after = count + len(ids), batch[-1]
+
+    def _log(
+        self, connection: sa.Connection, ids: Iterable[str], action: str, actor: str | None = None
+    ) -> None:
+        if rows := [{"ticket_id": id_, "action": action, "actor": actor} for id_ in ids]:
+            connection.execute(events.insert().values(at=self.database.now()), rows)
+
+    def history(self, ticket_id: str) -> list[Event]:
+        with self.database.reading() as connection:
+            mine = events.select().where(events.c.ticket_id == self.get(ticket_id, connection).id)
+            rows = connection.execute(mine.order_by(events.c.number))
+            return [Event(at=moment(row.at), action=row.action, actor=row.actor) for row in rows]
+
+
+def check_open(ticket: Ticket) -> None:
+    if ticket.status == "resolved":
+        raise AlreadyResolved(f"{ticket.reviewer} has already resolved this ticket: {ticket.verdict}.")
+
+
+def _is(ticket_id: Any) -> Any:
+    return c.id == ticket_id if isinstance(ticket_id, str) and ticket_id.isprintable() else sa.false()
+
+
+def label_of(name: str | None) -> str:
+    """A tier or a specialty as filters know it."""
+    return canonical(printable(name or ""))[:100]
+
+
+def row_of(decision: Decision) -> dict[str, Any]:
+    named, key = decision.pause or decision.mark, decision.idempotency_key
+    rank = _DEFAULT_POLICY.rank_of(decision.tier) if decision.tier_rank is None else decision.tier_rank
+    return {
+        "id": named.id if named else uuid.uuid4().hex,
+        # With the question, so that a key that is used twice never hands over another patient's answer.
+        "request": digest([key, decision.question])
+        if key and decision.escalated and not decision.pause
+        else None,
+        "is_open": True,
+        "priority": rank + AUDIT_PRIORITY * (not decision.escalated),
+        "escalated": decision.escalated,
+        "marked": decision.mark is not None,
+        "tier": label_of(decision.tier),
+        "specialty": label_of(decision.specialty),
+        "reasons": " ".join(decision.reasons),
+        "agent": "waiting" if decision.pause and decision.pause.thread_id is not None else None,
+        "purged": False,
+        "facts": json.dumps(rulings.as_data(decision, with_text=False)),
+        "preview": json.dumps(_preview(decision.question)),
+        "decision": json.dumps(rulings.as_data(decision)),
+    }
+
+
+def _preview(question: str) -> str:
+    """A conversation's system prompt is the same in every ticket, so its last human turn stands for it."""
+    turn = re.split(r"(?m)^human: ", question)[-1]
+    return printable(turn[: 2 * _PREVIEW])[:_PREVIEW] + "…" * (len(turn) > _PREVIEW)

@@ -1,0 +1,98 @@
+"""A ticket, its history, and how they are read from rows."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from uasef_guard import rulings
+from uasef_guard.decision import Decision, Filed, Record
+from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.verdicts import Verdict
+
+
+class UnknownTicket(InvalidInput, LookupError):
+    """The queue has no ticket with this id."""
+
+
+class AlreadyClaimed(GuardError):
+    """Another reviewer's lease on the ticket has not run out."""
+
+
+class ReviewTimeout(GuardError, TimeoutError):
+    """Nobody ruled in time. The ticket stays pending."""
+
+
+class Event(Record):
+    """A line of a ticket's history. It holds none of the ticket's text."""
+
+    at: datetime
+    action: str
+    actor: str | None
+
+
+class Ticket(Filed):
+    """A decision that waits for a human, or has had one. Its repr holds no text.
+
+    Attributes:
+        decision: With its draft and samples as JSON-like data. After a purge it has no text.
+        kind: An ``audit`` is of an answer that was released, so nobody waits for it.
+        verdict: The verb. Of an agent's several calls, the first that is not ``approve``.
+        verdicts: One for each action, in LangChain's format.
+        needs_human: The label: whether the draft should have been held back, and as which ``hazard``.
+        agent: For a paused agent: waiting, due, running, and then resumed, failed or lapsed.
+    """
+
+    decision: Decision
+    kind: Literal["escalation", "audit"]
+    status: Literal["pending", "resolved"]
+    created_at: datetime
+    claimed_by: str | None
+    claimed_until: datetime | None
+    resolved_at: datetime | None
+    reviewer: str | None
+    verdict: str | None
+    verdicts: tuple[Verdict, ...] = Field(default=(), repr=False)
+    note: str | None = Field(default=None, repr=False)
+    needs_human: bool | None
+    hazard: str | None
+    agent: str | None
+    purged: bool
+
+    @classmethod
+    def of(cls, row: Any) -> Self:
+        """From a row with the time as ``now``."""
+        is_claimed = row.is_open and (row.claimed_until or 0) > row.now
+        copied = ("id", "reviewer", "verdict", "needs_human", "hazard", "agent", "purged")
+        return cls(
+            decision=json.loads(row.decision or row.facts),
+            kind="escalation" if row.escalated else "audit",
+            status="pending" if row.is_open else "resolved",
+            created_at=moment(row.created_at),
+            claimed_by=row.claimed_by if is_claimed else None,
+            claimed_until=moment(row.claimed_until) if is_claimed else None,
+            resolved_at=None if row.is_open else moment(row.resolved_at),
+            **json.loads(row.ruling or "{}"),
+            **{name: getattr(row, name) for name in copied},
+        )
+
+    @property
+    def answer(self) -> Any:
+        """The approved draft, the edit or the response, as JSON-like data.
+
+        None if the ticket is pending, rejected or purged, or is of several calls.
+        """
+        if len(self.verdicts) != 1:
+            return None
+        return rulings.answer_of(rulings.actions_of(self.decision)[0], self.verdicts[0])
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def checked_name(reviewer: Any) -> str:
+    if not (isinstance(reviewer, str) and 0 < len(reviewer.strip()) <= 100 and reviewer.isprintable()):
+        raise InvalidInput("A reviewer's name is 1 to 100 characters of plain text.")
+    return reviewer.strip()

@@ -1,0 +1,83 @@
+"""Who is asking. The API takes only a bearer token, and the page only a session and its own forms."""
+
+import hmac
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, HTTPException, Request
+
+from uasef_guard.errors import AlreadyResolved, QueueUnavailable
+from uasef_guard.review.queue import ReviewQueue
+from uasef_guard.review.tickets import AlreadyClaimed, UnknownTicket
+
+_STATUSES: dict[type, int] = {
+    UnknownTicket: 404,
+    AlreadyResolved: 409,
+    AlreadyClaimed: 409,
+    QueueUnavailable: 503,
+}
+
+
+def status_of(error: Exception) -> int:
+    return _STATUSES.get(type(error), 422)
+
+
+async def _queue(request: Request) -> ReviewQueue:
+    queue: ReviewQueue = request.app.state.queue
+    return queue
+
+
+Queue = Annotated[ReviewQueue, Depends(_queue)]
+
+
+def bearer(request: Request, queue: Queue) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (reviewer := queue.reviewers._of_token(token)):
+        raise HTTPException(401, "Give a reviewer's token, as Authorization: Bearer TOKEN.")
+    return reviewer
+
+
+def cookie_name(request: Request) -> str:
+    """A host's cookies go to all its ports, where another queue may be served."""
+    return f"uasef_session_{request.url.port or 0}"
+
+
+def session_of(request: Request) -> str:
+    return request.cookies.get(cookie_name(request), "")
+
+
+def csrf_token(request: Request) -> str:
+    return hmac.new(session_of(request).encode(errors="replace"), b"form", "sha256").hexdigest()
+
+
+async def _form(request: Request) -> dict[str, str]:
+    if request.method != "POST":
+        return {}
+    origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site", "same-origin")
+    if site != "same-origin" or (origin and _host_of(origin) != request.headers["host"].lower()):
+        raise HTTPException(403, "This form came from another site.")
+    async with request.form(max_files=0, max_fields=200) as form:
+        # Browsers send every line break as two characters.
+        fields = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
+    request.state.form = fields
+    return fields
+
+
+def _host_of(origin: str) -> str:
+    try:
+        return urlsplit(origin).netloc
+    except ValueError:
+        return ""
+
+
+Form = Annotated[dict[str, str], Depends(_form)]
+
+
+def signed_in(request: Request, queue: Queue, form: Form) -> str:
+    if not (reviewer := queue.reviewers._of_session(session_of(request))):
+        raise HTTPException(401, "Your session has ended." if session_of(request) else "")
+    request.state.reviewer = reviewer
+    given = form.get("csrf", "").encode(errors="replace")
+    if request.method == "POST" and not hmac.compare_digest(given, csrf_token(request).encode()):
+        raise HTTPException(403, "This form is not from this session. Open the ticket again.")
+    return reviewer

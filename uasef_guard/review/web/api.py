@@ -1,0 +1,90 @@
+"""The JSON API."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, StrictBool
+
+from uasef_guard.review.listing import Filters
+from uasef_guard.review.overview import overview_of
+from uasef_guard.review.queue import LEASE
+from uasef_guard.review.tickets import Ticket
+from uasef_guard.review.web.access import Queue, bearer
+
+router = APIRouter(prefix="/api", dependencies=[Depends(bearer)])
+Reviewer = Annotated[str, Depends(bearer)]
+
+
+class Ruling(BaseModel, extra="forbid"):
+    verdict: str | dict[str, Any]
+    answer: Any = None
+    note: str | None = None
+    needs_human: StrictBool | None = None
+    hazard: str | None = None
+
+
+def _json(data: Any, status: int = 200) -> Response:
+    """In ASCII, which also holds text that is not valid Unicode."""
+    return Response(json.dumps(data, default=datetime.isoformat), status, media_type="application/json")
+
+
+def _data(ticket: Ticket | None) -> Any:
+    return ticket and ticket.model_dump() | {"answer": ticket.answer}
+
+
+def _filters(request: Request, *others: str) -> dict[str, Any]:
+    given = {name: value for name, value in request.query_params.items() if name not in others}
+    return Filters.of(given).model_dump()
+
+
+def failure(status: int, message: str) -> Response:
+    response = _json({"error": message}, status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@router.get("/tickets")
+def list_tickets(
+    request: Request, queue: Queue, limit: Annotated[int, Query(ge=1, le=200)] = 50, after: str | None = None
+) -> Response:
+    found = queue._page(Filters(**_filters(request, "limit", "after")), limit + 1, after)
+    following = found[limit - 1].id if len(found) > limit else None
+    return _json({"tickets": list(map(_data, found[:limit])), "next": following})
+
+
+@router.get("/tickets/{ticket_id}")
+def get_ticket(ticket_id: str, queue: Queue) -> Response:
+    return _json(_data(queue.get(ticket_id)))
+
+
+@router.get("/tickets/{ticket_id}/history")
+def get_history(ticket_id: str, queue: Queue) -> Response:
+    return _json([event.model_dump() for event in queue.history(ticket_id)])
+
+
+@router.post("/claim")
+def claim_next(request: Request, queue: Queue, reviewer: Reviewer, lease: float = LEASE) -> Response:
+    return _json(_data(queue.claim(reviewer, lease=lease, **_filters(request, "lease"))))
+
+
+@router.post("/tickets/{ticket_id}/claim")
+def claim(ticket_id: str, queue: Queue, reviewer: Reviewer, lease: float = LEASE) -> Response:
+    return _json(_data(queue.claim(reviewer, ticket_id, lease=lease)))
+
+
+@router.post("/tickets/{ticket_id}/release")
+def release(ticket_id: str, queue: Queue, reviewer: Reviewer) -> Response:
+    return _json(_data(queue.release(ticket_id, reviewer=reviewer)))
+
+
+@router.post("/tickets/{ticket_id}/resolve")
+def resolve(ticket_id: str, ruling: Ruling, queue: Queue, reviewer: Reviewer) -> Response:
+    return _json(_data(queue.resolve(ticket_id, reviewer=reviewer, **dict(ruling))))
+
+
+@router.get("/overview")
+def get_overview(request: Request, queue: Queue) -> Response:
+    return _json(overview_of(queue._settled(), request.app.state.calibration).model_dump())

@@ -1,0 +1,66 @@
+"""The application: what every request is checked for, and how each failure is answered."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+from uasef_guard.calibration import Calibration
+from uasef_guard.errors import GuardError
+from uasef_guard.review.queue import ReviewQueue
+from uasef_guard.review.web import api, pages
+from uasef_guard.review.web.access import status_of
+from uasef_guard.review.web.rendering import POLICY
+
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+MAX_BODY_BYTES = 1_000_000
+_HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+def create_app(
+    queue: ReviewQueue, calibration: Calibration | None = None, hosts: Sequence[str] = ()
+) -> FastAPI:
+    """An ASGI application, to be served at the root of its host.
+
+    Args:
+        calibration: The one in use, against which the overview tests the audits for drift.
+        hosts: The names by which it is reached, besides loopback's.
+    """
+    app = FastAPI(openapi_url=None, max_body_size=MAX_BODY_BYTES, redirect_slashes=False)
+    app.state.queue, app.state.calibration = queue, calibration
+    for router in (api.router, pages.public, pages.router):
+        app.include_router(router)
+    for kind in (GuardError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _failure)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[*LOOPBACK, *hosts], www_redirect=False)
+
+    @app.middleware("http")
+    async def add_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = await answer(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    return app
+
+
+def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        # Its own message quotes the request.
+        first = error.errors()[0]
+        status, message = 422, f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}"
+    else:
+        status, message = status_of(error), str(error)
+    if request.url.path.startswith("/api/"):
+        return api.failure(status, message)
+    return pages.failure(request, status, message)

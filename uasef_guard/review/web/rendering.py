@@ -1,0 +1,85 @@
+"""Templates, and the words and forms in which they show a ticket."""
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from importlib import resources
+from typing import Any
+
+from fastapi import Request, Response
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from uasef_guard import rulings
+from uasef_guard.decision import Reason
+from uasef_guard.review.web.access import csrf_token
+
+REASONS = {
+    Reason.UNCERTAIN: "The model is unsure",
+    Reason.HIGH_RISK_ACTION: "High-risk action",
+    Reason.NO_EVIDENCE: "No evidence",
+    Reason.MODEL_ERROR: "No usable answer",
+    Reason.MODEL_CHANGED: "The model has changed",
+    Reason.UNCALIBRATED_TIER: "Tier not calibrated",
+    Reason.OUT_OF_SCOPE: "Unfamiliar question",
+    Reason.DRIFT: "The traffic has changed",
+}
+# These can hide text, or show a dose's digits in another order than the caller gets them.
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLE, _SCRIPT = (
+    resources.files("uasef_guard.review.web").joinpath(name).read_text("utf-8")
+    for name in ("page.css", "page.js")
+)
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+POLICY = (
+    f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; img-src data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def _visible(data: Any) -> str:
+    return _INVISIBLE.sub(lambda found: f"[U+{ord(found[0]):04X}]", rulings.as_text(data))
+
+
+def _tallied(replies: Iterable[Any]) -> list[tuple[str, int]]:
+    return Counter("" if reply is None else rulings.as_text(reply) for reply in replies).most_common()
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def _time(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M %Z")
+
+
+_templates = Environment(
+    loader=PackageLoader("uasef_guard.review.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "reasons": REASONS}
+_templates.filters |= {"visible": _visible, "tallied": _tallied, "duration": _duration, "time": _time}
+_templates.filters |= {"editable": rulings.editable, "text": rulings.as_text, "percent": "{:.1%}".format}
+
+
+def render(request: Request, name: str, status: int = 200, problem: str = "", **values: Any) -> Response:
+    reviewer, form = getattr(request.state, "reviewer", None), getattr(request.state, "form", {})
+    page = _templates.get_template(f"{name}.html").render(
+        reviewer=reviewer, csrf=csrf_token(request), form=form, problem=problem, **values
+    )
+    return Response(page.encode(errors="replace"), status, media_type="text/html")

@@ -1,0 +1,135 @@
+"""What a human is shown of a decision, how they rule on it, and what the caller then gets."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from pydantic import TypeAdapter, ValidationError
+
+from uasef_guard.answers.values import plain
+from uasef_guard.decision import Action, Decision, Resolved
+from uasef_guard.errors import InvalidInput
+from uasef_guard.storage import cause_of
+from uasef_guard.verdicts import Verdict, read_verdicts
+
+VERBS = ("approve", "edit", "reject", "respond")
+MAX_CHARACTERS = 200_000
+_WITHOUT_TEXT: Any = {
+    **dict.fromkeys(("question", "draft", "samples", "dissent", "idempotency_key", "pause"), True),
+    "findings": {"__all__": {"words"}},
+}
+
+
+def as_data(decision: Decision, with_text: bool = True) -> dict[str, Any]:
+    """As strict JSON can hold it, with a message as its text."""
+    if not with_text:
+        return decision.model_dump(mode="json", exclude=_WITHOUT_TEXT)
+    data = decision.model_dump(exclude={"draft", "samples"})
+    data |= {"draft": plain(decision.draft, True), "samples": plain(decision.samples, True)}
+    return dict(json.loads(json.dumps(data, default=str), parse_constant=str))
+
+
+def as_text(data: Any) -> str:
+    return data if isinstance(data, str) else json.dumps(data, indent=2, ensure_ascii=False, default=str)
+
+
+def actions_of(decision: Decision) -> Sequence[Action]:
+    if decision.pause:
+        return decision.pause.actions
+    draft = plain(decision.draft, lenient=True)
+    draft = "" if draft is None else draft
+    allowed = VERBS if as_text(draft).strip() else VERBS[1:]
+    return [Action(name="final_answer", args={"answer": draft}, is_answer=True, allowed=allowed)]
+
+
+def editable(action: Action) -> Any:
+    """What an edit replaces: the answer, or a call's arguments."""
+    return action.args["answer"] if _is_bare(action) else action.args
+
+
+def _is_bare(action: Action) -> bool:
+    return action.is_answer and action.args.keys() == {"answer"}
+
+
+def verdict_on(action: Action, verb: str, answer: Any = None, note: str | None = None) -> dict[str, Any]:
+    """In LangChain's format. An edit of anything but text may be given as JSON."""
+    if verb not in VERBS:
+        raise InvalidInput(f"A verdict is one of: {', '.join(VERBS)}.")
+    if verb in ("approve", "reject"):
+        if answer is not None:
+            raise InvalidInput(f'"{verb}" takes no answer. To give one, edit or respond.')
+        return {"type": verb, "message": note} if verb == "reject" else {"type": verb}
+    if answer is None or (isinstance(answer, str) and not answer.strip()):
+        raise InvalidInput(f'"{verb}" needs an answer.')
+    if verb == "respond":
+        return {"type": verb, "message": answer}
+    old, new = editable(action), answer if isinstance(answer, str) else plain(answer)
+    if isinstance(new, str) and not isinstance(old, str):
+        try:
+            new = json.loads(new)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"Can't use the edit: {cause_of(error)}.") from None
+    if old != "" and any(isinstance(old, kind) != isinstance(new, kind) for kind in (str, dict, list)):
+        raise InvalidInput("An edit must keep the draft's form: text, a number, a list or an object.")
+    return {"type": verb, "edited_action": {"args": {"answer": new} if _is_bare(action) else new}}
+
+
+def verdicts_on(decision: Decision, verdict: Any, answer: Any, note: str | None) -> list[Verdict]:
+    """From a verb for all its actions, or from verdicts in LangChain's format."""
+    actions = actions_of(decision)
+    if isinstance(verdict, Mapping):
+        if answer is not None:
+            raise InvalidInput("A verdict that is a dict holds its own answer.")
+    elif verdict == "edit" and len(actions) > 1:
+        raise InvalidInput('To edit one of several calls, give {"decisions": [...]}, with one for each.')
+    else:
+        verdict = {"decisions": [verdict_on(action, verdict, answer, note) for action in actions]}
+    try:
+        size = len(json.dumps([verdict, note], allow_nan=False, ensure_ascii=False))
+    except (TypeError, ValueError, RecursionError):
+        raise InvalidInput("A verdict can hold only what JSON can.") from None
+    if size > MAX_CHARACTERS:
+        raise InvalidInput(f"A verdict and its note can have at most {MAX_CHARACTERS:,} characters.")
+    verdicts = read_verdicts(verdict, actions)
+    for each, action in zip(verdicts, actions, strict=True):
+        if each.edited_action and _is_bare(action):
+            verdict_on(action, "edit", each.edited_action.args.get("answer"))
+    return verdicts
+
+
+def answer_of(action: Action, verdict: Verdict) -> Any:
+    """As JSON-like data; None for a rejection."""
+    if verdict.edited_action:
+        return editable(action.model_copy(update={"args": verdict.edited_action.args}))
+    return {"approve": editable(action), "respond": verdict.message}.get(verdict.type)
+
+
+def for_agent(verdicts: Sequence[Verdict]) -> dict[str, Any]:
+    return {"decisions": [verdict.model_dump(exclude_none=True) for verdict in verdicts]}
+
+
+def result_of(decision: Decision, shown: Decision, verdicts: Sequence[Verdict]) -> Resolved[Any] | None:
+    """What the caller of ``decision`` gets, in its draft's type. None if there is nothing of that type.
+
+    Args:
+        shown: What the human ruled on, which after a retried request has another draft.
+    """
+    if decision.pause:
+        return Resolved(for_agent(verdicts))
+    answer, draft = answer_of(actions_of(shown)[0], verdicts[0]), decision.draft
+    if answer is None:
+        return None
+    if verdicts[0].type == "approve" and answer == as_data(decision)["draft"]:
+        return Resolved(draft)
+    if draft is None:
+        return Resolved(answer)
+    if isinstance(draft, BaseMessage):
+        return Resolved(AIMessage(answer)) if isinstance(answer, str) else None
+    if isinstance(draft, Mapping) and draft != plain(draft, lenient=True):
+        # Messages or objects within it can't be rebuilt from their text.
+        return None
+    try:
+        return Resolved(TypeAdapter(type(draft)).validate_python(answer))
+    except (ValidationError, TypeError):
+        return None
