@@ -40,18 +40,20 @@ def decision(tier: str) -> Decision:
 @contextmanager
 def filled(server: str | None, size: int) -> Iterator[ReviewQueue]:
     """All pending, which is the worst case for a list and a claim."""
-    with scratch_schema(server) if server else tempfile.TemporaryDirectory() as place:
-        with closing(ReviewQueue(place if server else f"{place}/review.db")) as queue:
-            kinds, now = [row_of(decision(tier)) for tier in TIERS], time.time()
-            rows = [kinds[n % len(kinds)] | {"id": str(n), "created_at": now} for n in range(size)]
-            with queue._database.writing() as connection:
-                connection.execute(tickets.insert(), rows)
-                connection.execute(
-                    events.insert(), [{"ticket_id": r["id"], "at": now, "action": "created"} for r in rows]
-                )
-                # As PostgreSQL does by itself within a minute.
-                connection.exec_driver_sql("ANALYZE uasef_tickets" if server else "SELECT 1")
-            yield queue
+    with (
+        scratch_schema(server) if server else tempfile.TemporaryDirectory() as place,
+        closing(ReviewQueue(place if server else f"{place}/review.db")) as queue,
+    ):
+        kinds, now = [row_of(decision(tier)) for tier in TIERS], time.time()
+        rows = [kinds[n % len(kinds)] | {"id": str(n), "created_at": now} for n in range(size)]
+        with queue._database.writing() as connection:
+            connection.execute(tickets.insert(), rows)
+            connection.execute(
+                events.insert(), [{"ticket_id": r["id"], "at": now, "action": "created"} for r in rows]
+            )
+            # As PostgreSQL does by itself within a minute.
+            connection.exec_driver_sql("ANALYZE uasef_tickets" if server else "SELECT 1")
+        yield queue
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -118,7 +120,7 @@ def run(settings: Settings, postgres: str | None) -> None:
             "Recalibrating for 95% recall at 90% confidence, simulated",
             ["", "Safety recall", "Review load", "Fell short"],
             [[SOURCES[name], *(Cell(f"{v:.1%}") for v in each.values())] for name, each in simulated.items()],
-            f"{ROUNDS:,} rounds of {feedback.TRAFFIC:,} decisions, a tenth marked, after the signal has weakened.",
+            f"{ROUNDS:,} rounds of {feedback.TRAFFIC:,} decisions, a tenth marked, as the signal weakens.",
         ),
     ]
     report = Report(
@@ -126,9 +128,7 @@ def run(settings: Settings, postgres: str | None) -> None:
         f"With a hundred times the tickets, a page or a claim takes at most {worst:.2f} times as long.",
         [] if postgres else ["PostgreSQL was not measured. Name a server with --postgres."],
         tables,
-        [
-            "The tickets are made up, and all pending. Pages are rendered in process. Every write waits for the disk."
-        ],
+        ["Tickets are made up and all pending. Pages are rendered in process. Writes wait for the disk."],
     )
     headline = {"worst_ratio": worst} | {
         f"{name}_tickets_per_second": r["stored"] for name, r in rates.items()

@@ -13,6 +13,7 @@ from uasef_guard.cli import main, options
 from uasef_guard.demo import setup
 from uasef_guard.demo.prompt import PROMPT, questions
 from uasef_guard.models import OpenAIModel, ScriptedModel
+from uasef_guard.review import ReviewQueue
 from uasef_guard.signals import Agreement
 
 
@@ -111,6 +112,7 @@ def test_the_demo_calibrates_from_its_recording_and_shows_text_as_text(uasef, mo
     code, output = uasef("demo --questions 2")
     assert (code, "[red]?[2Jx" in output, "uncertain: The score, 9," in output) == (0, True, True)
     assert "Answered 1 of 2, of which 0 wrong. Escalated 1, which caught 1 of the 1 wrong" in output
+    assert [ticket.decision.draft for ticket in ReviewQueue().pending()] == ["[red]\x1b[2Jx"]
 
 
 def test_the_demo_says_so_when_a_model_is_too_good_for_a_recall_promise(uasef, tmp_path):

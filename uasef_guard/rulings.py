@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -14,7 +15,7 @@ from uasef_guard.storage import cause_of
 from uasef_guard.verdicts import Verdict, read_verdicts
 
 VERBS = ("approve", "edit", "reject", "respond")
-MAX_CHARACTERS = 200_000
+MAX_CHARACTERS, MAX_DEPTH = 200_000, 50
 _WITHOUT_TEXT: Any = {
     **dict.fromkeys(("question", "draft", "samples", "dissent", "idempotency_key", "pause"), True),
     "findings": {"__all__": {"words"}},
@@ -52,6 +53,26 @@ def _is_bare(action: Action) -> bool:
     return action.is_answer and action.args.keys() == {"answer"}
 
 
+def _as_json(value: Any) -> Any:
+    try:
+        text = json.dumps(value, allow_nan=False, ensure_ascii=False, default=plain)
+        level = [data := json.loads(text)]
+    except (TypeError, ValueError, RecursionError):
+        raise InvalidInput("A verdict can hold only what JSON can.") from None
+    for _ in range(MAX_DEPTH):
+        nested = (
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        )
+        level = list(chain.from_iterable(nested))
+    if level or len(text) > MAX_CHARACTERS:
+        raise InvalidInput(
+            f"A verdict can have {MAX_CHARACTERS:,} characters and {MAX_DEPTH} levels at most."
+        )
+    return data
+
+
 def verdict_on(action: Action, verb: str, answer: Any = None, note: str | None = None) -> dict[str, Any]:
     """In LangChain's format. An edit of anything but text may be given as JSON."""
     if verb not in VERBS:
@@ -64,7 +85,7 @@ def verdict_on(action: Action, verb: str, answer: Any = None, note: str | None =
         raise InvalidInput(f'"{verb}" needs an answer.')
     if verb == "respond":
         return {"type": verb, "message": answer}
-    old, new = editable(action), answer if isinstance(answer, str) else plain(answer)
+    old, new = editable(action), _as_json(answer)
     if isinstance(new, str) and not isinstance(old, str):
         try:
             new = json.loads(new)
@@ -85,12 +106,7 @@ def verdicts_on(decision: Decision, verdict: Any, answer: Any, note: str | None)
         raise InvalidInput('To edit one of several calls, give {"decisions": [...]}, with one for each.')
     else:
         verdict = {"decisions": [verdict_on(action, verdict, answer, note) for action in actions]}
-    try:
-        size = len(json.dumps([verdict, note], allow_nan=False, ensure_ascii=False))
-    except (TypeError, ValueError, RecursionError):
-        raise InvalidInput("A verdict can hold only what JSON can.") from None
-    if size > MAX_CHARACTERS:
-        raise InvalidInput(f"A verdict and its note can have at most {MAX_CHARACTERS:,} characters.")
+    verdict, _ = _as_json([verdict, note])
     verdicts = read_verdicts(verdict, actions)
     for each, action in zip(verdicts, actions, strict=True):
         if each.edited_action and _is_bare(action):

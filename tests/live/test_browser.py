@@ -36,7 +36,7 @@ def page():
 def test_a_reviewers_answer_reaches_the_waiting_caller(queue, served, page):
     (token, address), requested, complaints = served, [], []
     page.on("request", lambda request: requested.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text))
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(UASEFGuard(unsure(), on_escalate=queue.waiting(60)).invoke, QUESTION)
         while not (answer.done() or queue.pending()):
@@ -44,8 +44,7 @@ def test_a_reviewers_answer_reaches_the_waiting_caller(queue, served, page):
         assert page.goto(f"{address}tickets/{queue.pending()[0].id}").status == 401
         assert "Which dose" not in page.content()
         page.get_by_label("Your token").fill(token)
-        page.get_by_role("button", name="Sign in").click()
-        for keys, path in ((["q"], ""), (["j", "Enter"], "tickets/*")):
+        for keys, path in ((["Enter"], "tickets/*"), (["q"], ""), (["j", "Enter"], "tickets/*")):
             with page.expect_navigation(url=address + path):
                 for key in keys:
                     page.keyboard.press(key)

@@ -14,6 +14,8 @@ import pathlib, uasef_guard
 from uasef_guard.demo import setup
 folder = pathlib.Path(uasef_guard.__file__).parent
 assert folder.parent == pathlib.Path.cwd() and (folder / "py.typed").exists()
+from uasef_guard.review import ReviewQueue, web
+assert web.create_app(ReviewQueue("sqlite://")) and (folder / "review/web/templates/ticket.html").exists()
 print(setup.recorded_guard().calibration)
 """
 
