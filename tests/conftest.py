@@ -6,12 +6,18 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from benchmarks.databases import scratch_schema
 from tests.mock_server import MockServer
-from uasef_guard.review import ReviewQueue
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """A bare `pytest` uses several cores. The live tests share one server, and don't."""
+    if not config.invocation_params.args and config.pluginmanager.hasplugin("xdist"):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        config.option.numprocesses = 0 if hasattr(config, "workerinput") else min(4, os.cpu_count())
 
 
 @pytest.fixture(autouse=True)
@@ -46,12 +52,16 @@ def database_url(request, tmp_path):
         return
     if not (server := os.environ.get("UASEF_POSTGRES_URL")):
         pytest.skip("UASEF_POSTGRES_URL is not set")
+    from benchmarks.databases import scratch_schema
+
     with scratch_schema(server) as url:
         yield url
 
 
 @pytest.fixture
 def queue(database_url):
+    from uasef_guard.review import ReviewQueue
+
     with closing(ReviewQueue(database_url)) as opened:
         yield opened
 

@@ -6,6 +6,7 @@ import re
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 
 from tests.agent_support import Ward, look_up, order
 from uasef_guard import (
@@ -158,3 +159,20 @@ def test_bad_labels_are_refused_before_any_call():
     with pytest.raises(InvalidInput, match='case 1, "expected_calls"'):
         ward.guard.calibrate(ward.agent, [{"question": "q", "expected_calls": "order 5 mg"}])
     assert not ward.model.prompts
+
+
+def test_an_episode_that_ends_at_a_tool_is_labelled_by_its_calls(tmp_path):
+    ward = Ward([order("1 mg")] * 4 + [order("9 mg")])
+    ward.tools[0].return_direct = True
+    agent = create_agent(ward.model, ward.tools, middleware=[ward.guard])
+    labels = [{"expected_calls": RIGHT[:1], "reference": "x"}, {"expected_calls": []}, {"reference": "x"}]
+    cases = [{"question": f"Case {n}", **each} for n, each in enumerate(labels)]
+    with pytest.warns(UserWarning, match="ended at a tool"):
+        ward.guard.calibrate(agent, cases, TARGET, run=tmp_path / "run", concurrency=1, progress=False)
+    assert [entry.needs_human for entry in ScoredRun.load(tmp_path / "run").entries] == [False, True, None]
+
+
+def test_an_episode_that_other_middleware_pauses_is_refused():
+    ward = Ward(order("1 mg"), before=[HumanInTheLoopMiddleware({"order": True})])
+    with pytest.raises(InvalidInput, match="paused the episode"):
+        ward.guard.calibrate(ward.agent, [{"question": "q", "expected_calls": []}], TARGET, progress=False)

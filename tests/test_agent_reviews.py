@@ -22,7 +22,7 @@ from langgraph.types import Command, interrupt
 from tests.agent_support import APPROVE, REJECT, Ward, calls, doubtful, edit, order, then_done
 from tests.support import DATA, ROOT
 from tests.test_agent_steps import every_kind
-from uasef_guard import AlreadyResolved, Calibration, Escalation, InvalidInput
+from uasef_guard import AlreadyResolved, Calibration, Escalation, InvalidInput, Resolved
 from uasef_guard.agents import pausing
 from uasef_guard.models import ScriptedModel
 
@@ -251,3 +251,28 @@ def test_a_pause_of_version_1_still_resumes(tmp_path):
     resume_each(
         path, [agent.get_state({"configurable": {"thread_id": str(n)}}).interrupts[0].id for n in range(4)]
     )
+
+
+@pytest.mark.parametrize("kind", ["agent", "graph"])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_any_change_to_the_messages_voids_an_approval(kind, in_place):
+    ward = Ward(then_done(doubtful()), kind)
+    first = ward.run()["messages"][0]
+    change = HumanMessage("She is allergic.", id=first.id) if in_place else ("system", "She is allergic.")
+    ward.run(Command(resume={ward.pause.id: APPROVE}, update={"messages": [change]}))
+    assert ward.orders == []
+
+
+def test_a_bare_verb_is_never_taken_for_an_answer():
+    ward = Ward(["one", "two"])
+    ward.run()
+    with pytest.raises(InvalidInput, match="dict"):
+        ward.resume("approve")
+    assert Ward(["one", "two"], on_escalate=lambda d: Resolved("Mine.")).run()["messages"][-1].text == "Mine."
+
+
+def test_a_tool_whose_result_is_the_answer_cant_run_freely():
+    ward = Ward("Done.")
+    ward.tools[1].return_direct = True
+    with pytest.raises(InvalidInput, match="return_direct"):
+        ward.run()

@@ -37,6 +37,12 @@ def test_five_samples_that_agree_place_one_order(kind):
         ("-5", "5"),
         ("1.5", "15"),
         ("a.txt", "a txt"),
+        ("aB3x", "Ab3X"),
+        ("AB-3X", "ab 3 x"),
+        ("250.0", "250.00"),
+        ("An Nguyen", "Nguyen"),
+        ("5 MU", "5 mU"),
+        ("0.5 - 1 g", "0.5 - 1000 mg"),
     ],
 )
 def test_calls_that_differ_pause(a, b):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.test_reweighting import NOTE, TARGET, calibrated, guard_on, traffic, written_score
-from uasef_guard import Calibration, ErrorRate, InvalidInput, NotEnoughData, UASEFGuard
+from uasef_guard import Calibration, ErrorRate, InvalidInput, NotEnoughData, SafetyRecall, UASEFGuard
 from uasef_guard.models import ScriptedModel
 from uasef_guard.monitor import DriftMonitor
 
@@ -103,7 +103,7 @@ def test_after_an_alarm_nothing_is_promised_until_the_next_calibration(escalate_
         guard.batch(traffic(np.random.default_rng(2), 100, 1)[0], return_exceptions=True)
     decision = guard.decide(f"{NOTE}-9")
     assert (len(alarms), decision.guarantee, decision.reasons) == (1, None, ("drift",) * escalate_all)
-    guard.calibration = calibrated()
+    guard.calibration = calibrated().retarget(SafetyRecall(0.95))
     assert guard.decide(f"{NOTE}-9").guarantee
 
 
@@ -116,3 +116,14 @@ def test_bounds_and_traffic_known_to_differ_are_not_read():
         guard.decide(f"{NOTE}-9", source="elsewhere")
         monitor.observe(bound)
     assert monitor.alarm is None
+
+
+def test_loading_the_same_calibration_again_clears_no_alarm(tmp_path):
+    calibrated().save(tmp_path / "c.json")
+    monitor = DriftMonitor(on_drift=repr)
+    guard_on(tmp_path / "c.json", monitor=monitor)
+    for _ in range(200):
+        monitor.observe(-99)
+    assert guard_on(tmp_path / "c.json", monitor=monitor).decide(f"{NOTE}1").drifted
+    with pytest.warns(UserWarning, match="no weighted call"):
+        guard_on(calibrated(), monitor=DriftMonitor(), use_weighted_cp=True)

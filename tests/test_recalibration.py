@@ -80,9 +80,7 @@ def by_lot(question, draft):
     return random.Random(number_in(question)).random()
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"tie_breaker": by_lot}, {"signal": Fusion([Agreement(), by_lot])}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, {"tie_breaker": by_lot}, {"signal": Fusion([Agreement(), by_lot])}])
 def test_recalibrating_equals_calibrating_on_the_same_cases(memory, options):
     guard = UASEFGuard(student(), on_escalate=memory, audit_rate=1, **options)
     direct = guard.calibrate(numbered_cases(30), TARGET, progress=False)

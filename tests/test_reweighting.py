@@ -22,6 +22,7 @@ from uasef_guard import (
     SafetyRecall,
     UASEFGuard,
 )
+from uasef_guard.evaluation import evaluate
 from uasef_guard.shift import Similarity
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too few cases", "ignore:A call's source")
@@ -215,3 +216,12 @@ def test_the_command_reweights(tmp_path, monkeypatch, capsys):
     assert (code, "are worth" in output) == (0, True)
     with warnings.catch_warnings(action="error"):
         assert guard_on("reweighted.json").decide(SAMPLE[0], source="notes").guarantee.weighted
+
+
+def test_evaluating_a_reweighted_calibration_gives_the_guards_own_verdicts():
+    questions = traffic(np.random.default_rng(5), 80, 0.8)[0]
+    guard = guard_on(calibrated().reweighted(questions, by=true_ratio))
+    cases = [{"question": question, "expected_escalate": True} for question in questions]
+    found = evaluate(guard, cases, calibration=guard.calibration, progress=False)
+    live = np.mean([guard.decide(question).escalated for question in questions])
+    assert found.overall.safety_recall.value == live > found.methods["threshold"].safety_recall.value

@@ -13,7 +13,7 @@ from langgraph.prebuilt import ToolNode
 from tests.agent_support import ASK, Ward, calls, order, then_done
 from tests.test_agent_steps import Plan
 from uasef_guard import Escalation, InvalidInput, SafetyRecall, UASEFGuard, escalate_if_uncertain
-from uasef_guard.signals import SelfCheck
+from uasef_guard.signals import SecondOpinion, SelfCheck
 
 
 def bare(answers, **options):
@@ -101,3 +101,14 @@ def test_what_cannot_be_assured_is_refused():
             UASEFGuard(model)
     UASEFGuard(picks)
     UASEFGuard(graph.compile(), repeatable_tools=True)
+
+
+def test_a_second_opinion_runs_no_tool_unless_it_is_repeatable():
+    ward, agent = bare("Given.")
+    with pytest.raises(InvalidInput, match="repeatable_tools"):
+        UASEFGuard(lambda state: "Given.", SecondOpinion([agent]), threshold=1).decide(ASK)
+    assert ward.orders == []
+    guard = UASEFGuard(
+        lambda state: "Given.", SecondOpinion([agent]), threshold=1, repeatable_tools=["order"]
+    )
+    assert (guard.decide(ASK).score, ward.orders) == (0, ["5 mg"])

@@ -124,7 +124,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._model, self._handler, self._log_text = model, on_escalate, log_text
         self._method = Method.of(signal, tie_breaker, triggers, extract)
         anatomy.check_can_sample(model)
-        allowed = allowed_tools(repeatable_tools, self._method.draws)
+        repeatable = allowed_tools(repeatable_tools)
+        allowed = None if self._method.draws == 1 else repeatable
         self._sampled = running_tools_once(model, allowed)
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
@@ -135,6 +136,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
             timeout,
             Limits(max_concurrency, requests_per_second),
             allowed,
+            repeatable,
         )
         self._default_context = Context(specialty, scenario, source)
         self._fixed_rule = fixed_rule(threshold, self._method)

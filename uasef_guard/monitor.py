@@ -125,6 +125,13 @@ class DriftMonitor:
             alarm = self._alarm = Drift(kind="misses", observations=self._misses.observations, detail=detail)
         self._announce(alarm)
 
+    def _is_watching(self, calibration: object) -> bool:
+        """Loading the same file again must not clear an alarm."""
+        watched = self._calibration
+        return isinstance(calibration, Calibration) and bool(
+            watched and watched._fingerprint == calibration._fingerprint
+        )
+
     def _watched(self) -> Calibration:
         if self._calibration is None:
             raise GuardError(

@@ -61,8 +61,13 @@ class Serving:
             weighting.index(self.similarity or DEFAULT_SIMILARITY)
         if self.out_of_scope_rate:
             calibration._novelty(self.out_of_scope_rate)
-        if self.monitor and self.monitor._calibration is not calibration:
+        if self.monitor and not self.monitor._is_watching(calibration):
             self.monitor.watch(calibration)
+        if self.monitor and (self.use_weighted_cp or any(not each.source for each in weighting.fitted)):
+            warnings.warn(
+                "The monitor reads no weighted call, so it won't notice drift in this traffic's scores.",
+                stacklevel=3,
+            )
 
     def terms(self, basis: Calibration | Rule, source: str | None, mark: Mark | None = None) -> Terms:
         round_size = 0 if mark else int(self.early_stop)
@@ -105,7 +110,7 @@ class Serving:
         monitor = self.monitor
         if (
             monitor
-            and monitor._calibration is basis
+            and monitor._is_watching(basis)
             and not monitor._watched()._weighting.is_other(decision.source)
         ):
             monitor.observe(decision)

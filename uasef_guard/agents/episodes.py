@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypedDict
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.agents import episode_scores
@@ -26,7 +27,7 @@ from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.collect.jobs import prepare_jobs
 from uasef_guard.collect.run import Entry, Labels, Result
-from uasef_guard.collect.scoring import Job, Outcome, label, needs_asking
+from uasef_guard.collect.scoring import Job, Outcome, is_graded, label, needs_asking
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.errors import InvalidInput
 from uasef_guard.modes import Mode, finish
@@ -93,7 +94,14 @@ async def calibrate(
 async def _episode(guard: StepGuard, agent: Any, options: Options, mode: Mode, input: Any) -> Rehearsal:
     rehearsal, context = Rehearsal(guard, options.get("stand_ins", {})), options.get("context")
     with rehearsal.running():
-        await mode.call(agent.invoke, agent.ainvoke, input, context=context)
+        state = await mode.call(agent.invoke, agent.ainvoke, input, context=context)
+    if "__interrupt__" in state:
+        raise InvalidInput(
+            "Another middleware or a tool paused the episode, so it can't be labelled. Calibrate the agent "
+            "without it, or use always_review in its place."
+        )
+    if isinstance(last := state.get("messages", [None])[-1], ToolMessage):
+        rehearsal.answer = last
     if not rehearsal.assessments:
         raise InvalidInput(_UNWIRED)
     return rehearsal
@@ -118,7 +126,7 @@ class Episodes(Collection):
             answer = as_given_to_users(reply.value.answer)
             self.run.add(result := _result(job, reply.value, answer))
             self._count(result.calls)
-        outcome = Outcome(result, needs_human=True)
+        outcome = _without_answer(job, result, self.grader)
         if result.answer is not None:
             outcome = yield from label(job, result, answer, self.grader, self.run)
         return (
@@ -160,17 +168,28 @@ class Episodes(Collection):
         return entry.model_copy(update=changes)
 
 
+def _without_answer(job: Job, result: Result, grader: Grader | None) -> Outcome:
+    """Good episodes that were counted as bad would loosen the threshold."""
+    ended_at_a_tool = result.draft is not None
+    if is_graded(job.case, grader) and not ended_at_a_tool:
+        return Outcome(result, needs_human=True)
+    if is_graded(job.case, grader) and expected_calls(job.case) is None:
+        return Outcome(result, problem='It ended at a tool, with no answer to grade. Give "expected_calls".')
+    return Outcome(result, job.case.expected_escalate)
+
+
 def _result(job: Job, rehearsal: Rehearsal, answer: Any) -> Result:
     replies = [reply for assessed in rehearsal.assessments for reply in assessed.replies]
     most_split = max(rehearsal.assessments, key=lambda each: len({str(s.data) for s in each.samples}))
     draft = plain(answer, lenient=True)
+    has_answered = not (answer is None or isinstance(rehearsal.answer, ToolMessage))
     return Result(
         key=job.key,
         id=job.case.id,
         question=job.question.text,
         draft=draft,
         draft_is_exact=draft == answer,
-        answer=None if answer is None else rehearsal.assessments[-1].draft.answer,
+        answer=rehearsal.assessments[-1].draft.answer if has_answered else None,
         samples=[sample.data for sample in most_split.samples] if len(most_split.samples) > 1 else [],
         served=sorted({name for assessed in rehearsal.assessments for name in assessed.served}),
         calls=sum(reply.calls for reply in replies),

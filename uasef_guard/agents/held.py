@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from langchain.agents.middleware import ModelResponse
-from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
+from langchain_core.messages import AIMessage, messages_from_dict, messages_to_dict
 
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
@@ -88,8 +88,6 @@ class Held:
 
     def verdicts(self, value: Any) -> list[Verdict]:
         """Raises InvalidInput unless they can be carried out."""
-        if not self.keys and isinstance(value, str | BaseMessage):
-            value = {"type": "respond", "message": plain(value)}
         verdicts = read_verdicts(value, self.pause.actions)
         self._response(verdicts)
         return verdicts

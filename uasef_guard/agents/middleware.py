@@ -36,7 +36,7 @@ from uasef_guard.storage import StrPath
 class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
     """Pauses an agent before a doubtful tool call runs, or a doubtful answer is given.
 
-    List it last, so that other middleware runs once for a step and not once for each sample.
+    List it last. Later middleware runs for each sample, and could repeat or change an approved call.
 
     Args:
         read_only: Tools, or their names, that can do no harm. They run freely, also in calibration.
@@ -150,12 +150,13 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
         memory, pauses = Memory.of(state), self._steps.pauses(mode)
         if not memory.held:
             return None
+        held, placeholder = await pauses.get(memory.held), id_of_placeholder(memory.held)
+        removal = [RemoveMessage(placeholder) for each in state["messages"] if each.id == placeholder]
         last = next(m for m in reversed(state["messages"]) if isinstance(m, AIMessage | HumanMessage))
-        if last.id != id_of_placeholder(memory.held):
-            return {**memory.changed(held=None).update(), "jump_to": "model"}
-        await pauses.review(await pauses.get(memory.held), self._guard._handler)
-        removal = RemoveMessage(id_of_placeholder(memory.held))
-        return {**memory.changed(is_resolved=True).update(), "messages": [removal], "jump_to": "model"}
+        if last.id != placeholder or not await pauses.is_current(held, state["messages"]):
+            return {**memory.changed(held=None).update(), "messages": removal, "jump_to": "model"}
+        await pauses.review(held, self._guard._handler)
+        return {**memory.changed(is_resolved=True).update(), "messages": removal, "jump_to": "model"}
 
     async def _tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any], mode: Mode) -> Any:
         rehearsal = Rehearsal.of(self._guard)

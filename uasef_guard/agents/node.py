@@ -54,7 +54,7 @@ class ModelNode(Runnable[NodeState, dict[str, Any]]):
             handler = ask if mode.is_async else lambda request: finish(ask(request))
             response, memory = await self._steps.propose(request, handler, mode, memory, digest(task))
             held = await pauses.get(memory.held) if memory.held else None
-        if held and held.after != last.id:
+        if held and not (held.after == last.id and await pauses.is_current(held, state["messages"])):
             response = notice(SUPERSEDED)
         elif held:
             await pauses.review(held, self._steps.guard._handler)

@@ -1,10 +1,10 @@
 """Holding a step, getting a human's verdict on it, and seeing to it that what was approved runs once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
@@ -17,11 +17,13 @@ from pydantic import AfterValidator, ValidationError
 from uasef_guard.agents.held import APPROVAL, Held, exact_digest
 from uasef_guard.agents.proposal import failed
 from uasef_guard.agents.vault import Vault
+from uasef_guard.answers.values import plain
 from uasef_guard.calling.endpoint import is_async
 from uasef_guard.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
 from uasef_guard.handling import Handler, asettle, settle
 from uasef_guard.modes import Mode
-from uasef_guard.storage import cause_of
+from uasef_guard.rulings import VERBS
+from uasef_guard.storage import cause_of, digest
 from uasef_guard.verdicts import Verdict
 
 # After this many seconds, a resume whose worker died can be tried again. A tool's own claim never lapses.
@@ -79,6 +81,11 @@ class Pauses:
     def forget(self, pause_id: str) -> None:
         self.stand_in.delete_thread(pause_id)
 
+    async def is_current(self, held: Held, messages: Sequence[BaseMessage]) -> bool:
+        """Whether the conversation is still the one that it was when the step was first up for review."""
+        now = digest([[each.type, each.content, getattr(each, "tool_calls", None)] for each in messages])
+        return bool(await self._vault(held.pause.id).offer("conversation", now) == now)
+
     async def review(self, held: Held, handler: Handler | None) -> None:
         """Returns once there is a verdict, which this worker alone may carry out."""
         vault = self._vault(held.pause.id)
@@ -106,7 +113,9 @@ class Pauses:
         try:
             if is_async(handler) and not self.mode.is_async:
                 raise InvalidInput("on_escalate is async, so it can't serve a sync run. Use ainvoke.")
-            return held.verdicts(await self.mode.call(settle, asettle, held.decision, handler))
+            given = await self.mode.call(settle, asettle, held.decision, handler)
+            is_answer = not held.keys and isinstance(given, str | BaseMessage) and given not in VERBS
+            return held.verdicts({"type": "respond", "message": plain(given)} if is_answer else given)
         except GuardError as error:
             is_unanswered = isinstance(error, Escalation) and error.handler_error is None
             if is_unanswered and self._saver is not None:

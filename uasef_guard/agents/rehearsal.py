@@ -30,7 +30,7 @@ class Rehearsal:
 
     Attributes:
         assessments: Of every step, and ``steps`` of those that could have paused.
-        answer: The final one, as a grader gets it.
+        answer: The final one, as a grader gets it; or the message of a tool that ended the run.
         failure: What left the episode unfinished.
     """
 

@@ -109,7 +109,10 @@ class Step(Driver):
         self.question = replace(
             Question.of([*system, *request.messages]), opening=text_of(messages[: asked_at + 1])
         )
-        super().__init__(self._sampler(request.model), (), guard._driver.timeout, guard._driver.limits)
+        timeout, limits = guard._driver.timeout, guard._driver.limits
+        super().__init__(
+            self._sampler(request.model), (), timeout, limits, helper_tools=guard.rules.read_only
+        )
 
     @cached_property
     def prompt(self) -> str:
@@ -177,11 +180,12 @@ class Step(Driver):
             )
         if not self.effects(proposal):
             args = proposal.answer_args if proposal and not proposal.calls else {"answer": ""}
-            is_structured = proposal is not None and proposal.structured is not None
+            # A class checks its own fields, which a dict can't.
+            has_class = proposal is not None and not isinstance(proposal.structured, dict | None)
             yield Action(
                 name="final_answer",
                 args=args,
                 is_answer=True,
                 allowed=("approve",) * (args != {"answer": ""}) + ("edit", "reject", "respond"),
-                parameters=dict.fromkeys(args, True) if not is_structured else dict.fromkeys(args, False),
+                parameters=dict.fromkeys(args, not has_class),
             )

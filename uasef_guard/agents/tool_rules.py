@@ -18,6 +18,8 @@ from uasef_guard.storage import digest
 
 # Anything else may be a path, a pattern or an address, in which every mark matters.
 _WORDS_AND_AMOUNTS = re.compile(r"(?![-/.])(?:[^\W_]|[\s,%/-]|\.(?![^\W\d]))+")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_AMOUNT_OR_WORD = re.compile(r"(?<!\S)(?:(?P<amount>\d[\d.,]* ?[^\W\d_]+)|[^\W\d_]+)(?![^\s,/])")
 _NOTHING_FOUND = re.compile(r"\s*(?:(?:\[\]|\{\}|null|none)?\s*\Z|no data\b)", re.IGNORECASE)
 
 
@@ -50,6 +52,11 @@ class ToolRules:
                     "Remove it, or declare it read_only."
                 )
             return {"name": name}
+        if getattr(tool, "return_direct", False) and tool.name in self.read_only:
+            raise InvalidInput(
+                f"{tool.name!r} has return_direct, so its result would go out unchecked. Don't list it in "
+                "read_only, and its calls are compared."
+            )
         if id(tool) not in self._schemas:
             # Tools that are made for each request would otherwise pile up.
             if len(self._schemas) > 1000:
@@ -114,4 +121,15 @@ def normalised(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = str(value).strip()
-    return (_WORDS_AND_AMOUNTS.fullmatch(text) and normalise(text)) or text
+    if not _WORDS_AND_AMOUNTS.fullmatch(text):
+        return text
+    # Stricter than for answers: an argument may be a name, an id or a code such as "250.00".
+    has_one_number = len(_NUMBER.findall(text)) == 1
+
+    def respelt(found: re.Match[str]) -> str:
+        if found["amount"]:
+            return normalise(found[0]) if has_one_number else found[0]
+        is_plain = found[0].istitle() or (found[0].isupper() and not _NUMBER.search(text))
+        return found[0].casefold() if is_plain else found[0]
+
+    return _AMOUNT_OR_WORD.sub(respelt, " ".join(text.removesuffix(".").split()))

@@ -32,6 +32,7 @@ class Driver:
     Args:
         timeout: Seconds for all the rounds of one decision.
         allowed_tools: The only tools that may run in a call of the guarded model; None for any.
+        helper_tools: The same for a judge or a second opinion.
     """
 
     def __init__(
@@ -41,10 +42,12 @@ class Driver:
         timeout: float | None,
         limits: Limits,
         allowed_tools: frozenset[str] | None = None,
+        helper_tools: frozenset[str] | None = None,
     ) -> None:
         self.model, self.timeout, self.limits, self.allowed_tools = model, timeout, limits, allowed_tools
         self._guarded = Endpoint(model, allowed_tools=allowed_tools)
-        self._helpers = {id(helper): (helper, Endpoint(helper)) for helper in helpers}
+        self.helper_tools = helper_tools
+        self._helpers = {id(helper): (helper, Endpoint(helper, True, helper_tools)) for helper in helpers}
 
     def run(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
         deadline = self._deadline()
@@ -124,7 +127,11 @@ class Driver:
         if call.model is None:
             return self._guarded
         known = self._helpers.get(id(call.model))
-        return known[1] if known else Endpoint(call.model, call.is_model)
+        return (
+            known[1]
+            if known
+            else Endpoint(call.model, call.is_model, self.helper_tools if call.is_model else None)
+        )
 
     def _call(
         self,

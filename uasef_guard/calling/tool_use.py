@@ -29,12 +29,12 @@ def name_of_schema(tool: Mapping[str, Any]) -> str:
     return str(tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool), _UNKNOWN))
 
 
-def allowed_tools(repeatable: Any, draws: int) -> frozenset[str] | None:
+def allowed_tools(repeatable: Any) -> frozenset[str] | None:
     """The tools that may run in every sample; None for all."""
     names = (
         frozenset[str]() if isinstance(repeatable, bool) else names_of_tools(repeatable, "repeatable_tools")
     )
-    return None if repeatable is True or draws == 1 else names
+    return None if repeatable is True else names
 
 
 def running_tools_once(model: Any, allowed: frozenset[str] | None) -> Any:

@@ -27,15 +27,13 @@ class _Task:
     model: Any
     timeout: float | None
     limits: tuple[int | None, float | None]
-    allowed_tools: frozenset[str] | None
+    tools: tuple[frozenset[str] | None, frozenset[str] | None]
     config: RunnableConfig
 
     def __call__(self) -> tuple[Outcome | Exception, Result | None, int]:
         """An error is returned, so that it stays out of the workers' logs and what was paid for is kept."""
         run, calls = Run(None, {}, self.kept), list[int]()
-        driver = Driver(
-            self.model, self.method.helpers, self.timeout, Limits(*self.limits), self.allowed_tools
-        )
+        driver = Driver(self.model, self.method.helpers, self.timeout, Limits(*self.limits), *self.tools)
         steps = counted(score_case(self.job, self.method, self.grader, run, self.to_compare), calls.append)
         outcome: Outcome | Exception
         try:
@@ -74,7 +72,7 @@ def score_on(
         driver.model,
         driver.timeout,
         (limits.max_concurrency and min(calls, limits.max_concurrency), limits.requests_per_second),
-        driver.allowed_tools,
+        (driver.allowed_tools, driver.helper_tools),
         RunnableConfig(configurable=config.get("configurable", {})),
     )
     with limits.turn(None, calls):
