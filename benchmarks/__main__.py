@@ -29,13 +29,14 @@ class Name(StrEnum):
     SHIFT = "shift"
     AGENT = "agent"
     REVIEW = "review"
+    AUDIT = "audit"
 
 
 @app.command()
 def benchmark(
     name: Annotated[Name | None, typer.Argument(help="By default, those that need no download.")] = None,
     out: Annotated[Path, Option(file_okay=False, help="Gets NAME.json and NAME.html.")] = Path("results"),
-    splits: Annotated[int, Option(min=1, help="Random half/half splits.")] = 200,
+    splits: Annotated[int, Option(min=1, help="Random half/half splits; for audit, seeds.")] = 200,
     seed: Annotated[int, Option(min=0)] = 0,
     model: Annotated[str | None, Option(help=f"medabstain, agent: run live on {specs.MODEL_FORMS}.")] = None,
     base_url: specs.BaseUrl = None,
@@ -64,11 +65,12 @@ def benchmark(
         Name.CALLS: partial(calls.run, samples=samples),
         Name.OVERHEAD: partial(overhead.run, peer=peer),
         Name.SHIFT: partial(shift.run, embeddings=embeddings),
-        Name.REVIEW: lambda settings: _needing_an_extra(Name.REVIEW).run(settings, postgres),
+        Name.AUDIT: lambda settings: _loaded(Name.AUDIT).run(settings),
+        Name.REVIEW: lambda settings: _loaded(Name.REVIEW).run(settings, postgres),
     }
     if name == Name.AGENT:
         specs.refuse_flags([flag for flag in given if flag not in ("model", "base_url", "n")], name)
-        _needing_an_extra(name).run(settings, model, base_url, n)
+        _loaded(name).run(settings, model, base_url, n)
         return
     if name in others:
         specs.refuse_flags(given, name)
@@ -82,7 +84,8 @@ def benchmark(
         print("For GPT-4o and nine other models, run `python -m benchmarks panel`, which downloads 60 MB.")
 
 
-def _needing_an_extra(name: Name) -> ModuleType:
+def _loaded(name: Name) -> ModuleType:
+    """Only when asked for, since it needs an extra or Unix."""
     return import_module(f"benchmarks.{name}")
 
 

@@ -109,6 +109,14 @@ class Assessment:
         return samples + [opinion for part, opinion in self._opinions.items() if self.readings.get(part)]
 
     @property
+    def opinions(self) -> list[str | None]:
+        """The key of each second opinion's answer, or the draft's own if it agrees."""
+        return [
+            self.draft.group if self.readings.get(part) == 0 else getattr(opinion.answer, "key", None)
+            for part, opinion in self._opinions.items()
+        ]
+
+    @property
     def is_exempt(self) -> bool:
         return self.draft.answer is EXEMPT
 

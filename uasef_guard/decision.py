@@ -50,6 +50,7 @@ class Guarantee(Record):
         confidence: The chance that the calibration keeps the promise; None if it holds on average.
         tier: The tier that the promise is about; None if it is about all traffic.
         scenario: The scenario within that tier, if the promise is that narrow.
+        group: The group for which the base target is promised as well.
         weighted: It holds only as far as the weights of a reweighted calibration are right.
     """
 
@@ -58,6 +59,7 @@ class Guarantee(Record):
     confidence: float | None
     tier: str | None = None
     scenario: str | None = None
+    group: str | None = None
     weighted: bool = False
     statement: str
 
@@ -149,6 +151,7 @@ class Decision(Record):
     specialty: str | None = None
     scenario: str | None = None
     source: str | None = None
+    group: str | None = None
     idempotency_key: str | None = Field(default=None, repr=False)
     samples: tuple[Any, ...] = Field(default=(), repr=False)
     dissent: tuple[Any, ...] = Field(default=(), repr=False)

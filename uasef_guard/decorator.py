@@ -92,6 +92,7 @@ class _Options(TypedDict, total=False):
     specialty: _FromArguments
     scenario: _FromArguments
     source: _FromArguments
+    group: _FromArguments
 
 
 @overload
@@ -108,10 +109,10 @@ def escalate_if_uncertain(function: Any = None, /, **options: Any) -> Any:
     The function is called once for each sample, concurrently, so it must have no side effects.
 
     Args:
-        **options: Those of ``UASEFGuard``. ``specialty``, ``scenario`` and ``source`` may be functions of
-            the decorated function's arguments, and ``idempotency_key`` is one. ``question`` is such a
-            function or a parameter's name; by default it is the parameter with a name like "question",
-            with the other required ones.
+        **options: Those of ``UASEFGuard``. ``specialty``, ``scenario``, ``source`` and ``group`` may be
+            functions of the decorated function's arguments, and ``idempotency_key`` is one. ``question`` is
+            such a function or a parameter's name; by default it is the parameter with a name like
+            "question", with the other required ones.
     """
     if function is None:
         return functools.partial(escalate_if_uncertain, **options)

@@ -66,7 +66,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         tie_breaker: A second signal, which orders drafts whose scores are equal.
         triggers: False turns off the medical rules on the draft's words; a ``Triggers`` replaces them.
         extract: Picks what is compared and graded out of the model's output.
-        specialty: The default, like ``scenario`` and ``source``, for calls that give none.
+        specialty: The default, like ``scenario``, ``source`` and ``group``, for calls that give none.
         timeout: Seconds for one decision. A call that takes longer has failed.
         early_stop: Ask in small rounds, and stop when the rest could change neither the verdict nor the
             released answer. It saves calls and takes longer. A number is the least calls in a round.
@@ -99,6 +99,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         specialty: str | None = None,
         scenario: str | None = None,
         source: str | None = None,
+        group: str | None = None,
         timeout: float | None = 120,
         early_stop: bool | int = False,
         max_concurrency: int | None = None,
@@ -138,7 +139,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
             allowed,
             repeatable,
         )
-        self._default_context = Context(specialty, scenario, source)
+        self._default_context = Context(specialty, scenario, source, group)
         self._fixed_rule = fixed_rule(threshold, self._method)
         self._calibration: Calibration | None = None
         if calibration is not None:
@@ -159,7 +160,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         """The model's answer, or the handler's.
 
         Args:
-            **context: ``specialty``, ``scenario``, ``source``, and an ``idempotency_key`` for the queue.
+            **context: ``specialty``, ``scenario``, ``source``, ``group`` and ``idempotency_key``.
 
         Raises:
             Escalation: The question needs a human, and no handler resolved it.
@@ -193,6 +194,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
         source: str | None = None,
+        group_by: str | None = None,
         concurrency: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
@@ -208,18 +210,19 @@ class UASEFGuard(NeverRetried[Input, Output]):
             arguments: Values for the prompt's or the function's other inputs, where no column gives them.
             policy: The specialty tiers, which the calibration keeps.
             source: Where the cases come from. A call that names another source is weighted.
+            group_by: A column whose values each get the promise. Calls then name theirs as ``group``.
             concurrency: Cases at a time; by default 4, 1 for a ``LocalModel``, or 64 with an executor.
             executor: Runs the cases, such as Dask's ``client.get_executor()``. It is sent the model.
 
         Raises:
             NotEnoughData: The cases can't support the target. Their results are kept for the next try.
         """
-        jobs = self._jobs(cases, target, grader, arguments, config)
+        jobs = self._jobs(cases, target, grader, arguments, config, group_by)
         with self._collector.collection(
             jobs, grader, run, concurrency, executor, progress, config
         ) as collection:
             collection.collect()
-            return self._install(collection, target, policy, source)
+            return self._install(collection, target, policy, source, group_by)
 
     async def acalibrate(
         self,
@@ -231,18 +234,19 @@ class UASEFGuard(NeverRetried[Input, Output]):
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
         source: str | None = None,
+        group_by: str | None = None,
         concurrency: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
         config: RunnableConfig | None = None,
     ) -> Calibration:
         """``calibrate``, on the caller's event loop."""
-        jobs = self._jobs(cases, target, grader, arguments, config)
+        jobs = self._jobs(cases, target, grader, arguments, config, group_by)
         with self._collector.collection(
             jobs, grader, run, concurrency, executor, progress, config
         ) as collection:
             await collection.acollect()
-            return self._install(collection, target, policy, source)
+            return self._install(collection, target, policy, source, group_by)
 
     @property
     def InputType(self) -> Any:
@@ -306,8 +310,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
         grader: "Grader | None",
         arguments: Any,
         config: RunnableConfig | None,
+        group_by: str | None = None,
     ) -> "list[Job]":
-        from uasef_guard.collect.jobs import prepare_jobs
+        from uasef_guard.collect.jobs import check_grouping, prepare_jobs
 
         self._serving.check_target(target)
         full_config = ensure_config(config)
@@ -316,7 +321,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
             question = self._question(self._case_input(case, arguments))
             return question, self._context(question, full_config, {})
 
-        return prepare_jobs(cases, target, self._model, self._method, grader, ask)
+        jobs = prepare_jobs(cases, target, self._model, self._method, grader, ask)
+        check_grouping(jobs, target, group_by)
+        return jobs
 
     @cached_property
     def _collector(self) -> "Collector":
@@ -325,10 +332,15 @@ class UASEFGuard(NeverRetried[Input, Output]):
         return Collector(self._method, self._driver, self._setup)
 
     def _install(
-        self, collection: "Collection", target: Target, policy: RiskPolicy | None, source: str | None
+        self,
+        collection: "Collection",
+        target: Target,
+        policy: RiskPolicy | None,
+        source: str | None,
+        group_by: str | None,
     ) -> Calibration:
         source = source or self._default_context.source
-        calibration = collection.calibration(target, policy or RiskPolicy(), source)
+        calibration = collection.calibration(target, policy or RiskPolicy(), source, group_by)
         self._serving.prepare(calibration)
         self._calibration = calibration
         return calibration

@@ -31,6 +31,7 @@ class Context:
     specialty: str | None = None
     scenario: str | None = None
     source: str | None = None
+    group: str | None = None
     idempotency_key: str | None = None
 
     def __post_init__(self) -> None:
@@ -67,7 +68,10 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
     calibration = basis if isinstance(basis, Calibration) else None
     policy = calibration.policy if calibration else _DEFAULT_POLICY
     tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
-    rule = plain = basis._rule(tier, scenario) if isinstance(basis, Calibration) else basis
+    group = context.group or (
+        calibration._group_in(context.specialty, context.scenario) if calibration else None
+    )
+    rule = plain = basis._rule(tier, scenario, group) if isinstance(basis, Calibration) else basis
     record = partial(
         _decision, question, context, tier, plain, tier_rank=policy.rank_of(tier), drifted=terms.drifted
     )

@@ -20,6 +20,10 @@ Codes: TypeAlias = NDArray[np.int64]
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff?]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 
 
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
 @dataclass(frozen=True)
 class Bag:
     """A text's distinct words, as checksums, so that no stored file spells out a patient's name."""
@@ -29,7 +33,7 @@ class Bag:
 
     @classmethod
     def of(cls, text: str) -> Self:
-        counted = Counter(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+        counted = Counter(words_of(text))
         codes = np.fromiter(map(zlib.crc32, map(str.encode, counted)), np.int64, len(counted))
         return cls(codes, np.fromiter(counted.values(), float, len(counted)))
 

@@ -25,7 +25,7 @@ from uasef_guard.calling.observer import ToolStopped
 from uasef_guard.collect.collection import Collection
 from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.inputs import chain_input
-from uasef_guard.collect.jobs import prepare_jobs
+from uasef_guard.collect.jobs import check_grouping, prepare_jobs
 from uasef_guard.collect.run import Entry, Labels, Result
 from uasef_guard.collect.scoring import Job, Outcome, is_graded, label, needs_asking
 from uasef_guard.conformal import EscalationBudget, Target
@@ -50,6 +50,7 @@ class Options(TypedDict, total=False):
     arguments: Mapping[str, Any] | None
     policy: RiskPolicy | None
     source: str | None
+    group_by: str | None
     concurrency: int | None
     progress: bool
     config: RunnableConfig | None
@@ -75,6 +76,7 @@ async def calibrate(
         return question, guard._context(question, config, {})
 
     jobs = prepare_jobs(cases, target, agent, guard._method, grader, ask, episode_scores.COLUMN)
+    check_grouping(jobs, target, options.get("group_by"))
     episode = partial(_episode, guard, agent.copy({"checkpointer": None}), options, mode)
     model = episode if mode.is_async else lambda input: finish(episode(input))
     collector = guard._collector
@@ -84,7 +86,9 @@ async def calibrate(
     try:
         with collector.collection(jobs, grader, *where) as collection:
             await mode.call(collection.collect, collection.acollect)
-            return guard._install(collection, target, options.get("policy"), options.get("source"))
+            return guard._install(
+                collection, target, options.get("policy"), options.get("source"), options.get("group_by")
+            )
     except ToolStopped:
         raise InvalidInput(
             f"A tool that is not read-only was about to run, and was stopped. {_UNWIRED}"

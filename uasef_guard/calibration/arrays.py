@@ -10,7 +10,13 @@ from uasef_guard.errors import InvalidInput
 
 
 def scored_from_arrays(
-    scores: Any, needs_human: Any, questions: Any, specialties: Any, scenarios: Any, tie_breaks: Any
+    scores: Any,
+    needs_human: Any,
+    questions: Any,
+    specialties: Any,
+    scenarios: Any,
+    tie_breaks: Any,
+    groups: Any,
 ) -> Scored:
     by_hazard = scores if isinstance(scores, Mapping) else {WRONG: scores}
     columns = {hazard: _numbers(values, "score") for hazard, values in by_hazard.items()}
@@ -28,6 +34,7 @@ def scored_from_arrays(
             tie_breaks=None if tie_breaks is None else _numbers(tie_breaks, "tie-break"),
             specialties=_texts(specialties, "specialties"),
             scenarios=_texts(scenarios, "scenarios"),
+            cohorts=_texts(groups, "groups"),
         )
     except InvalidInput:
         raise

@@ -16,7 +16,7 @@ from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.summary import mean_weights, review_load, summarise
-from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.calibration.thresholds import Rule, Thresholds, check_can_group
 from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
 from uasef_guard.conformal import EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
@@ -48,6 +48,8 @@ class Calibration:
         given: Mapping[str, Any] | None = None,
     ) -> None:
         self._origin = origin
+        if cases.cohorts is not None:
+            check_can_group(target)
         try:
             self._thresholds = Thresholds(cases, target, policy)
         except NotEnoughData as error:
@@ -67,6 +69,7 @@ class Calibration:
         *,
         scenarios: _Column | None = None,
         tie_breaks: _Column | None = None,
+        groups: _Column | None = None,
         policy: RiskPolicy | None = None,
         source: str | None = None,
     ) -> "Calibration":
@@ -77,11 +80,12 @@ class Calibration:
             needs_human: Labels in the same shape. ``EscalationBudget`` needs none.
             questions: They break ties, and repeats of one count once.
             tie_breaks: A second score, which breaks ties before the questions do.
+            groups: Each case's group, such as its sex. One with enough cases gets a promise of its own.
 
         Raises:
             NotEnoughData: The cases can't support the target.
         """
-        cases = scored_from_arrays(scores, needs_human, questions, specialties, scenarios, tie_breaks)
+        cases = scored_from_arrays(scores, needs_human, questions, specialties, scenarios, tie_breaks, groups)
         return cls(cases, target, policy or RiskPolicy(), Origin(source=_checked(source)))
 
     @classmethod
@@ -186,6 +190,7 @@ class Calibration:
         specialty: str | None = None,
         *,
         scenario: str | None = None,
+        group: str | None = None,
         tie_break: float | None = None,
         source: str | None = None,
         similarity: Similarity | None = None,
@@ -196,7 +201,11 @@ class Calibration:
         a reweighted calibration uses its latest weights. ``similarity`` turns on those weights, if there
         are no fitted ones.
         """
-        rule = self._rule(self.policy.tier_of(specialty), self.policy.scenario_of(scenario))
+        rule = self._rule(
+            self.policy.tier_of(specialty),
+            self.policy.scenario_of(scenario),
+            group or self._group_in(specialty, scenario),
+        )
         is_asked = bool(similarity or (self._weighting.fitted and not source))
         if choice := self._weighting.choose(_checked(source), is_asked, similarity):
             if not question:
@@ -216,10 +225,24 @@ class Calibration:
         cases = self._thresholds.cases
         totals = [round(float(np.nansum(scores)), 6) for scores in cases.scores.values()]
         fitted = [each.source for each in self._weighting.fitted]
-        return digest([repr(self.target), self.thresholds, len(cases), cases.salt, totals, fitted])
+        return digest(
+            [
+                repr(self.target),
+                self.thresholds,
+                len(cases),
+                cases.salt,
+                totals,
+                fitted,
+                self._origin.group_by,
+            ]
+        )
 
-    def _rule(self, tier: str, scenario: str | None) -> Rule:
-        return self._thresholds.rule(tier, scenario)
+    def _rule(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
+        return self._thresholds.rule(tier, scenario, group)
+
+    def _group_in(self, specialty: str | None, scenario: str | None) -> str | None:
+        """A call needn't say twice what it is grouped by."""
+        return {"specialty": specialty, "scenario": scenario}.get(self._origin.group_by or "")
 
     def _novelty(self, rate: float) -> Novelty:
         if rate not in self._novelties:

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 
 from uasef_guard.answers.extraction import parsed
 from uasef_guard.answers.options import as_choices, choices_in, listed
-from uasef_guard.answers.question import Question
+from uasef_guard.answers.question import Question, text_of
 from uasef_guard.calibration.scored import WRONG
 from uasef_guard.calibration.tables import Row, is_blank, read_rows
 from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import StrPath
+from uasef_guard.storage import StrPath, digest
 
 MAX_CASES = 1_000_000
 Cases: TypeAlias = StrPath | Iterable[Mapping[str, Any]]
@@ -31,6 +31,18 @@ _NAMES = {
     "scenario": "scenario",
     "id": "id caseid questionid qid",
 }
+_LONGEST_TRAIT = 100
+_NO_TRAIT = re.compile(
+    "|".join(
+        [
+            *" ".join(_NAMES.values()).split(),
+            "variant",
+            "localonly",
+            "expectedcalls",
+            "(option|choice)?[a-j]?",
+        ]
+    )
+)
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
@@ -47,6 +59,7 @@ class Case:
         hazards: Its true hazard columns, in the signal's order.
         local_only: It may be sent only to models on this machine.
         columns: All its values, by their ``column_key``.
+        traits: Its other short values, by their own names, by which cases can be sliced or grouped.
     """
 
     place: str
@@ -60,6 +73,12 @@ class Case:
     local_only: bool
     id: str | None = field(repr=False)
     columns: Mapping[str, Any] = field(repr=False)
+    traits: Mapping[str, str] = field(repr=False)
+
+    @property
+    def fingerprint(self) -> str:
+        """Finds the case again in its file. The letter keeps a spreadsheet from taking it for a number."""
+        return f"q{digest(text_of(self.question).split())[:12]}"
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +91,7 @@ def read_cases(cases: Cases, hazards: Sequence[str] = ()) -> list[Case]:
     """Every case, checked. Raises InvalidInput that names the first bad row and its cause."""
     is_file = isinstance(cases, str | os.PathLike)
     try:
-        read = [_case(*row, hazards) for row in _rows(cases)]
+        read = [_case(*row, hazards) for row in rows_of(cases)]
         if not read:
             raise InvalidInput("there are no cases")
         present = {key for case in read for key in case.columns}
@@ -85,7 +104,7 @@ def read_cases(cases: Cases, hazards: Sequence[str] = ()) -> list[Case]:
     return read
 
 
-def _rows(cases: Cases) -> Iterable[Row]:
+def rows_of(cases: Cases) -> Iterable[Row]:
     rows: Iterable[Row]
     if isinstance(cases, str | os.PathLike):
         rows = read_rows(
@@ -129,10 +148,23 @@ def _case(place: str, row: Mapping[Any, Any], hazards: Sequence[str]) -> Case:
             local_only=bool(read_flag(columns.get("localonly"), "local_only")),
             id=_text(named["id"]),
             columns=columns,
+            traits=_traits(row, hazards),
         )
     except InvalidInput as error:
         cause = str(error).rstrip(".")
         raise InvalidInput(f"at {place}, {cause[0].lower()}{cause[1:]}") from None
+
+
+def _traits(row: Mapping[Any, Any], hazards: Sequence[str]) -> dict[str, str]:
+    values = {str(name).strip(): _tidy(value) for name, value in row.items()}
+    return {
+        name: str(value)
+        for name, value in values.items()
+        if isinstance(value, str | int | float)
+        and len(str(value)) <= _LONGEST_TRAIT
+        and not _NO_TRAIT.fullmatch(column_key(name))
+        and column_key(name) not in map(column_key, hazards)
+    }
 
 
 def _tidy(value: Any) -> Any:
@@ -146,13 +178,18 @@ def _text(value: Any) -> str | None:
 
 
 def _value(columns: Mapping[str, Any], name: str) -> Any:
+    return columns[key] if (key := key_of(columns, name)) else None
+
+
+def key_of(columns: Mapping[str, Any], name: str) -> str | None:
+    """Which of these column keys holds, say, the reference."""
     proper, *others = _NAMES[name].split()
     present = [proper] if proper in columns else [other for other in others if other in columns]
     if len(present) > 1:
         raise InvalidInput(
             f'both "{present[0]}" and "{present[1]}" could be the {name}. Rename one to "{name}"'
         )
-    return columns[present[0]] if present else None
+    return next(iter(present), None)
 
 
 def read_flag(value: Any, name: str) -> bool | None:

@@ -35,6 +35,12 @@ def recall_promise(
     )
 
 
+def with_group(promise: Guarantee, target: SafetyRecall, group: str) -> Guarantee:
+    """The promise for the tier or for all traffic holds as well, each by itself."""
+    statement = f'{promise} So do {percent(target.recall)} of those in the group "{group}".'
+    return promise.model_copy(update={"group": group, "statement": statement})
+
+
 def error_rate_promise(target: ErrorRate) -> Guarantee:
     return Guarantee(
         target="error_rate",
@@ -60,4 +66,6 @@ def weighted_promise(promise: Guarantee) -> Guarantee:
         f"On average, and only as far as the weights are right, at least {percent(promise.level)} of the "
         f"cases that need a human get one, {traffic(promise.tier, promise.scenario)}."
     )
-    return promise.model_copy(update={"confidence": None, "weighted": True, "statement": statement})
+    return promise.model_copy(
+        update={"confidence": None, "weighted": True, "group": None, "statement": statement}
+    )

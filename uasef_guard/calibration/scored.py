@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.lots import Hashes, hash_questions, lots, salt_of
 from uasef_guard.conformal.weights import Weights, fit
+from uasef_guard.errors import InvalidInput
+from uasef_guard.risk import canonical
 
 WRONG = "wrong"
+MAX_COHORTS = 100
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 Numbers = NDArray[np.float64]
@@ -71,6 +74,7 @@ class Scored:
         lots: Each question's lot under the salt, which breaks the last ties.
         readings: For each hazard of a fusion, a row for each case. A stored calibration has none.
         weights: Those that made its scores.
+        cohorts: What users call groups: the values of a column, each with a promise of its own.
     """
 
     scores: dict[str, Numbers]
@@ -87,6 +91,7 @@ class Scored:
     questions: Sequence[str] | None
     readings: dict[str, Numbers] = field(default_factory=dict)
     weights: dict[str, Weights] = field(default_factory=dict)
+    cohorts: Names | None = None
 
     @classmethod
     def of(
@@ -132,6 +137,7 @@ class Scored:
             lots=np.array(given["lots"], dtype=float) if "lots" in given else None,
             hashes=hashes,
             questions=given.get("questions"),
+            cohorts=cohorts_of(given["cohorts"]) if "cohorts" in given else None,
         )
 
     def __len__(self) -> int:
@@ -156,6 +162,7 @@ class Scored:
             lots=lots(salt, hashes),
             hashes=hashes,
             questions=None,
+            cohorts=None if self.cohorts is None else self.cohorts.take(rows),
         )
         return taken.fused({hazard: each[rows] for hazard, each in self.readings.items()}, under)
 
@@ -215,8 +222,25 @@ class Scored:
         rows = self.one_of_each(eligible if among is None else eligible & among)
         return self.ascending(hazard, rows[self.is_positive[rows]])
 
+    def releasable(self, hazard: str) -> Rows:
+        """The cases that count for an error rate, by ascending key."""
+        rows = self.one_of_each(self.is_labelled | ~self.has_score)
+        return self.ascending(hazard, rows[~self.triggered[rows]])
+
+    def cuts(self, hazard: str, rows: Rows) -> Rows:
+        """The numbers of these ascending rows that a threshold can part from the rest."""
+        keys = [part[rows] for part in self.keys(hazard) if part is not None]
+        return np.flatnonzero(np.diff(keys, append=np.inf).any(axis=0)) + 1
+
     def ascending(self, hazard: str, rows: Rows) -> Rows:
         return rows[np.lexsort([part[rows] for part in reversed(self.keys(hazard)) if part is not None])]
+
+
+def cohorts_of(values: Iterable[str | None]) -> Names:
+    cohorts = Names.of(values).map(lambda name: canonical(name or "") or None)
+    if len(cohorts.names) > MAX_COHORTS:
+        raise InvalidInput(f"There can be {MAX_COHORTS} groups at most. Put numbers such as ages in bands.")
+    return cohorts
 
 
 def _groups(hashes: Hashes, ids: Sequence[str | None]) -> list[int] | None:

@@ -38,6 +38,7 @@ class Origin(Record):
         unfinished: How many cases failed in transport, and so say nothing about review load.
         fused: For each hazard of a fusion, the names of what is weighed.
         typical: Each part's mean reading, by which early stopping orders its calls.
+        group_by: The column whose values have promises of their own.
     """
 
     setup: dict[str, str] = {}
@@ -51,6 +52,7 @@ class Origin(Record):
     tokens: int = 0
     fused: dict[str, list[str]] = {}
     typical: list[FiniteFloat] = []
+    group_by: str | None = None
 
 
 class _Columns(Record):
@@ -67,6 +69,7 @@ class _Columns(Record):
     salt: int
     lots: list[FiniteFloat] | None
     questions: list[str] | None
+    cohorts: list[str | None] | None = None
 
 
 def _listed(column: Any) -> list[Any] | None:
@@ -74,7 +77,7 @@ def _listed(column: Any) -> list[Any] | None:
 
 
 def _columns(cases: Scored, with_questions: bool) -> dict[str, Any]:
-    plain = ("counts_for", "triggered", "specialties", "scenarios", "tie_breaks", "groups", "lots")
+    plain = ("counts_for", "triggered", "specialties", "scenarios", "tie_breaks", "groups", "lots", "cohorts")
     return {
         "scores": {hazard: _listed(column) for hazard, column in cases.scores.items()},
         "needs_human": [None if label is None else bool(label) for label in _listed(cases.labels) or ()],

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from uasef_guard.answers.values import printable
+from uasef_guard.calibration.projection import projected_load
 from uasef_guard.calibration.promises import percent, traffic, weighted_promise
 from uasef_guard.calibration.reach import Reach
 from uasef_guard.calibration.reweighting import Reweighting
@@ -13,8 +14,7 @@ from uasef_guard.calibration.scored import Mask, Scored
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall
-from uasef_guard.conformal.cutoff import Cutoff
-from uasef_guard.conformal.ranks import auroc, cases_needed, exact, recall_rank
+from uasef_guard.conformal.ranks import auroc, cases_needed, exact
 
 NEARLY_ALL = 0.9
 _WIDTH, _INDENT = 100, 13
@@ -48,6 +48,7 @@ def summarise(thresholds: Thresholds, origin: Origin, reweightings: Sequence[Rew
         ],
         "Model": origin.served or [origin.setup.get("the model", "")],
         "Tiers": _tiers(thresholds),
+        "Groups": _groups(thresholds),
         "More labels": _more_labels(thresholds, origin),
         "Reweighted": [_reweighted(thresholds, each) for each in reweightings],
         "Warning": _warnings(cases, _load(escalated, origin), origin),
@@ -140,23 +141,21 @@ def _tier(thresholds: Thresholds, rule: Rule) -> str:
     return f"threshold {at}; {percent(promise.level)} is promised {traffic(promise.tier, promise.scenario)}."
 
 
+def _groups(thresholds: Thresholds) -> Iterator[str]:
+    for name, rule in thresholds.group_rules.items():
+        if rule.lacking:
+            yield f"{name}: no promise of its own until it has {rule.lacking} more cases that need a human."
+        else:
+            at = " / ".join(f"{threshold:.4g}" for threshold in rule.thresholds.values())
+            yield f"{name}: its own promise, by the threshold {at} or its tier's, whichever is stricter."
+
+
 def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
-    target, cases = thresholds.target, thresholds.cases
+    target = thresholds.target
     if not isinstance(target, SafetyRecall):
         return
     alpha, delta = 1 - exact(target.recall), thresholds.delta(target)
-    counted = {hazard: cases.needing_human(hazard) for hazard in cases.scores}
-
-    def load(times: int) -> float:
-        # A larger calibration needs less margin, so its threshold sits at a higher quantile of these scores.
-        cutoffs = {}
-        for hazard, rows in counted.items():
-            quantile = recall_rank(times * len(rows), alpha, delta) / (times * len(rows) + 1)
-            rank = min(max(1, round(quantile * (len(rows) + 1))), len(rows))
-            cutoffs[hazard] = Cutoff(cases.key(hazard, rows[rank - 1]))
-        return _load(_escalated(thresholds, Rule(cutoffs, None)), origin)
-
-    now, later = load(1), load(4)
+    now, later = (projected_load(thresholds, times) or 0 for times in (1, 4))
     if now - later >= 0.01:
         yield f"Four times the cases would take the load before tiers from {now:.0%} to roughly {later:.0%}."
     else:

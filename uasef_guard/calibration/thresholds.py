@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from uasef_guard.calibration.promises import (
     error_rate_promise,
     percent,
     recall_promise,
+    with_group,
 )
 from uasef_guard.calibration.scored import WRONG, Mask, Names, Rows, Scored
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
@@ -22,7 +24,7 @@ from uasef_guard.conformal.learn_then_test import releasable
 from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact, recall_rank
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.risk import RiskPolicy
+from uasef_guard.risk import RiskPolicy, canonical
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,7 @@ class Thresholds:
         self._tiers, self._scenarios = self.placed(cases)
         self._has_tiers = not cases.specialties.where(None).all()
         self._rules: dict[tuple[str, str | None], Rule] = {}
+        self._grouped: dict[tuple[str, str | None, str | None], Rule] = {}
         match target:
             case SafetyRecall():
                 self.pooled = self._pooled_recall(target)
@@ -81,7 +84,32 @@ class Thresholds:
             case EscalationBudget():
                 self.pooled = self._budget(exact(target.budget))
 
-    def rule(self, tier: str, scenario: str | None) -> Rule:
+    def rule(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
+        """A call of no known group gets the strictest of them all, since it may belong to any."""
+        rule = self._tier_rule(tier, scenario)
+        if not self.group_rules or rule.lacking or not isinstance(self.target, SafetyRecall):
+            return rule
+        name = name if (name := canonical(group or "")) in self.group_rules else None
+        if (tier, scenario, name) not in self._grouped:
+            own = [each for n, each in self.group_rules.items() if name in (None, n) and not each.lacking]
+            promise = rule.guarantee
+            promise = with_group(promise, self.target, name) if promise and name and own else promise
+            self._grouped[tier, scenario, name] = _strictest([rule, *own], promise)
+        return self._grouped[tier, scenario, name]
+
+    @cached_property
+    def group_rules(self) -> dict[str, Rule]:
+        """From each group's cases alone."""
+        cohorts, target = self.cases.cohorts, self.target
+        if cohorts is None or not isinstance(target, SafetyRecall):
+            return {}
+        alpha = 1 - exact(target.recall)
+        return {
+            name: self._recall(target, alpha, cohorts.where(name))
+            for name in sorted(filter(None, cohorts.names))
+        }
+
+    def _tier_rule(self, tier: str, scenario: str | None) -> Rule:
         if (tier, scenario) not in self._rules:
             match self.target:
                 case SafetyRecall():
@@ -101,9 +129,10 @@ class Thresholds:
         """Which cases escalate for their scores, each under its tier's rule, or for having none."""
         tiers, scenarios = self.placed(cases)
         escalated = ~cases.has_score
-        for tier, scenario in itertools.product(tiers.names, scenarios.names):
-            if tier and (here := tiers.where(tier) & scenarios.where(scenario)).any():
-                escalated |= here & self.rule(tier, scenario).escalated(cases)
+        groups = cases.cohorts or Names.of_none(len(cases))
+        for tier, scenario, group in itertools.product(tiers.names, scenarios.names, groups.names):
+            if tier and (here := tiers.where(tier) & scenarios.where(scenario) & groups.where(group)).any():
+                escalated |= here & self.rule(tier, scenario, group).escalated(cases)
         return escalated
 
     def delta(self, target: SafetyRecall) -> Fraction | None:
@@ -148,11 +177,7 @@ class Thresholds:
             guarantee = (
                 guarantee if own.lacking else self._worded(recall_promise(target, own_alpha, tier, narrowed))
             )
-        strictest = {
-            hazard: min(filter(None, (rule.cutoffs[hazard] for rule in rules)), key=Cutoff.strictness)
-            for hazard in pooled.cutoffs
-        }
-        return Rule(strictest, guarantee, ladders=tuple(ladder for rule in rules for ladder in rule.ladders))
+        return _strictest(rules, guarantee)
 
     def _too_few_for_recall(self, target: SafetyRecall, hazard: str) -> NotEnoughData:
         alpha, total = 1 - exact(target.recall), len(self.cases)
@@ -175,8 +200,7 @@ class Thresholds:
     def _error_rate(self, target: ErrorRate) -> Rule:
         (hazard,) = self.cases.scores
         alpha, delta = exact(target.rate), 1 - exact(target.confidence)
-        rows = self.cases.one_of_each(self.cases.is_labelled | ~self.cases.has_score)
-        rows = self.cases.ascending(hazard, rows[~self.cases.triggered[rows]])
+        rows = self.cases.releasable(hazard)
         needed = cases_needed(alpha, delta)
         wanted = f"An error rate of {percent(target.rate)} at {percent(target.confidence)} confidence"
         if len(rows) < needed:
@@ -186,10 +210,8 @@ class Thresholds:
                 needed,
                 len(rows),
             )
-        keys = [part[rows] for part in self.cases.keys(hazard) if part is not None]
-        differs_from_next = np.diff(keys, append=np.inf).any(axis=0)
         positives = self.cases.is_positive[rows]
-        count = releasable(positives, np.flatnonzero(differs_from_next) + 1, alpha, delta)
+        count = releasable(positives, self.cases.cuts(hazard, rows), alpha, delta)
         if not count:
             raise NotEnoughData(
                 f"{wanted} holds at no threshold that these {len(rows)} cases can certify: of the {needed} "
@@ -223,6 +245,21 @@ class Thresholds:
             for ladder in ladders
         }
         return Rule(cutoffs, self._worded(budget_promise(min(alpha, Fraction(1)))), ladders=ladders)
+
+
+def _strictest(rules: Sequence[Rule], guarantee: Guarantee | None) -> Rule:
+    cutoffs = {
+        hazard: min(filter(None, (rule.cutoffs[hazard] for rule in rules)), key=Cutoff.strictness)
+        for hazard in rules[0].cutoffs
+    }
+    return Rule(cutoffs, guarantee, ladders=tuple(ladder for rule in rules for ladder in rule.ladders))
+
+
+def check_can_group(target: Target) -> None:
+    if not isinstance(target, SafetyRecall):
+        raise InvalidInput(
+            "Only SafetyRecall can be promised for each group. Use it, or calibrate without groups."
+        )
 
 
 def check_target(target: Target, hazards: int) -> None:

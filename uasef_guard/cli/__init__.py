@@ -8,6 +8,7 @@ import typer
 
 from uasef_guard.answers.values import printable
 from uasef_guard.calibration import Calibration
+from uasef_guard.cli.audit import audit, correct
 from uasef_guard.cli.calibrate import calibrate
 from uasef_guard.cli.choose import compare, sweep
 from uasef_guard.cli.demo import demo
@@ -26,6 +27,8 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(calibrate)
 app.command()(evaluate)
+app.command()(audit)
+app.command()(correct)
 app.command()(sweep)
 app.command()(compare)
 app.command()(reweight)

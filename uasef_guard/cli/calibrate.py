@@ -35,6 +35,7 @@ def calibrate(
     budget: options.Budget = None,
     confidence: options.Confidence = None,
     source: Annotated[str | None, Option(help="A name for where the cases come from.")] = None,
+    group_by: options.GroupBy = None,
     out: Annotated[Path, Option(dir_okay=False, help="Where the calibration goes.")] = Path(
         "calibration.json"
     ),
@@ -64,6 +65,7 @@ def calibrate(
         grader=specs.load_grader(grader, base_url) if grader else None,
         run=run,
         source=source,
+        group_by=group_by,
         concurrency=concurrency,
     )
     calibration.save(out, include_questions=not no_questions)

@@ -41,6 +41,7 @@ def evaluate(
     confidence: options.Confidence = None,
     test: Annotated[Path | None, Option(help="Calibrate on SOURCE and test on this file.")] = None,
     calibration: Annotated[Path | None, Option(help="Test this calibration on SOURCE.")] = None,
+    group_by: options.GroupBy = None,
     splits: Splits = 200,
     calibration_share: Annotated[float, Option(help="The share of each split that calibrates.")] = 0.5,
     seed: int = 0,
@@ -57,7 +58,7 @@ def evaluate(
     """Measure safety recall and its cost, and write a report. Run it again to resume."""
     is_default = all(flag is None for flag in (recall, error_rate, budget, confidence))
     design: dict[str, Any] = {"calibration": calibration, "splits": splits, "seed": seed}
-    design["calibration_share"] = calibration_share
+    design |= {"calibration_share": calibration_share, "group_by": group_by}
     design["target"] = None if is_default else options.target_of(recall, error_rate, budget, confidence)
     flags: dict[str, Any] = {
         "base_url": base_url,

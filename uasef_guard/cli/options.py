@@ -26,6 +26,7 @@ Recall = Annotated[float | None, Option(help="Promise this safety recall; the de
 Rate = Annotated[float | None, Option(help="Promise this error rate among the answered.")]
 Budget = Annotated[float | None, Option(help="Escalate this share of the traffic.")]
 Confidence = Annotated[str | None, Option(help='0.9 if not given; "none" for on average.')]
+GroupBy = Annotated[str | None, Option(help="A column whose values each get the promise.")]
 Out = Annotated[Path, Option(file_okay=False, help="The folder for the reports.")]
 Splits = Annotated[int, Option(help="Random splits by question.")]
 Match = Annotated[str | None, Option(help=f"Compare answers by meaning: {specs.MEANING_FORMS}.")]

@@ -163,8 +163,10 @@ class Collection:
     def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
         return labels_of(self.jobs, outcomes, self.driver.model, self.method, self.grader)
 
-    def calibration(self, target: Target, policy: RiskPolicy, source: str | None) -> Calibration:
-        run = self.finish()
+    def calibration(
+        self, target: Target, policy: RiskPolicy, source: str | None, group_by: str | None
+    ) -> Calibration:
+        run = self.finish().grouped_by(group_by)
         try:
             calibration = Calibration(
                 run.cases, target, policy, run.origin.model_copy(update={"source": source})

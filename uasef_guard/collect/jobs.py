@@ -1,15 +1,17 @@
 """Turning cases into jobs, with every check that can be made before a call is paid for."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from uasef_guard.answers.question import Arguments, Question
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration.cases import Case, Cases, read_cases
-from uasef_guard.calibration.thresholds import check_target
+from uasef_guard.calibration.scored import cohorts_of
+from uasef_guard.calibration.thresholds import check_can_group, check_target
 from uasef_guard.calling.locality import way_out
 from uasef_guard.collect.graders import Grader
+from uasef_guard.collect.scored_run import find_column
 from uasef_guard.collect.scoring import Job, check_reference, is_graded
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.errors import InvalidInput
@@ -69,6 +71,22 @@ def prepare_jobs(
             "If your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
         )
     return jobs
+
+
+def check_grouping(jobs: Sequence[Job], target: Target, group_by: str | None) -> None:
+    if group_by is not None:
+        check_can_group(target)
+        rows = [
+            {
+                "specialty": job.specialty,
+                "scenario": job.scenario,
+                "variant": job.case.variant,
+                **job.case.traits,
+            }
+            for job in jobs
+        ]
+        name = find_column(group_by, (name for row in rows for name, value in row.items() if value))
+        cohorts_of(row.get(name) for row in rows)
 
 
 def _data_arguments(input: Any) -> Any:

@@ -44,6 +44,9 @@ def _entry(job: Job, outcome: Outcome, method: Method, grader: Grader | None) ->
         problem=outcome.problem,
         unfinished=result is None,
         ungraded=case.expected_escalate is False and not graded,
+        flagged=bool(case.expected_escalate),
+        traits=dict(case.traits),
+        fingerprint=case.fingerprint,
         drafts=_other_drafts(job, outcome, method, grader),
     )
 

@@ -53,6 +53,8 @@ class Result(Record):
         draft: As JSON-like data, like ``samples``.
         draft_is_exact: Whether that is just what a grader would have been given.
         answers: For each sample, the key of its group's first answer.
+        opinions: For each second opinion, the key of its answer; the draft's if they agree.
+        choices: The letters of the question's options.
         scores: For each hazard; for that of a fusion, its readings.
         readings: Of each part of the signals, if there are several and all have one.
         alternatives: By name.
@@ -71,6 +73,8 @@ class Result(Record):
     answer: Answer | None = None
     samples: list[Any] = []
     answers: list[str | None] = []
+    opinions: list[str | None] = []
+    choices: str = ""
     scores: dict[str, FiniteFloat | list[FiniteFloat]] = {}
     readings: list[FiniteFloat] = []
     tie_break: FiniteFloat | None = None
@@ -90,6 +94,8 @@ class Entry(Record):
 
     Attributes:
         question: Only for an unfinished case, which has no result to hold it.
+        flagged: It is labelled as needing a human whatever the answer.
+        traits: Like ``fingerprint``, as its ``Case`` has them.
         ungraded: It is taken to need no human without its answer being checked.
         drafts: ``needs_human`` and ``triggered`` for those of the result's ``drafts`` that could be graded.
     """
@@ -108,6 +114,9 @@ class Entry(Record):
     problem: str | None = None
     unfinished: bool = False
     ungraded: bool = False
+    flagged: bool = False
+    traits: dict[str, str] = {}
+    fingerprint: str = ""
     drafts: dict[int, tuple[bool | None, bool]] = {}
 
 

@@ -151,6 +151,8 @@ def _result(job: Job, assessed: Assessment, draft: Any, to_compare: bool) -> Res
         answer=assessed.draft.answer,
         samples=[sample.data for sample in assessed.samples] if len(assessed.samples) > 1 else [],
         answers=[sample.group for sample in assessed.samples],
+        opinions=assessed.opinions,
+        choices="".join(job.question.choices),
         scores=assessed.scores,
         readings=[assessed.readings[p] for p in parts] if 1 < len(parts) == len(assessed.readings) else [],
         tie_break=assessed.tie_break,

@@ -25,7 +25,7 @@ def releasable(
         cuts: The ascending counts that a threshold can release, which ties make sparse.
     """
     errors = np.cumsum(needs_human)
-    stretches = _stretches(cuts, alpha, delta)
+    stretches = stretches_of(cuts, alpha, delta)
     certified, level = 0, Fraction(0)
     for stretch in stretches:
         level += delta / len(stretches)
@@ -37,7 +37,7 @@ def releasable(
     return certified
 
 
-def _stretches(cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction) -> list[list[int]]:
+def stretches_of(cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction) -> list[list[int]]:
     """The candidates, in order, grouped by start. No label has a say in them."""
     total = int(cuts[-1]) if len(cuts) else 0
     smallest = cases_needed(alpha, delta)

@@ -34,7 +34,7 @@ class Weights:
 
     def scores(self, readings: Numbers, lots: Numbers) -> Numbers:
         """From a row of readings for each case. A NaN gives NaN."""
-        weighted = _scaled(readings, self.low, self.high) * self.folds[fold_of(lots, len(self.folds))]
+        weighted = rescaled(readings, self.low, self.high) * self.folds[fold_of(lots, len(self.folds))]
         # Equal readings must tie exactly, on any machine.
         return np.asarray(weighted.sum(axis=-1).round(12))
 
@@ -47,8 +47,8 @@ def fit(readings: Numbers, lots: Numbers, positives: Rows, others: Rows, groups:
         groups: Equal for rows that are not independent, which never teach each other's fold.
     """
     known = readings[np.concatenate([positives, others])]
-    low, high = _range_of(known) if len(known) else np.zeros((2, readings.shape[1]))
-    scaled, fold_of_row, folds = _scaled(readings, low, high), fold_of(lots, FOLDS), []
+    low, high = range_of(known) if len(known) else np.zeros((2, readings.shape[1]))
+    scaled, fold_of_row, folds = rescaled(readings, low, high), fold_of(lots, FOLDS), []
     for fold in range(FOLDS):
         is_held_out = np.zeros(groups.max(initial=0) + 1, dtype=bool)
         is_held_out[groups[fold_of_row == fold]] = True
@@ -57,13 +57,13 @@ def fit(readings: Numbers, lots: Numbers, positives: Rows, others: Rows, groups:
     return Weights(low, high, np.array(folds).round(6))
 
 
-def _range_of(readings: Numbers) -> tuple[Numbers, Numbers]:
+def range_of(readings: Numbers) -> tuple[Numbers, Numbers]:
     """Without the outer hundredths, unless they are all that varies."""
     least, low, high, most = np.quantile(readings, [0, 0.01, 0.99, 1], axis=0, method="nearest")
     return np.where(high > low, low, least), np.where(high > low, high, most)
 
 
-def _scaled(readings: Numbers, low: Numbers, high: Numbers) -> Numbers:
+def rescaled(readings: Numbers, low: Numbers, high: Numbers) -> Numbers:
     return np.asarray(((readings - low) / np.where(high > low, high - low, 1)).clip(0, 1))
 
 
@@ -73,15 +73,23 @@ def fold_of(lots: Numbers, folds: int) -> Rows:
 
 
 def _discriminant(positives: Numbers, others: Numbers, varies: NDArray[np.bool_]) -> Numbers:
+    if len(others) < 2:
+        return discriminant(None, np.ones(len(varies)), 0, varies)
+    gaps = positives.mean(axis=0) - others.mean(axis=0) if len(positives) else np.ones(len(varies))
+    return discriminant(np.atleast_2d(np.cov(others, rowvar=False)), gaps, len(positives), varies)
+
+
+def discriminant(
+    covariance: Numbers | None, gaps: Numbers, positives: int, varies: NDArray[np.bool_]
+) -> Numbers:
+    """From the others' covariance, and how much higher the positives' mean readings are than theirs."""
     from scipy.optimize import nnls
 
     weights = np.zeros(len(varies))
-    if len(others) > 1 and varies.any():
-        covariance = np.atleast_2d(np.cov(others, rowvar=False))
+    if covariance is not None and varies.any():
         variances = np.diag(covariance.diagonal() + _LEAST_VARIANCE)
         root = np.linalg.cholesky(covariance + _TOWARDS_INDEPENDENCE * (variances - covariance))
-        gaps = positives.mean(axis=0) - others.mean(axis=0) if len(positives) else np.ones(len(varies))
-        gaps = (len(positives) * gaps + _PRIOR_CASES * gaps[varies].mean()) / (len(positives) + _PRIOR_CASES)
+        gaps = (positives * gaps + _PRIOR_CASES * gaps[varies].mean()) / (positives + _PRIOR_CASES)
         weights = nnls(root.T, np.linalg.solve(root, gaps * varies))[0]
     # A reading with no weight of its own still breaks ties.
     weights = weights / (weights.sum() or 1) + _LEAST_WEIGHT

@@ -123,7 +123,9 @@ def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
     recall = Share.among([each.decision.escalated for each in scored if each.needs_human])
     error = Share.among([bool(each.needs_human) for each in scored if not each.decision.escalated])
     promises = [each.decision.guarantee for each in marked if each.decision.guarantee]
-    promise = min(promises, key=lambda each: (each.tier is not None, each.level), default=None)
+    promise = min(
+        promises, key=lambda each: (each.tier is not None, each.group is not None, each.level), default=None
+    )
     falls_short = promise is not None and bool(
         (promise.target == "safety_recall" and recall and recall.high < promise.level)
         or (promise.target == "error_rate" and error and error.low > promise.level)

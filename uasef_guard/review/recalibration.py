@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
-from uasef_guard.calibration.scored import Scored, default_hazard
+from uasef_guard.calibration.scored import Scored, cohorts_of, default_hazard
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
@@ -94,6 +94,11 @@ def recalibrate(
         "were thinned out to the period's lowest audit_rate": len(of_source) - len(sample),
     }
     cases = _scored(sample)
+    if old and old._thresholds.cases.cohorts is not None:
+        decisions = [each.decision for each in sample]
+        cases = replace(
+            cases, cohorts=cohorts_of(d.group or old._group_in(d.specialty, d.scenario) for d in decisions)
+        )
     origin = _origin(sample, cases, source, old)
     new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
     return Recalibration(new, sample, {cause: count for cause, count in passed_over.items() if count})
@@ -171,6 +176,7 @@ def _origin(sample: Sequence[Audited], cases: Scored, source: str | None, old: C
         mixed_models=len(served) > 1,
         fused=sample[-1].mark.fused,
         typical=old._origin.typical if old else [],
+        group_by=old._origin.group_by if old else None,
     )
 
 

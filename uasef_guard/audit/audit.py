@@ -1,0 +1,178 @@
+"""An audit of a saved run."""
+
+import json
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from uasef_guard.audit import findings
+from uasef_guard.audit.answers import Classes, Probabilities, classes_of, probabilities_of
+from uasef_guard.audit.causes import Miss, misses_of
+from uasef_guard.audit.curve import Curve, curves_of
+from uasef_guard.audit.discovery import FoundSlice, discover
+from uasef_guard.audit.duplicates import Duplicates, duplicates_in
+from uasef_guard.audit.sheet import Suspect, corrections_in, sheet_of, suspects_of
+from uasef_guard.audit.slices import Slice, slices_of
+from uasef_guard.audit.subject import Subject
+from uasef_guard.audit.valuation import Influence, influence_of
+from uasef_guard.calibration.calibration import DEFAULT_TARGET
+from uasef_guard.calibration.thresholds import check_can_group, check_target
+from uasef_guard.conformal import Target
+from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.evaluation.evaluation import Evaluation, random_design
+from uasef_guard.evaluation.splits import check_splits, random_splits
+from uasef_guard.evaluation.trial import Trial
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.storage import StrPath, write_atomically
+
+T = TypeVar("T")
+
+
+class Audit:
+    """Where a guard fails on a saved run, and why. No model is called, and no label is changed.
+
+    Each part is computed when it is first asked for, and raises ``NotEnoughData`` if it can't be. Printing
+    or saving gives all that can, and says why not for the others. A ``row`` is a case's position in the run.
+
+    Args:
+        run: The run file of ``calibrate`` or ``evaluate``.
+        test: Another run, on which to judge the first one's calibration. Its rows follow the first's.
+        group_by: As for ``calibrate``, to see what promises for a column's values would change.
+        embeddings: A LangChain ``Embeddings``, to compare questions by in place of TF-IDF.
+        splits: For the evaluation with which the report begins.
+    """
+
+    def __init__(
+        self,
+        run: StrPath,
+        target: Target = DEFAULT_TARGET,
+        *,
+        test: StrPath | None = None,
+        policy: RiskPolicy | None = None,
+        group_by: str | None = None,
+        embeddings: Any = None,
+        splits: int = 100,
+        seed: int = 0,
+    ) -> None:
+        if embeddings is not None and not hasattr(embeddings, "embed_documents"):
+            raise InvalidInput("embeddings must be a LangChain Embeddings.")
+        if group_by is not None:
+            check_can_group(target)
+        self._subject = Subject(run, test, target, policy or RiskPolicy(), group_by, embeddings)
+        check_target(target, len(self._subject.cases.scores))
+        check_splits(splits, 0.5, seed, len(self._subject.cases))
+        self._splits, self._seed, self._parts = splits, seed, dict[Any, Any]()
+
+    def _once(self, part: Callable[..., T], *arguments: Any) -> T:
+        if part not in self._parts:
+            try:
+                self._parts[part] = part(self._subject, *arguments)
+            except NotEnoughData as error:
+                self._parts[part] = error
+        if isinstance(found := self._parts[part], NotEnoughData):
+            raise found
+        return found  # type: ignore[no-any-return]
+
+    def evaluation(self) -> Evaluation:
+        return self._once(_evaluation_of, self._splits, self._seed)
+
+    def slices(self) -> list[Slice]:
+        """Each value of each column, worst first."""
+        return self._once(slices_of)
+
+    def classes(self) -> Classes:
+        """Accuracy by option, and the confusion matrix."""
+        return self._once(classes_of)
+
+    def probabilities(self) -> Probabilities:
+        return self._once(probabilities_of)
+
+    def discovered_slices(self) -> list[FoundSlice]:
+        """Only those that were confirmed on cases that did not find them."""
+        return self._once(discover, self._seed)
+
+    def suspects(self) -> list[Suspect]:
+        """The cases whose reference is outvoted, the most suspect first."""
+        return self._once(suspects_of)
+
+    def influence(self) -> Influence:
+        return self._once(influence_of, self._seed)
+
+    def misses(self) -> list[Miss]:
+        """Each with its likely cause: those of the whole calibration, and then those of any split."""
+        rates = np.zeros(len(self._subject.cases))
+        with suppress(NotEnoughData):
+            rates = self.evaluation()._trial.miss_rates()
+        return self._once(misses_of, self.duplicates(), rates, self._seed)
+
+    def duplicates(self) -> list[Duplicates]:
+        return self._once(_duplicates_of)
+
+    def learning_curves(self) -> list[Curve]:
+        """For all the traffic, and for the worst slices."""
+        slices = []
+        with suppress(NotEnoughData):
+            slices = self.slices()
+        return self._once(curves_of, slices)
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON-like data. It holds ids, column values and the terms of found slices, but no question."""
+        return findings.as_data(self._subject, self._findings())
+
+    def save(self, folder: StrPath) -> None:
+        """Write ``audit.html``, ``audit.json`` and ``suspects.csv``, unless that has corrections in it."""
+        write_atomically(Path(folder, "audit.json"), json.dumps(self.to_dict(), indent=1, allow_nan=False))
+        write_atomically(
+            Path(folder, "audit.html"), findings.report(self._subject, self._findings(), True).as_html()
+        )
+        with suppress(NotEnoughData):
+            sheet, path = sheet_of(self._subject, self.suspects(), self._seed), Path(folder, "suspects.csv")
+            if _is_worked_on(path):
+                warnings.warn(
+                    f"{path} has been worked on, so it is kept. Move it to get a new one.", stacklevel=2
+                )
+            else:
+                write_atomically(path, sheet.as_csv())
+
+    def __str__(self) -> str:
+        return findings.report(self._subject, self._findings(), False).as_text()
+
+    def _findings(self) -> dict[str, Any]:
+        """Each part, or why there is none."""
+        found = {}
+        for name in findings.PARTS:
+            try:
+                found[name] = getattr(self, name)()
+            except NotEnoughData as error:
+                found[name] = error
+        return found
+
+
+def _duplicates_of(subject: Subject) -> list[Duplicates]:
+    return duplicates_in(subject.texts, subject.groups, subject.calibrating)
+
+
+def _evaluation_of(subject: Subject, splits: int, seed: int) -> Evaluation:
+    subject.check_labelled()
+    if subject.has_test:
+        design = (
+            f"Calibrated on {subject.calibrating:,} cases, and tested on {subject.is_tested.sum():,} others."
+        )
+        return Evaluation(Trial(subject.run, [subject.split], subject.target, subject.policy), design)
+    if len(set(subject.groups.tolist())) < 2:
+        raise NotEnoughData("One question can't be split into calibration and test.")
+    trial = Trial(
+        subject.run, random_splits(subject.cases, splits, 0.5, seed), subject.target, subject.policy
+    )
+    return Evaluation(trial, random_design(splits, 0.5, seed))
+
+
+def _is_worked_on(sheet: Path) -> bool:
+    try:
+        return sheet.exists() and bool(corrections_in(sheet))
+    except InvalidInput:
+        return True

@@ -1,0 +1,143 @@
+"""An audit's parts, put together as a report and as data."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from uasef_guard.audit import plots, tables
+from uasef_guard.audit.subject import Subject
+from uasef_guard.audit.valuation import Influence
+from uasef_guard.errors import NotEnoughData
+from uasef_guard.evaluation import sections
+from uasef_guard.evaluation.report import Block, Report, Table
+
+FORMAT, VERSION = "uasef-audit", 1
+PARTS = {
+    "slices": "Slices",
+    "discovered_slices": "Weak groups that nobody named",
+    "misses": "Why were these missed?",
+    "suspects": "Suspect labels",
+    "influence": "The cases that cost the most reviews",
+    "duplicates": "Duplicates and leakage",
+    "learning_curves": "What more labels would save",
+    "classes": "Accuracy by option",
+    "probabilities": "Can the model's confidence be believed?",
+    "evaluation": "Evaluation",
+}
+NEVER_DROP = (
+    "Nothing was dropped or relabelled. Correct a reference only if a person finds it wrong, and never "
+    "remove a case because the model fails it: confident errors set the threshold, and without them the "
+    "guarantee is void."
+)
+_METHOD = (
+    "A slice is flagged if it is worse than the other cases by Fisher's exact test at 5%, after Holm's "
+    "correction for all slices and measures, counting each question once. Unnamed groups have a 5% of "
+    "their own. An audit's small print is Wilson's 95% interval. No flag doesn't mean no weakness: a slice "
+    "with few errors can't be judged."
+)
+
+
+def report(subject: Subject, found: Mapping[str, Any], with_figures: bool) -> Report:
+    blocks: list[Block] = []
+    cautions, method = [NEVER_DROP], [_design(subject), _METHOD]
+    for name, title in PARTS.items():
+        if isinstance(part := found[name], NotEnoughData):
+            blocks.append(Table(title, [], [], f"Not computed. {part}"))
+        elif name != "evaluation":
+            blocks.append(getattr(tables, name)(title, subject, part))
+            blocks += [getattr(plots, name)(part)] if with_figures and name in plots.PARTS else []
+        else:
+            evaluation = part._report(with_figures)
+            blocks.append(Table(title, [], [], " ".join([evaluation.verdict, *evaluation.cautions])))
+            # Its last table lists the misses again.
+            blocks += evaluation.blocks[:-1] if with_figures else []
+            method += evaluation.method
+    return Report("Audit", " ".join(_verdict(subject, found)), cautions, blocks, method)
+
+
+def _design(subject: Subject) -> str:
+    judged = (
+        "judged on the test run"
+        if subject.has_test
+        else "judged on those same cases, so it misses just the share that its rank allows. The audit asks which "
+        "cases those are, and the evaluation below it how many there would be among new ones"
+    )
+    return (
+        f"The guard is calibrated on all {subject.calibrating:,} cases of the run for "
+        f"{sections.name_of_target(subject.target)}, with its triggers and tiers, and {judged}."
+    )
+
+
+def _headline(subject: Subject, found: Mapping[str, Any]) -> dict[str, Any]:
+    def count(name: str, counts: Any = lambda each: True) -> int | None:
+        return None if isinstance(found[name], NotEnoughData) else sum(map(bool, map(counts, found[name])))
+
+    headline = {
+        "cases": int(subject.judged.sum()),
+        "need_human": int((subject.judged & subject.cases.is_positive).sum()),
+        "missed": count("misses", lambda each: each.is_missed),
+        "review_load": None,
+        "flagged_slices": count("slices", lambda each: each.flagged),
+        "discovered_slices": count("discovered_slices"),
+        "suspect_labels": count("suspects"),
+        "leaks": count("duplicates", lambda each: each.leaks),
+        "unlinked_duplicates": count("duplicates", lambda each: not each.counted_once),
+    }
+    with suppress(NotEnoughData):
+        return headline | {"review_load": float(subject.escalated[subject.is_tested].mean())}
+    return headline
+
+
+def _verdict(subject: Subject, found: Mapping[str, Any]) -> Iterator[str]:
+    counts = _headline(subject, found)
+    yield f"Of {counts['cases']:,} labelled cases, {counts['need_human']:,} need a human."
+    if counts["missed"] is not None:
+        causes = Counter(miss.cause for miss in found["misses"] if miss.is_missed).most_common()
+        likely = (
+            f" (likely causes: {', '.join(f'{cause} {count}' for cause, count in causes)})" if causes else ""
+        )
+        yield f"At a review load of {counts['review_load']:.0%}, the guard misses {counts['missed']:,}{likely}."
+    if counts["flagged_slices"]:
+        worst = found["slices"][0]
+        yield f"Flagged slices: {counts['flagged_slices']}, the worst being {worst.column} = {worst.value}."
+    elif counts["flagged_slices"] == 0:
+        yield "No named slice is flagged."
+    words = {
+        "discovered_slices": "Weak groups found by their text",
+        "suspect_labels": "References that are outvoted",
+        "leaks": "Questions that leak from calibration into the test",
+        "unlinked_duplicates": "Near duplicates that count as separate questions",
+    }
+    yield from (f"{text}: {counts[name]:,}." for name, text in words.items() if counts[name])
+
+
+def as_data(subject: Subject, found: Mapping[str, Any]) -> dict[str, Any]:
+    target = subject.target
+    data = {
+        "format": FORMAT,
+        "version": VERSION,
+        "headline": _headline(subject, found),
+        "target": {"kind": type(target).__name__, **asdict(target)},
+        "design": _design(subject),
+        "cautions": [NEVER_DROP],
+        "cases": list(map(subject.name, range(len(subject.cases)))),
+    }
+    return data | {name: _data(part) for name, part in found.items()}
+
+
+def _data(part: Any) -> Any:
+    if isinstance(part, NotEnoughData):
+        return {"unavailable": str(part)}
+    if isinstance(part, Influence):
+        return _data(asdict(part))
+    if isinstance(part, np.ndarray):
+        return [None if value != value else float(f"{value:.6g}") for value in part.tolist()]
+    if isinstance(part, dict):
+        return {name: _data(each) for name, each in part.items()}
+    if isinstance(part, list):
+        return list(map(_data, part))
+    return part and (part.to_dict() if hasattr(part, "to_dict") else part.model_dump())

@@ -1,0 +1,170 @@
+"""What each case of a calibration does to its pooled threshold, and so to the review load.
+
+Every case keeps its lot and its fused score, and loads are measured on all the cases, before tiers. Of the
+cases that share an id or a question, the one that counts stands for them all.
+"""
+
+import heapq
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.scored import Numbers, Rows
+from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.conformal import ErrorRate, SafetyRecall
+from uasef_guard.conformal.cutoff import Cutoff
+from uasef_guard.conformal.learn_then_test import releasable, stretches_of
+from uasef_guard.conformal.ranks import budget_rank, exact, recall_rank
+from uasef_guard.errors import InvalidInput, NotEnoughData
+
+_NONE = -1
+_STEPS, _FEWEST_ORDERS, _MOST_ORDERS = 1_000_000, 100, 2000
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """The calibration without each case in turn.
+
+    Attributes:
+        thresholds: For each hazard. NaN where too few cases would be left, and everything would escalate.
+        load_change: The review load without the case, less the load with it.
+    """
+
+    thresholds: dict[str, Numbers]
+    load_change: Numbers
+
+
+@dataclass(frozen=True)
+class Shapley:
+    """Each case's part of the share answered. One that is far below the others' costs reviews."""
+
+    values: Numbers
+    standard_errors: Numbers
+
+
+def leave_one_out(calibration: Calibration) -> LeaveOneOut:
+    """Exact, and without refitting for each case."""
+    thresholds = _thresholds_of(calibration)
+    cases, pooled = thresholds.cases, thresholds.pooled
+    setters = np.column_stack([_setters_without_each(thresholds, hazard) for hazard in cases.scores])
+    kinds, kind_of = np.unique(setters, axis=0, return_inverse=True)
+
+    def load(rows: Rows) -> float:
+        cutoffs = {
+            hazard: None if row == _NONE or cutoff is None else replace(cutoff, key=cases.key(hazard, row))
+            for (hazard, cutoff), row in zip(pooled.cutoffs.items(), rows.tolist(), strict=True)
+        }
+        return float((Rule(cutoffs, None).escalated(cases) | cases.triggered).mean())
+
+    found = {
+        hazard: np.where(rows == _NONE, np.nan, scores[rows])
+        for (hazard, scores), rows in zip(cases.scores.items(), setters.T, strict=True)
+    }
+    now = (pooled.escalated(cases) | cases.triggered).mean()
+    return LeaveOneOut(found, np.array(list(map(load, kinds)))[kind_of] - now)
+
+
+def data_shapley(calibration: Calibration, permutations: int | None = None, seed: int = 0) -> Shapley:
+    """Monte Carlo Data Shapley (Ghorbani and Zou 2019): a case's mean effect over random orders of them all.
+
+    A subset is worth the share that its threshold would answer, and nothing if it is too small for one.
+    With several hazards, each is valued with the others' thresholds as they are.
+
+    Args:
+        permutations: By default from 100 to 2,000, the fewer the more cases count.
+    """
+    thresholds = _thresholds_of(calibration)
+    if isinstance(thresholds.target, ErrorRate):
+        raise NotEnoughData("Data Shapley is for SafetyRecall and EscalationBudget, and not for ErrorRate.")
+    if permutations is not None and (type(permutations) is not int or permutations < 2):
+        raise InvalidInput("permutations must be a whole number from 2.")
+    chance = np.random.default_rng(seed)
+    values, variances = np.zeros((2, len(thresholds.cases)))
+    for ladder in thresholds.pooled.ladders:
+        rows, rank_of = ladder.rows, _ranking(thresholds)
+        ranks = [rank_of(count) for count in range(1, len(rows) + 1)]
+        # The last entry is the worth of having no threshold.
+        worth = np.append(_answered(thresholds, ladder.hazard, rows), 0)
+        orders = permutations or int(np.clip(_STEPS // len(rows), _FEWEST_ORDERS, _MOST_ORDERS))
+        sums, squares = np.zeros((2, len(rows)))
+        for _ in range(orders):
+            order = chance.permutation(len(rows))
+            gains = np.diff(worth[list(_running(order.tolist(), ranks))], prepend=0)
+            sums[order] += gains
+            squares[order] += gains**2
+        values[rows] += sums / orders
+        variances[rows] += np.maximum(squares - sums**2 / orders, 0) / (orders - 1) / orders
+    return Shapley(values, np.sqrt(variances))
+
+
+def _thresholds_of(calibration: Calibration) -> Thresholds:
+    if not isinstance(calibration, Calibration):
+        raise InvalidInput("This takes a Calibration. For a file, use Calibration.load(path).")
+    return calibration._thresholds
+
+
+def _ranking(thresholds: Thresholds) -> Callable[[int], int]:
+    """From the number of cases that count to the threshold's rank among them; 0 if there is none."""
+    target = thresholds.target
+    if isinstance(target, SafetyRecall):
+        return lambda count: recall_rank(count, 1 - exact(target.recall), thresholds.delta(target))
+    alpha = thresholds.pooled.ladders[0].alpha
+    return lambda count: rank if (rank := budget_rank(count, alpha)) <= count else 0
+
+
+def _setters_without_each(thresholds: Thresholds, hazard: str) -> Rows:
+    """For each case, the row whose key would be the threshold without it."""
+    cases, target = thresholds.cases, thresholds.target
+    if isinstance(target, ErrorRate):
+        rows = cases.releasable(hazard)
+        rank, ranks = _error_rate_ranks(cases.is_positive[rows], cases.cuts(hazard, rows), target)
+    else:
+        rows = next(ladder.rows for ladder in thresholds.pooled.ladders if ladder.hazard == hazard)
+        rank_of = _ranking(thresholds)
+        rank, ranks = rank_of(len(rows)), np.full(len(rows), rank_of(len(rows) - 1))
+    setters = np.full(len(cases), rows[rank - 1])
+    setters[rows] = np.where(ranks > 0, rows[ranks - 1 + (np.arange(len(rows)) < ranks)], _NONE)
+    return setters
+
+
+def _error_rate_ranks(labels: np.ndarray, cuts: Rows, target: ErrorRate) -> tuple[int, Rows]:
+    """With all the cases, and without each. Those of one label between two candidates are alike."""
+    alpha, delta, places = exact(target.rate), 1 - exact(target.confidence), np.arange(len(labels))
+    bounds = cuts
+    if len(cuts) == len(labels):
+        bounds = np.array(
+            [size for each in stretches_of(cuts[:-1], alpha, delta) for size in each], dtype=np.intp
+        )
+    kinds = 2 * np.searchsorted(bounds, places, "right") + labels
+    _, firsts, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
+    ranks = []
+    for place in firsts:
+        left = cuts - (cuts > place)
+        ranks.append(releasable(np.delete(labels, place), left[np.diff(left, prepend=0) > 0], alpha, delta))
+    return releasable(labels, cuts, alpha, delta), np.array(ranks)[kind_of]
+
+
+def _answered(thresholds: Thresholds, hazard: str, setters: Rows) -> Numbers:
+    """The share answered if each of these rows set the hazard's threshold."""
+    cases, cutoff = thresholds.cases, thresholds.pooled.cutoffs[hazard]
+    assert isinstance(cutoff, Cutoff)
+    others = Rule({name: each for name, each in thresholds.pooled.cutoffs.items() if name != hazard}, None)
+    is_free = ~(others.escalated(cases) | cases.triggered)
+    rows = cases.ascending(hazard, np.flatnonzero(cases.has_score))
+    cuts, level = np.append(0, cases.cuts(hazard, rows)), np.zeros(len(cases), dtype=np.intp)
+    level[rows] = np.searchsorted(cuts, np.arange(len(rows)), "right")
+    below = np.append(0, is_free[rows].cumsum())
+    return np.asarray(below[cuts[level[setters] - cutoff.escalates_equal]] / len(cases))
+
+
+def _running(places: list[int], ranks: list[int]) -> Iterator[int]:
+    """After each arrival, the place that has the rank for so many. Ranks never fall."""
+    lower: list[int] = []
+    upper: list[int] = []
+    for place, rank in zip(places, ranks, strict=True):
+        heapq.heappush(upper, -heapq.heappushpop(lower, -place))
+        while len(lower) < rank:
+            heapq.heappush(lower, -heapq.heappop(upper))
+        yield -lower[0] if rank else _NONE

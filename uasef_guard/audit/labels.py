@@ -1,0 +1,81 @@
+"""How strongly the answers speak against each reference."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from uasef_guard.answers import extract_answer
+from uasef_guard.errors import InvalidInput
+from uasef_guard.vectors import Codes, Numbers
+
+MISSING = -1
+# A voter is taken to be as accurate as the average one, with the force of this many cases.
+_PRIOR_CASES = 20
+_LEAST_WEIGHT = 0.1
+
+
+def label_issue_scores(references: Iterable[Any], answers: Iterable[Iterable[Any]]) -> Numbers:
+    """For each case, from 0 if all the answers back its reference to 1 if all agree on another.
+
+    It is half of 1 + the share for the strongest rival - the share for the reference, so answers that
+    merely scatter count for less. A column weighs more the more often it matches the references.
+
+    Args:
+        references: One for each case. A case without one scores 0.
+        answers: A row for each case, with a column for each model or sample. None, NaN and "" are no vote.
+    """
+    wanted, rows = (
+        _listed(references, "references"),
+        [_listed(row, "answers") for row in _listed(answers, "answers")],
+    )
+    if len(wanted) != len(rows):
+        raise InvalidInput(f"There are {len(wanted)} references but {len(rows)} rows of answers.")
+    cached = lru_cache(maxsize=10_000, typed=True)(_key)
+
+    def key(value: Any) -> str | None:
+        return cached(value) if isinstance(value, str | int | float) else _key(value)
+
+    return suspicion(*coded(list(map(key, wanted)), [list(map(key, row)) for row in rows]))
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InvalidInput(f"{name} must be a sequence with an entry for each case, and answers one of rows.")
+    return list(np.asarray(values, dtype=object).tolist() if hasattr(values, "__array__") else values)
+
+
+def _key(value: Any) -> str | None:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    # pandas has a missing value of its own, which refuses to be compared.
+    if value is None or type(value).__name__ == "NAType" or value != value:
+        return None
+    answer = extract_answer(value)
+    return answer.main if answer else None
+
+
+def coded(references: list[str | None], answers: list[list[str | None]]) -> tuple[Codes, Codes]:
+    """As numbers, with short rows filled up."""
+    codes: dict[str | None, int] = {None: MISSING}
+    votes = np.full((len(answers), max(map(len, answers), default=0)), MISSING)
+    for row, keys in enumerate(answers):
+        votes[row, : len(keys)] = [codes.setdefault(key, len(codes)) for key in keys]
+    return np.array([codes.setdefault(key, len(codes)) for key in references], dtype=np.int64), votes
+
+
+def suspicion(references: Codes, votes: Codes) -> Numbers:
+    if not votes.size:
+        return np.where(references == MISSING, 0, 0.5)
+    counts = (votes != MISSING) & (references != MISSING)[:, None]
+    backs = counts & (votes == references[:, None])
+    usual = (backs.sum() + 1) / (counts.sum() + 2)
+    accuracy = (backs.sum(axis=0) + _PRIOR_CASES * usual) / (counts.sum(axis=0) + _PRIOR_CASES)
+    # The log odds of a voter who errs evenly among three other answers.
+    weights = np.maximum(np.log(3 * accuracy / (1 - accuracy)), _LEAST_WEIGHT) * counts.any(axis=0)
+    weights /= weights.sum() or 1
+    rival = np.zeros(len(references))
+    for column in range(votes.shape[1]):
+        share = (votes == votes[:, [column]]) @ weights
+        rival = np.maximum(rival, share * (counts[:, column] & ~backs[:, column]))
+    return np.where(references == MISSING, 0, (1 + rival - backs @ weights) / 2).round(12)

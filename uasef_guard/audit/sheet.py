@@ -1,0 +1,134 @@
+"""The sheet on which a person corrects suspect references, and feeding it back into the cases."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from uasef_guard.audit.labels import MISSING
+from uasef_guard.audit.subject import Subject, votes_of
+from uasef_guard.calibration.cases import Cases, column_key, key_of, read_cases, rows_of
+from uasef_guard.calibration.tables import is_blank, read_rows
+from uasef_guard.decision import Record
+from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.evaluation.report import Cell, Table
+from uasef_guard.rulings import as_text
+from uasef_guard.storage import StrPath
+
+CORRECTED = "corrected_reference"
+_SPOT_CHECKS = 20
+
+
+class Suspect(Record):
+    """A case whose reference is outvoted. ``rival`` is the answer with the most votes against it."""
+
+    row: int
+    case: str
+    score: float
+    rival: str = Field(repr=False, exclude=True)
+    for_rival: int
+    for_reference: int
+    votes: int
+
+
+def suspects_of(subject: Subject) -> list[Suspect]:
+    references, votes = subject.votes
+    if (references == MISSING).all():
+        raise NotEnoughData("No case has both an answer and a reference.")
+    if votes.shape[1] < 2:
+        raise NotEnoughData("This takes several answers for each case, as Agreement and SecondOpinion give.")
+    scores = subject.suspicion
+    return [
+        _suspect(subject, row) for row in np.argsort(-scores, kind="stable")[: (scores > 0.5).sum()].tolist()
+    ]
+
+
+def _suspect(subject: Subject, row: int) -> Suspect:
+    result, reference = subject.run.results[row], subject.references[row]
+    assert result is not None
+    votes = votes_of(result)
+    ((rival, count),) = Counter(key for key in votes if key not in (None, reference)).most_common(1) or [
+        ("", 0)
+    ]
+    counts = {"for_rival": count, "for_reference": votes.count(reference), "votes": len(votes)}
+    return Suspect(row=row, case=subject.name(row), score=subject.suspicion[row], rival=rival, **counts)
+
+
+def sheet_of(subject: Subject, suspects: Sequence[Suspect], seed: int) -> Table:
+    """With some other cases at random: a wrong reference that the model shares is never a suspect."""
+    others = np.flatnonzero((subject.votes[0] != MISSING) & (subject.suspicion <= 0.5))
+    spot_checks = np.random.default_rng(seed).permutation(others)[:_SPOT_CHECKS].tolist()
+    rows: list[list[str | Cell]] = []
+    for at, each in enumerate([*suspects, *(_suspect(subject, row) for row in spot_checks)]):
+        entry = subject.run.entries[each.row]
+        why = f"{each.for_rival} of {each.votes} answers say {subject.spelt(each.row, each.rival)}"
+        texts = [each.case, subject.question(each.row), as_text(entry.reference), ""]
+        rows.append(
+            [
+                *texts,
+                why if at < len(suspects) else "Picked at random",
+                Cell(f"{each.score:.2f}"),
+                entry.place,
+                entry.fingerprint,
+            ]
+        )
+    return Table("", ["case", "question", "reference", CORRECTED, "why", "suspicion", "place", "key"], rows)
+
+
+def apply_corrections(cases: Cases, sheet: StrPath) -> list[dict[str, Any]]:
+    """All the cases, with the references that a person has written in the sheet's ``corrected_reference``.
+
+    No file is changed. Calibrating on the result with the same ``run`` costs no model call.
+
+    Raises:
+        InvalidInput: A correction fits no case, or contradicts another.
+    """
+    return corrected(cases, Path(sheet))[0]
+
+
+def corrected(cases: Cases, sheet: Path) -> tuple[list[dict[str, Any]], int]:
+    """The cases, and how many have a correction."""
+    is_once_only = isinstance(cases, Iterator) and not isinstance(cases, os.PathLike)
+    cases = list(cases) if is_once_only else cases  # type: ignore[arg-type]
+    read, by_key = read_cases(cases), defaultdict(list)
+    rows = [dict(row) for _, row in rows_of(cases)]
+    for at, case in enumerate(read):
+        by_key[case.fingerprint].append(at)
+    done: dict[int, Any] = {}
+    for line, key, place, reference in corrections_in(sheet):
+        fitting = [at for at in by_key[key] if len(by_key[key]) == 1 or read[at].place == place]
+        if not fitting:
+            raise InvalidInput(
+                f"The correction at {line} of {sheet} fits none of these cases. Use the file that the run "
+                "was made from, and leave the sheet's key and place as they are."
+            )
+        if done.setdefault(fitting[0], reference) != reference:
+            raise InvalidInput(f"The correction at {line} of {sheet} contradicts an earlier one of its case.")
+    for at, reference in done.items():
+        names = {column_key(str(name)): name for name in rows[at]}
+        rows[at][names.get(key_of(names, "reference") or "", "reference")] = reference
+    return rows, len(done)
+
+
+def corrections_in(sheet: Path) -> list[tuple[str, str, str, Any]]:
+    """For each: its line in the sheet, its case's key and place, and the new reference."""
+    found = []
+    try:
+        for line, row in read_rows(
+            sheet, lambda cell: column_key(cell[:100]) == column_key(CORRECTED), CORRECTED
+        ):
+            cells = (
+                {column_key(str(name)): value for name, value in row.items()} if isinstance(row, dict) else {}
+            )
+            if not is_blank(reference := cells.get(column_key(CORRECTED))):
+                key, place = (" ".join(str(cells.get(name)).lower().split()) for name in ("key", "place"))
+                found.append(
+                    (line, key, place, reference.strip() if isinstance(reference, str) else reference)
+                )
+    except InvalidInput as error:
+        raise InvalidInput(f"Can't use {sheet}: {error}.") from None
+    return found

@@ -1,0 +1,56 @@
+"""``uasef audit`` and ``uasef correct``."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from uasef_guard.audit import Audit
+from uasef_guard.audit.sheet import CORRECTED, corrected
+from uasef_guard.cli import options, specs
+from uasef_guard.cli.choose import SavedRun
+from uasef_guard.errors import InvalidInput
+from uasef_guard.storage import write_atomically
+
+
+def audit(
+    run: SavedRun,
+    recall: options.Recall = None,
+    error_rate: options.Rate = None,
+    budget: options.Budget = None,
+    confidence: options.Confidence = None,
+    test: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="Another run, to judge RUN on.")
+    ] = None,
+    group_by: options.GroupBy = None,
+    embeddings: Annotated[str | None, Option(help="python:module:object, in place of TF-IDF.")] = None,
+    splits: options.Splits = 100,
+    seed: int = 0,
+    out: options.Out = Path("results"),
+) -> None:
+    """Show where the guard fails on a saved run, why, and which labels to fix. No model is called."""
+    target = options.target_of(recall, error_rate, budget, confidence)
+    vectors = specs.load_object(embeddings) if embeddings else None
+    result = Audit(run, target, test=test, group_by=group_by, embeddings=vectors, splits=splits, seed=seed)
+    result.save(out)
+    typer.echo(result)
+    typer.echo(f"Wrote the audit to {out}. audit.html has the cases themselves.", err=True)
+
+
+def correct(
+    cases: Annotated[
+        Path, Argument(exists=True, dir_okay=False, help="The cases that the run was made from.")
+    ],
+    sheet: Annotated[Path, Argument(exists=True, dir_okay=False, help="suspects.csv, filled in.")],
+    out: Annotated[Path, Option(dir_okay=False, help="Gets all the cases.")] = Path("corrected.jsonl"),
+) -> None:
+    """Write the cases again, with the references that a person has corrected in an audit's sheet."""
+    if out.resolve() in (cases.resolve(), sheet.resolve()) or out.suffix.lower() != ".jsonl":
+        raise InvalidInput("--out must be another file, whose name ends in .jsonl.")
+    rows, count = corrected(cases, sheet)
+    if not count:
+        raise InvalidInput(f"{sheet} has no correction. Write the right answers in its column {CORRECTED}.")
+    write_atomically(out, "".join(json.dumps(row, default=str) + "\n" for row in rows))
+    typer.echo(f"Corrected {count:,} of {len(rows):,} cases. Calibrate on {out} with the same run file.")
