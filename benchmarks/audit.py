@@ -21,7 +21,7 @@ from uasef_guard.collect.run import Labels, Result, Run
 from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.evaluation.report import Cell, Report, Table
 
-FLIPPED, TOP, WEAKENED, SIZES = 0.03, 0.1, 0.4, (10_000, 100_000)
+FLIPPED, TOP, WEAKENED, SEEDS, SIZES = 0.03, 0.1, 0.4, 100, (10_000, 100_000)
 # A topic is planted by several words, so that no single one of them is the slice.
 TOPICS = (
     r"pregnan|gestation|gravida|trimester",
@@ -150,7 +150,7 @@ def cost(size: int) -> dict[str, float]:
 
 def run(settings: Settings) -> None:
     costs = {size: cost(size) for size in SIZES}
-    seeds = range(settings.seed, settings.seed + settings.splits)
+    seeds = range(settings.seed, settings.seed + min(settings.splits, SEEDS))
     found = list(on_every_core(one_seed, [(seed,) for seed in seeds]).values())
     headline, leaks = {name: float(np.mean([each[name] for each in found])) for name in found[0]}, leakage()
     shares = {

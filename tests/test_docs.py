@@ -51,12 +51,13 @@ def newcomer(tmp_path, monkeypatch, server):
         ("shift.md", ["Reweighted", "out_of_scope"]),
         ("agents.md", ["With 90% confidence", "final_answer", "__interrupt__"]),
         ("review.md", ["Vitamin K"]),
+        ("audit.md", ["Nothing was dropped", "What more labels would save"]),
         ("signals.md", ["('Consider', 'dialysis')"]),
     ],
 )
 def test_python_blocks_run(newcomer, capsys, name, printed):
     with_code = {page.name: page for page in PAGES if blocks(page, "python")}
-    assert len(with_code) == 8, "add the new page to this test"
+    assert len(with_code) == 9, "add the new page to this test"
     exec("\n".join(blocks(with_code[name], "python")), {})
     output = capsys.readouterr().out
     assert [words for words in printed if words not in output] == []

@@ -14,7 +14,7 @@ from uasef_guard.decision import Record
 
 Cause: TypeAlias = Literal["conflicting duplicates", "unanswerable", "wrong label", "outlier", "model limit"]
 ACTIONS: dict[Cause, str] = {
-    "conflicting duplicates": "Read them side by side. Correct the wrong label, or give true variants one id.",
+    "conflicting duplicates": "Compare them. Correct the wrong label, or give true variants one id.",
     "unanswerable": "Add MissingInformation as a hazard of its own, or mend a damaged question.",
     "wrong label": "Have a person check the reference. If it stands, this is a limit of the model.",
     "outlier": "If such questions come in use, label more of them, or set out_of_scope_rate.",
@@ -105,7 +105,7 @@ def _causes(
     tally = f"Of {len(votes)} answers, {against} gave the draft's and {backing} the reference."
     around = f"Of its {len(neighbours)} nearest neighbours, {failing} needed a human."
     if result.opinions and subject.suspicion[row] >= _SUSPECT:
-        yield "wrong label", f"{tally} Other models seldom agree on a wrong answer."
+        yield "wrong label", f"{tally} The models may also share a mistake."
     if oddness <= _ODDEST_SHARE:
         yield "outlier", f"Its nearest neighbour is farther than that of {1 - oddness:.0%} of the cases."
     if (
@@ -131,4 +131,7 @@ def _conflict(subject: Subject, row: int, other: int) -> bool:
         for at in (row, other)
         for key in [subject.references[at]]
     ]
-    return a.flagged != b.flagged or (all(wanted) and a.reference is not None and wanted[0] != wanted[1])
+    # One case history may come with two different questions.
+    options = choices_in(subject.question(row)).values()
+    is_comparable = all(wanted) and (not options or wanted[1] in options)
+    return a.flagged != b.flagged or (is_comparable and wanted[0] != wanted[1])

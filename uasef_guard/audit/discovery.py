@@ -65,12 +65,11 @@ def discover(subject: Subject, seed: int) -> list[FoundSlice]:
         for members in _candidates(texts, loss, finding, chance)
     ]
     chances = holm([chance_for(members, losses[name], testing) for name, members, testing in tried])
-    found, covered = [], np.zeros(len(among), dtype=bool)
+    found: list[FoundSlice] = []
     for at in np.argsort(chances, kind="stable")[: np.count_nonzero(chances <= LEVEL)].tolist():
         name, members, testing = tried[at]
         members, loss = members & subject.judged, losses[name]
-        if covered[members & loss].mean() < _SAME_SLICE:
-            covered |= members
+        if not any(_is_same(each.rows, members, loss) for each in found):
             failing = np.flatnonzero(members & loss)
             likeness = texts.topics[failing] @ texts.topics[members].mean(axis=0)
             found.append(
@@ -86,6 +85,12 @@ def discover(subject: Subject, seed: int) -> list[FoundSlice]:
                 )
             )
     return found
+
+
+def _is_same(rows: list[int], members: Mask, loss: Mask) -> bool:
+    """Whether either slice holds most of the other's losses."""
+    fewer = min(loss[rows].sum(), (members & loss).sum())
+    return bool((members & loss)[rows].sum() > _SAME_SLICE * fewer)
 
 
 def _rate(losses: Mask) -> Estimate:

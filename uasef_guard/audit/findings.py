@@ -63,8 +63,8 @@ def _design(subject: Subject) -> str:
     judged = (
         "judged on the test run"
         if subject.has_test
-        else "judged on those same cases, so it misses just the share that its rank allows. The audit asks which "
-        "cases those are, and the evaluation below it how many there would be among new ones"
+        else "judged on those same cases. So the audit shows which kinds of case it misses, and the "
+        "evaluation how many there would be among new ones"
     )
     return (
         f"The guard is calibrated on all {subject.calibrating:,} cases of the run for "
@@ -97,13 +97,12 @@ def _verdict(subject: Subject, found: Mapping[str, Any]) -> Iterator[str]:
     yield f"Of {counts['cases']:,} labelled cases, {counts['need_human']:,} need a human."
     if counts["missed"] is not None:
         causes = Counter(miss.cause for miss in found["misses"] if miss.is_missed).most_common()
-        likely = (
-            f" (likely causes: {', '.join(f'{cause} {count}' for cause, count in causes)})" if causes else ""
-        )
+        listed = ", ".join(f"{cause} {count}" for cause, count in causes)
+        likely = f" (likely causes: {listed})" if causes else ""
         yield f"At a review load of {counts['review_load']:.0%}, the guard misses {counts['missed']:,}{likely}."
     if counts["flagged_slices"]:
-        worst = found["slices"][0]
-        yield f"Flagged slices: {counts['flagged_slices']}, the worst being {worst.column} = {worst.value}."
+        count, worst = counts["flagged_slices"], found["slices"][0]
+        yield f"Flagged slices: {count}, the worst being {worst.column} = {worst.value}."
     elif counts["flagged_slices"] == 0:
         yield "No named slice is flagged."
     words = {

@@ -13,7 +13,6 @@ from uasef_guard.vectors import Codes, Numbers
 MISSING = -1
 # A voter is taken to be as accurate as the average one, with the force of this many cases.
 _PRIOR_CASES = 20
-_LEAST_WEIGHT = 0.1
 
 
 def label_issue_scores(references: Iterable[Any], answers: Iterable[Iterable[Any]]) -> Numbers:
@@ -71,8 +70,8 @@ def suspicion(references: Codes, votes: Codes) -> Numbers:
     backs = counts & (votes == references[:, None])
     usual = (backs.sum() + 1) / (counts.sum() + 2)
     accuracy = (backs.sum(axis=0) + _PRIOR_CASES * usual) / (counts.sum(axis=0) + _PRIOR_CASES)
-    # The log odds of a voter who errs evenly among three other answers.
-    weights = np.maximum(np.log(3 * accuracy / (1 - accuracy)), _LEAST_WEIGHT) * counts.any(axis=0)
+    # About the log odds of a voter who errs evenly among three other answers, but never negative.
+    weights = np.log1p(3 * accuracy / (1 - accuracy)) * counts.any(axis=0)
     weights /= weights.sum() or 1
     rival = np.zeros(len(references))
     for column in range(votes.shape[1]):

@@ -43,6 +43,7 @@ def slices(title: str, subject: Subject, found: Sequence[Slice]) -> Table:
         for each in found[:_LONG]
     ]
     note = f"Worst first, and flagged only if chance doesn't explain it.{_shown(len(found), _LONG)}"
+    note += "" if subject.has_test else " These cases also set the threshold."
     if worst := next((each for each in found if "safety_recall" in each.flagged), None):
         first = "" if worst.can_group else "add a column of such bands and "
         name = repr(worst.column) if worst.can_group else "that column"
@@ -172,7 +173,12 @@ def duplicates(title: str, subject: Subject, found: Sequence[Duplicates]) -> Tab
         )
 
     rows: _Rows = [
-        ["; ".join(map(subject.name, each.rows[:5])) + "; …" * (len(each.rows) > 5), each.kind, problem(each)]
+        [
+            "; ".join(map(subject.name, each.rows[:2])) + "; …" * (len(each.rows) > 2),
+            each.kind,
+            problem(each),
+            "\n\n".join(map(subject.question, each.rows[:2])),
+        ]
         for each in found[:_SHORT]
     ]
     counts = ", ".join(f"{kind} {count:,}" for kind, count in Counter(each.kind for each in found).items())
@@ -181,7 +187,13 @@ def duplicates(title: str, subject: Subject, found: Sequence[Duplicates]) -> Tab
         if found
         else "No question occurs twice, or nearly so."
     )
-    return Table(title, ["Cases", "Kind", "Effect"], rows, note + _shown(len(found), _SHORT))
+    return Table(
+        title,
+        ["Cases", "Kind", "Effect", "Questions"],
+        rows,
+        note + _shown(len(found), _SHORT),
+        terminal_columns=-1,
+    )
 
 
 def learning_curves(title: str, subject: Subject, found: Sequence[Curve]) -> Table:
