@@ -22,7 +22,7 @@ from uasef_guard.evaluation.measures import Estimate, estimate
 
 _CLUSTERS, _ROUNDS, _LOSS_WEIGHT = (6, 12, 24), 15, 3
 _FEWEST_CASES, _FEWEST_LOSSES, _FEWEST_MEMBERS = 60, 6, 5
-_CLUSTERS_TESTED, _SAME_SLICE = 2, 0.5
+_CLUSTERS_TESTED, _SAME_SLICE = 2, 0.4
 
 
 class FoundSlice(Record):
@@ -88,7 +88,7 @@ def discover(subject: Subject, seed: int) -> list[FoundSlice]:
 
 
 def _is_same(rows: list[int], members: Mask, loss: Mask) -> bool:
-    """Whether either slice holds most of the other's losses."""
+    """Whether either slice holds much of the other's losses."""
     fewer = min(loss[rows].sum(), (members & loss).sum())
     return bool((members & loss)[rows].sum() > _SAME_SLICE * fewer)
 

@@ -99,7 +99,8 @@ def _verdict(subject: Subject, found: Mapping[str, Any]) -> Iterator[str]:
         causes = Counter(miss.cause for miss in found["misses"] if miss.is_missed).most_common()
         listed = ", ".join(f"{cause} {count}" for cause, count in causes)
         likely = f" (likely causes: {listed})" if causes else ""
-        yield f"At a review load of {counts['review_load']:.0%}, the guard misses {counts['missed']:,}{likely}."
+        load, missed = counts["review_load"], counts["missed"]
+        yield f"At a review load of {load:.0%}, the guard misses {missed:,}{likely}."
     if counts["flagged_slices"]:
         count, worst = counts["flagged_slices"], found["slices"][0]
         yield f"Flagged slices: {count}, the worst being {worst.column} = {worst.value}."

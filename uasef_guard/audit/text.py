@@ -83,7 +83,8 @@ class Texts:
         inside, size = members.astype(np.float32) @ self.has_term, members.sum()
         outside = (self.frequencies - inside + 1) / (len(members) - size + 2)
         merit = inside / size * np.log((inside + 1) / (size + 2) / outside) * (inside >= 3)
-        return [self.vocabulary[at] for at in np.argsort(-merit, kind="stable")[:count] if merit[at] > 0]
+        best = np.argsort(-merit, kind="stable")[:count]
+        return [self.vocabulary[at] for at in best if merit[at] > max(merit.max() / 10, 0)]
 
     def nearest(self, rows: Rows, groups: Rows, count: int) -> Iterator[tuple[Rows, Numbers]]:
         """For each row, the most similar ones of other groups and their cosines."""
