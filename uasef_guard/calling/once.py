@@ -49,7 +49,7 @@ class ToolsOnce(RunnableSerializable[OneRun, Any]):
     and stop it before ``tool_nodes``. One that wants another tool has no answer.
     """
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
+    model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
     head: Runnable[Any, Any] | None
     agent: Runnable[Any, Any] | None
