@@ -162,6 +162,11 @@ def test_a_corrected_sheet_feeds_back_at_no_cost_and_is_never_overwritten(tmp_pa
         writer.writerows(rows[::-1])
     with pytest.warns(UserWarning, match="kept"):
         audit.save(".")
+    (tmp_path / "kept.jsonl").write_bytes((tmp_path / "run").read_bytes())
+    assert (
+        run_uasef(["correct", "cases.json", "suspects.csv", "--out", "kept.jsonl"], monkeypatch, capsys)[0]
+        == 1
+    )
     assert "1 of 30" in run_uasef(["correct", "cases.json", "suspects.csv"], monkeypatch, capsys)[1]
     again = UASEFGuard(model).calibrate("corrected.jsonl", TARGET, run="run", progress=False)
     assert ("15 of them need a human" in str(again), len(model.prompts)) == (True, 150)
@@ -228,3 +233,27 @@ def test_planted_faults_in_real_answers_are_found(data_dir):
         False,
     )
     assert min(benchmark.leakage().values()) > 0.95
+
+
+def test_near_duplicates_confirm_no_slice(tmp_path):
+    chance = random.Random(0)
+    planned = [
+        case(text(n, wording), said, site=str(n % 20))
+        for n in range(100)
+        for said in ["BAAA" if chance.random() < 0.2 else "AAAA"]
+        for wording in ("one", "two", "three", "four")
+    ]
+    audit = Audit(record(tmp_path / "run", planned), TARGET)
+    assert (audit.discovered_slices(), [each for each in audit.slices() if each.flagged]) == ([], [])
+
+
+def test_answers_that_a_grader_has_not_seen_dont_vote(tmp_path):
+    guard = UASEFGuard(
+        lambda question: "warfarin", SecondOpinion([lambda question: "Start heparin now."] * 4)
+    )
+    cases = numbered_cases(9, reference="heparin")
+    with pytest.raises(NotEnoughData):
+        guard.calibrate(
+            cases, grader=lambda draft, reference: reference in draft, run=tmp_path / "run", progress=False
+        )
+    assert Audit(tmp_path / "run").suspects() == []

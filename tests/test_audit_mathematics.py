@@ -154,7 +154,7 @@ def test_agreement_against_a_reference_is_more_suspect_than_scatter():
         0,
     ]
     assert (label_issue_scores([None], [["A"]]).tolist(), label_issue_scores([], []).tolist()) == ([0], [])
-    for wrong in ([["A"]] * 2, ["A"], "A"):
+    for wrong in ([["A"]] * 2, ["A"], "A", [[0.9, 0.1]]):
         with pytest.raises(InvalidInput):
             label_issue_scores(["A"], wrong)
 

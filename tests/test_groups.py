@@ -66,3 +66,8 @@ def test_what_cant_be_grouped_is_refused_before_any_call(column, target):
     with pytest.raises(InvalidInput):
         UASEFGuard(model).calibrate(cases, target, group_by=column)
     assert model.prompts == []
+
+
+def test_a_sign_tells_groups_apart():
+    calibration = Calibration.from_scores(range(20), [True] * 20, TARGET, groups=["-1"] * 4 + ["1"] * 16)
+    assert [calibration.should_escalate(1, group=name) for name in ("-1", "1")] == [True, False]

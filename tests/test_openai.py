@@ -65,7 +65,7 @@ def test_responses_gives_logprobs_and_stores_nothing(server):
     ] * 2
     assert server.requests[0] == {
         "model": "m",
-        "input": [{"role": "user", "content": "q"}],
+        "input": [{"type": "message", "role": "user", "content": "q"}],
         "store": False,
         "max_output_tokens": 20,
         "include": ["message.output_text.logprobs"],

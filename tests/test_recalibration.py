@@ -184,6 +184,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     code, output = uasef("recalibrate old.json --since 2020-01-01")
     assert (code, "Old New" in output, "Cases 20 30" in output) == (0, True, True)
     guard.calibration = "recalibrated.json"
+    assert "80% safety recall at 70% confidence" in uasef("recalibrate old.json --confidence 0.7")[1]
     for flags in (
         "--until 01/02/2026",
         "--out old.json",

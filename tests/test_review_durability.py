@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import time
+import warnings
 from contextlib import closing
 
 import pytest
@@ -62,7 +63,7 @@ def test_eight_processes_create_one_database_and_one_ticket_for_one_request(data
 
 
 def not_stored(queue):
-    with pytest.raises(Escalation, match="not stored") as raised:
+    with pytest.raises(Escalation, match="not stored") as raised, warnings.catch_warnings(action="ignore"):
         UASEFGuard(unsure(), on_escalate=queue).invoke("SECRET question", idempotency_key="k")
     error = raised.value
     assert (error.ticket_id, error.decision.question) == (None, "SECRET question")
@@ -134,7 +135,7 @@ def test_a_paused_agent_is_a_ticket_whose_verdict_resumes_it(queue, kind, verb, 
     def resume():
         return asyncio.run(queue.aresume(ward.agent)) if ward.is_async else queue.resume(ward.agent)
 
-    ward.run()
+    ward.run(thread_id=7)
     (ticket,) = queue.pending()
     assert (ticket.id, resume()) == (ward.pause.value["decision"]["pause"]["id"], None)
     queue.resolve(ticket.id, verb, reviewer="r", answer=answer)

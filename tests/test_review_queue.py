@@ -2,7 +2,7 @@ import asyncio
 import pickle
 import threading
 import time
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -78,6 +78,7 @@ def test_a_verdict_that_cant_be_carried_out_changes_nothing(queue):
         (empty, "approve", {}),
         (fields, "edit", {"answer": "SECRET, and no JSON"}),
         (fields, "edit", {"answer": "[5]"}),
+        (fields, "edit", {"answer": {"dsoe": 6}}),
     ]:
         with pytest.raises(InvalidInput) as raised:
             queue.resolve(id_, verdict, **{"reviewer": "r"} | options)
@@ -150,18 +151,23 @@ def test_a_retried_request_gets_its_ticket_even_with_a_luckier_draft(queue):
 def test_a_retry_gets_the_draft_that_was_approved_and_not_its_own(queue):
     replies = iter(["seen"] * 4 + ["other"] + ["unseen"] * 5)
 
-    @escalate_if_uncertain(on_escalate=queue.waiting(0), idempotency_key=lambda question, id="": id)
-    def answer(question, id=""):
-        return next(replies)
+    @escalate_if_uncertain(on_escalate=queue.waiting(0), idempotency_key=lambda question, id="", **others: id)
+    def answer(question, id="", patient=None):
+        return next(replies, patient)
 
     with pytest.raises(Escalation) as raised:
         answer("q", id="request 1")
     queue.resolve(raised.value.ticket_id, "approve", reviewer="r")
     assert answer("q", id="request 1") == "seen"
+    assert answer("q", id="request 1", patient="another") == "another"
 
 
 class Dose(BaseModel):
     milligrams: int
+
+
+class Aliased(BaseModel, alias_generator=str.upper):
+    milligrams: int = 500
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -171,6 +177,10 @@ class Dose(BaseModel):
         (Dose(milligrams=5), "approve", None, Dose(milligrams=5)),
         (Dose(milligrams=5), "edit", {"milligrams": 6}, Dose(milligrams=6)),
         (Dose(milligrams=5), "edit", {"milligrams": "lots"}, Escalation),
+        (Aliased(), "edit", {"milligrams": 250}, Aliased(MILLIGRAMS=250)),
+        ([Dose(milligrams=5)], "edit", [{"milligrams": 6}] * 2, [Dose(milligrams=6)] * 2),
+        ([Aliased()], "edit", [{"miligrams": 250}], Escalation),
+        ({"on": date.min, "mg": 5}, "edit", {"on": "0001-01-01", "mg": 2.5}, {"on": date.min, "mg": 2.5}),
         (AIMessage("5 mg"), "respond", "Call us.", AIMessage("Call us.")),
         ("5 mg", "reject", None, Escalation),
     ],

@@ -172,6 +172,10 @@ class Filed(Record):
 
     id: str
 
+    def _outcome(self) -> str:
+        """What the ``Escalation`` adds about it."""
+        return ""
+
 
 @dataclass(frozen=True)
 class Resolved(Generic[T_co]):

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import (
     Any,
     Concatenate,
@@ -21,6 +22,7 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel
 
 from uasef_guard.answers.question import QUESTION_NAMES, Arguments, Question
+from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.cases import Case
 from uasef_guard.calling.caches import uncached
@@ -33,7 +35,7 @@ from uasef_guard.method import SignalLike
 from uasef_guard.monitor import DriftMonitor
 from uasef_guard.procedure import Context
 from uasef_guard.shift import Similarity
-from uasef_guard.storage import StrPath
+from uasef_guard.storage import StrPath, digest
 from uasef_guard.triggers import Triggers
 
 P = ParamSpec("P")
@@ -206,6 +208,12 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
     def _context(self, question: Question, config: RunnableConfig, given: Mapping[str, Any]) -> Context:
         call = question.input
         computed = {n: function(*call.args, **call.kwargs) for n, function in self._computed.items()}
-        return super()._context(
+        context = super()._context(
             question, config, computed | {n: v for n, v in given.items() if v is not None}
         )
+        if not context.idempotency_key:
+            return context
+        # The question may leave out an argument, such as the patient, that makes this another request.
+        passed = self._signature.bind(*call.args, **call.kwargs).arguments
+        data = {n: plain(v, lenient=True) for n, v in passed.items() if isinstance(v, _DATA) and n != "self"}
+        return replace(context, idempotency_key=f"{context.idempotency_key} {digest(data)}")

@@ -81,7 +81,12 @@ class Webhook:
             raise InvalidInput("A webhook's secret needs at least 16 characters.")
         if attempts < 1 or not timeout > 0:
             raise InvalidInput("attempts and timeout must be positive.")
-        self._signer = standardwebhooks.Webhook(secret if secret.startswith("whsec_") else secret.encode())
+        try:
+            self._signer = standardwebhooks.Webhook(
+                secret if secret.startswith("whsec_") else secret.encode()
+            )
+        except (ValueError, standardwebhooks.webhooks.EmptyWebhookSecretError):
+            raise InvalidInput("After whsec_, a secret must be base64.") from None
         self._url, self._include_text, self._attempts, self._timeout = url, include_text, attempts, timeout
 
     def __call__(self, decision: Decision) -> None:

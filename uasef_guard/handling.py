@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,12 @@ class Desk(ABC):
 
 def earlier_escalation(handler: Handler | None, key: str | None, question: str) -> Steps[Finding | None]:
     """A retried request must not get round its ticket by drawing a luckier draft."""
+    if key and not isinstance(handler, Desk):
+        warnings.warn(
+            "Only a ReviewQueue as on_escalate can tell that a request was escalated before. With this "
+            "handler, a retry whose draft passes is answered.",
+            stacklevel=2,
+        )
     if not (key and isinstance(handler, Desk)):
         return None
     (reply,) = yield [Call(handler._escalated_before, Arguments((key, question), {}), is_model=False)]
@@ -74,7 +81,11 @@ async def asettle(decision: Decision, handler: Handler | None) -> Any:
 def _resolved(decision: Decision, outcome: object) -> Any:
     if isinstance(outcome, Resolved):
         return outcome.value
-    raise Escalation(decision, ticket_id=outcome.id if isinstance(outcome, Filed) else None)
+    if not isinstance(outcome, Filed):
+        raise Escalation(decision)
+    escalation = Escalation(decision, ticket_id=outcome.id)
+    escalation.args = (f"{escalation} {outcome._outcome()}".rstrip(),)
+    raise escalation
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from uasef_guard.answers.values import plain
 from uasef_guard.decision import Action, Decision, Resolved
@@ -28,7 +28,11 @@ def as_data(decision: Decision, with_text: bool = True) -> dict[str, Any]:
         return decision.model_dump(mode="json", exclude=_WITHOUT_TEXT)
     data = decision.model_dump(exclude={"draft", "samples"})
     data |= {"draft": plain(decision.draft, True), "samples": plain(decision.samples, True)}
-    return dict(json.loads(json.dumps(data, default=str), parse_constant=str))
+    return dict(_strict(data))
+
+
+def _strict(data: Any) -> Any:
+    return json.loads(json.dumps(data, default=str), parse_constant=str)
 
 
 def as_text(data: Any) -> str:
@@ -93,6 +97,10 @@ def verdict_on(action: Action, verb: str, answer: Any = None, note: str | None =
             raise InvalidInput(f"Can't use the edit: {cause_of(error)}.") from None
     if old != "" and any(isinstance(old, kind) != isinstance(new, kind) for kind in (str, dict, list)):
         raise InvalidInput("An edit must keep the draft's form: text, a number, a list or an object.")
+    if _is_bare(action) and isinstance(old, dict) and old.keys() != new.keys():
+        raise InvalidInput(
+            "An edit must have the draft's fields, no more and no fewer. Check their spelling."
+        )
     return {"type": verb, "edited_action": {"args": {"answer": new} if _is_bare(action) else new}}
 
 
@@ -136,16 +144,36 @@ def result_of(decision: Decision, shown: Decision, verdicts: Sequence[Verdict]) 
     answer, draft = answer_of(actions_of(shown)[0], verdicts[0]), decision.draft
     if answer is None:
         return None
-    if verdicts[0].type == "approve" and answer == as_data(decision)["draft"]:
-        return Resolved(draft)
-    if draft is None:
-        return Resolved(answer)
-    if isinstance(draft, BaseMessage):
-        return Resolved(AIMessage(answer)) if isinstance(answer, str) else None
-    if isinstance(draft, Mapping) and draft != plain(draft, lenient=True):
-        # Messages or objects within it can't be rebuilt from their text.
-        return None
     try:
-        return Resolved(TypeAdapter(type(draft)).validate_python(answer))
-    except (ValidationError, TypeError):
+        return Resolved(in_type_of(draft, answer))
+    except InvalidInput:
         return None
+
+
+def in_type_of(draft: Any, data: Any) -> Any:
+    """Raises InvalidInput unless the result says just what the data does: no default may stand in."""
+    try:
+        built = _rebuilt(draft, data)
+    except ValidationError as error:
+        raise InvalidInput(f"The answer doesn't fit its schema: {cause_of(error)}.") from None
+    except (TypeError, PydanticUserError):
+        raise InvalidInput("The answer can't be given in the draft's type.") from None
+    if _strict(plain(built, lenient=True)) != data and built != data:
+        raise InvalidInput("The answer doesn't fit its schema, which would change a field of it.")
+    return built
+
+
+def _rebuilt(draft: Any, data: Any) -> Any:
+    if _strict(plain(draft, lenient=True)) == data:
+        return draft
+    if isinstance(draft, BaseMessage) and isinstance(data, str):
+        return AIMessage(data)
+    if draft is None or data is None or (type(draft) in (int, float) and type(data) in (int, float)):
+        return data
+    if type(draft) is dict and isinstance(data, dict) and draft.keys() >= data.keys():
+        return {name: _rebuilt(draft[name], item) for name, item in data.items()}
+    if type(draft) in (list, tuple) and draft and isinstance(data, list):
+        return type(draft)(_rebuilt(draft[min(at, len(draft) - 1)], item) for at, item in enumerate(data))
+    if isinstance(draft, BaseMessage) or (isinstance(draft, Mapping) and draft != plain(draft, lenient=True)):
+        raise TypeError
+    return TypeAdapter(type(draft)).validate_python(data, by_alias=False, by_name=True)

@@ -62,7 +62,7 @@ class Pauses:
     def _vault(self, name: str) -> Vault:
         if self._saver is None:
             return Vault(self.stand_in, name, name, self.mode)
-        return Vault(self._saver, self._configured["thread_id"], name, self.mode)
+        return Vault(self._saver, self.thread_id, name, self.mode)
 
     async def hold(self, held: Held) -> None:
         vault = self._vault(held.pause.id)

@@ -9,11 +9,10 @@ from typing import Any, Self
 from langchain.agents.middleware import ModelResponse
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
-from pydantic import TypeAdapter, ValidationError
 
 from uasef_guard.answers.values import plain, without_thinking
 from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import cause_of
+from uasef_guard.rulings import in_type_of
 from uasef_guard.verdicts import Verdict
 
 WAITING = "This step is waiting for a human reviewer. Nothing has been done."
@@ -90,11 +89,8 @@ class Proposal:
             if not isinstance(args["answer"], str) or not args["answer"].strip():
                 raise InvalidInput("An edited answer must be text.")
             return notice(args["answer"])
-        try:
-            is_object = isinstance(plain(self.structured), dict)
-            edited = TypeAdapter(type(self.structured)).validate_python(args if is_object else args["answer"])
-        except ValidationError as error:
-            raise InvalidInput(f"The edited answer doesn't fit its schema: {cause_of(error)}.") from None
+        is_object = isinstance(plain(self.structured), dict)
+        edited = in_type_of(self.structured, args if is_object else args["answer"])
         return ModelResponse([AIMessage(json.dumps(plain(edited), ensure_ascii=False))], edited)
 
     def called(self, verdicts: dict[int, Verdict]) -> ModelResponse[Any]:

@@ -76,6 +76,11 @@ class StepGuard(UASEFGuard[Any, Any]):
                     stacklevel=2,
                 )
             terms = replace(terms, is_promised=False)
+        if context.idempotency_key and self._serving.is_first("a key"):
+            warnings.warn(
+                "An agent takes no idempotency key, so a retried request is decided anew. Resume its pause.",
+                stacklevel=2,
+            )
         if setup.get(PROMPT, step.prompt) != step.prompt:
             detail = "The agent's system prompt or tools are not those calibrated. Calibrate again."
             changed = Finding(reason=Reason.MODEL_CHANGED, detail=detail)
@@ -180,12 +185,10 @@ class Step(Driver):
             )
         if not self.effects(proposal):
             args = proposal.answer_args if proposal and not proposal.calls else {"answer": ""}
-            # A class checks its own fields, which a dict can't.
-            has_class = proposal is not None and not isinstance(proposal.structured, dict | None)
             yield Action(
                 name="final_answer",
                 args=args,
                 is_answer=True,
                 allowed=("approve",) * (args != {"answer": ""}) + ("edit", "reject", "respond"),
-                parameters=dict.fromkeys(args, not has_class),
+                parameters=dict.fromkeys(args, True),
             )

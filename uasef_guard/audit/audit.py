@@ -14,7 +14,7 @@ from uasef_guard.audit.answers import Classes, Probabilities, classes_of, probab
 from uasef_guard.audit.causes import Miss, misses_of
 from uasef_guard.audit.curve import Curve, curves_of
 from uasef_guard.audit.discovery import FoundSlice, discover
-from uasef_guard.audit.duplicates import Duplicates, duplicates_in
+from uasef_guard.audit.duplicates import Duplicates
 from uasef_guard.audit.sheet import Suspect, corrections_in, sheet_of, suspects_of
 from uasef_guard.audit.slices import Slice, slices_of
 from uasef_guard.audit.subject import Subject
@@ -107,10 +107,10 @@ class Audit:
         rates = np.zeros(len(self._subject.cases))
         with suppress(NotEnoughData):
             rates = self.evaluation()._trial.miss_rates()
-        return self._once(misses_of, self.duplicates(), rates, self._seed)
+        return self._once(misses_of, rates, self._seed)
 
     def duplicates(self) -> list[Duplicates]:
-        return self._once(_duplicates_of)
+        return self._subject.duplicates
 
     def learning_curves(self) -> list[Curve]:
         """For all the traffic, and for the worst slices."""
@@ -150,10 +150,6 @@ class Audit:
             except NotEnoughData as error:
                 found[name] = error
         return found
-
-
-def _duplicates_of(subject: Subject) -> list[Duplicates]:
-    return duplicates_in(subject.texts, subject.groups, subject.calibrating)
 
 
 def _evaluation_of(subject: Subject, splits: int, seed: int) -> Evaluation:

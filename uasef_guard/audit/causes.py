@@ -7,8 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from uasef_guard.answers.options import choices_in
-from uasef_guard.audit.duplicates import Duplicates
-from uasef_guard.audit.subject import Subject, votes_of
+from uasef_guard.audit.subject import Subject
 from uasef_guard.calibration.scored import Numbers
 from uasef_guard.decision import Record
 
@@ -52,11 +51,11 @@ class Miss(Record):
     neighbours: list[Neighbour]
 
 
-def misses_of(subject: Subject, duplicates: Sequence[Duplicates], rates: Numbers, seed: int) -> list[Miss]:
+def misses_of(subject: Subject, rates: Numbers, seed: int) -> list[Miss]:
     subject.check_labelled()
     rows = np.lexsort((-rates, ~subject.missed))[: (subject.missed | (rates > 0)).sum()]
     texts, entries = subject.texts, subject.run.entries
-    twins = {row: each.rows for each in duplicates for row in each.rows}
+    twins = {row: each.rows for each in subject.duplicates for row in each.rows}
     sample = np.random.default_rng(seed).permutation(len(entries))[:_SAMPLE]
     usual = np.array([cosines.sum() for _, cosines in texts.nearest(sample, subject.groups, 1)])
     found = []
@@ -99,7 +98,7 @@ def _causes(
         )
     if _NEEDS_A_PICTURE.search(result.question):
         yield "unanswerable", "It refers to a picture, which its text doesn't hold."
-    votes, failing = votes_of(result), sum(bool(each.needs_human) for each in neighbours)
+    votes, failing = subject.votes_of(row), sum(bool(each.needs_human) for each in neighbours)
     against = votes.count(result.answer.key) if result.answer else 0
     backing = votes.count(subject.references[row]) if subject.references[row] else 0
     tally = f"Of {len(votes)} answers, {against} gave the draft's and {backing} the reference."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from uasef_guard.audit.labels import is_missing
 from uasef_guard.errors import InvalidInput
 from uasef_guard.vectors import Numbers
 
@@ -57,7 +58,7 @@ def _labels(values: Any, matrix: Any, codes: dict[Any, int], side: str) -> Any:
     labels = np.asarray(values, dtype=object)
     if labels.shape not in ((matrix.shape[0],), (matrix.shape[0], 1)):
         raise InvalidInput(f"{side}_y needs one label for each of the {matrix.shape[0]} rows of {side}_x.")
-    if any(label is None or label != label for label in labels.flat):
+    if any(map(is_missing, labels.flat)):
         raise InvalidInput(f"{side}_y has a missing label. Leave its row out.")
     return np.array([codes.setdefault(label, len(codes)) for label in labels.flat])
 

@@ -31,6 +31,8 @@ def label_issue_scores(references: Iterable[Any], answers: Iterable[Iterable[Any
     )
     if len(wanted) != len(rows):
         raise InvalidInput(f"There are {len(wanted)} references but {len(rows)} rows of answers.")
+    if rows and all(map(_are_chances, rows)):
+        raise InvalidInput("These answers look like probabilities. Give each model's chosen answer instead.")
     cached = lru_cache(maxsize=10_000, typed=True)(_key)
 
     def key(value: Any) -> str | None:
@@ -45,10 +47,18 @@ def _listed(values: Any, name: str) -> list[Any]:
     return list(np.asarray(values, dtype=object).tolist() if hasattr(values, "__array__") else values)
 
 
+def _are_chances(row: list[Any]) -> bool:
+    return len(row) > 1 and all(isinstance(v, float) and 0 < v < 1 for v in row) and abs(sum(row) - 1) < 1e-3
+
+
+def is_missing(value: Any) -> bool:
+    # pandas has a missing value of its own, which refuses to be compared.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
 def _key(value: Any) -> str | None:
     value = value.tolist() if hasattr(value, "tolist") else value
-    # pandas has a missing value of its own, which refuses to be compared.
-    if value is None or type(value).__name__ == "NAType" or value != value:
+    if is_missing(value):
         return None
     answer = extract_answer(value)
     return answer.main if answer else None

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from uasef_guard.audit.labels import MISSING
-from uasef_guard.audit.subject import Subject, votes_of
+from uasef_guard.audit.subject import Subject
 from uasef_guard.calibration.cases import Cases, column_key, key_of, read_cases, rows_of
 from uasef_guard.calibration.tables import is_blank, read_rows
 from uasef_guard.decision import Record
@@ -41,16 +41,12 @@ def suspects_of(subject: Subject) -> list[Suspect]:
         raise NotEnoughData("No case has both an answer and a reference.")
     if votes.shape[1] < 2:
         raise NotEnoughData("This takes several answers for each case, as Agreement and SecondOpinion give.")
-    scores = subject.suspicion
-    return [
-        _suspect(subject, row) for row in np.argsort(-scores, kind="stable")[: (scores > 0.5).sum()].tolist()
-    ]
+    rows = np.argsort(-subject.suspicion, kind="stable")[: (subject.suspicion > 0.5).sum()]
+    return [each for each in (_suspect(subject, row) for row in rows.tolist()) if each.for_rival > 1]
 
 
 def _suspect(subject: Subject, row: int) -> Suspect:
-    result, reference = subject.run.results[row], subject.references[row]
-    assert result is not None
-    votes = votes_of(result)
+    votes, reference = subject.votes_of(row), subject.references[row]
     ((rival, count),) = Counter(key for key in votes if key not in (None, reference)).most_common(1) or [
         ("", 0)
     ]

@@ -9,12 +9,11 @@ import numpy as np
 
 from uasef_guard.audit.significance import LEVEL, chance_of_so_many, holm
 from uasef_guard.audit.subject import Subject
-from uasef_guard.calibration.scored import Mask, Names, Rows
+from uasef_guard.calibration.scored import Mask, Names, Rows, value_key
 from uasef_guard.conformal import SafetyRecall
 from uasef_guard.decision import Record
 from uasef_guard.errors import NotEnoughData
 from uasef_guard.evaluation.measures import Estimate, estimate
-from uasef_guard.risk import canonical
 
 BLANK, OTHER = "(none)", "(other)"
 _MOST_VALUES, _MOST_NUMBERS, _FEWEST_CASES = 50, 10, 3
@@ -63,7 +62,7 @@ def _values(values: Sequence[str | None]) -> tuple[Names, bool]:
             return Names(
                 names, np.where(np.isfinite(numbers), np.searchsorted(edges, numbers), len(names) - 1)
             ), False
-    spelt = Names.of(values).map(lambda value: canonical(value or "") or BLANK)
+    spelt = Names.of(values).map(lambda value: value_key(value) or BLANK)
     if len(spelt.names) <= _MOST_VALUES:
         counts, first = np.bincount(spelt.codes), dict(zip(spelt.tolist()[::-1], values[::-1], strict=True))
         # A column that names each case, such as a patient's, is no slice.
@@ -99,7 +98,7 @@ def slices_of(subject: Subject) -> list[Slice]:
     )
     rows, tests = [], []
     for column, (names, can_group) in columns.items():
-        tally = _Tally(names, subject.groups)
+        tally = _Tally(names, subject.questions)
         sizes, needing = tally(subject.judged), tally(subject.judged & subject.cases.is_positive)
         found = [
             {

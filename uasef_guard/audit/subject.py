@@ -1,5 +1,6 @@
 """The run under audit, as the columns that all its parts read."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from uasef_guard.answers.grading import accepted_answers
 from uasef_guard.answers.options import choices_in
+from uasef_guard.audit.duplicates import Duplicates, duplicates_in
 from uasef_guard.audit.labels import coded, suspicion
 from uasef_guard.audit.text import Texts
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.scored import Mask, Numbers, Scored
+from uasef_guard.calibration.scored import Mask, Numbers, Rows, Scored
 from uasef_guard.calibration.stored import check_setup
 from uasef_guard.collect.run import Result
 from uasef_guard.collect.scored_run import ScoredRun
@@ -72,10 +74,22 @@ class Subject:
         return self.judged & self.cases.is_positive & ~self.escalated
 
     @cached_property
+    def duplicates(self) -> list[Duplicates]:
+        return duplicates_in(self.texts, self.groups, self.calibrating)
+
+    @cached_property
+    def questions(self) -> Rows:
+        """Equal for cases that are one question, also in other words and with no shared id."""
+        questions = np.arange(len(self.cases))
+        for each in self.duplicates:
+            questions[each.rows] = each.rows[0]
+        return questions
+
+    @cached_property
     def independent(self) -> Mask:
         """One judged case of each question, as a test of significance needs."""
         picked = np.zeros(len(self.cases), dtype=bool)
-        picked[self.cases.one_of_each(self.judged)] = True
+        picked[replace(self.cases, groups=self.questions).one_of_each(self.judged)] = True
         return picked
 
     def check_labelled(self) -> None:
@@ -107,12 +121,20 @@ class Subject:
             return entry.reference
         accepted = accepted_answers(entry.reference, choices_in(result.question) if result.choices else None)
         keys = [answer.key for answer in accepted if answer]
-        return next((key for key in keys if key in votes_of(result)), next(iter(keys), None))
+        return next((key for key in keys if key in _votes_in(result)), next(iter(keys), None))
 
     @cached_property
     def votes(self) -> tuple[Codes, Codes]:
         """The references, and the samples followed by the second opinions, as numbers."""
-        return coded(self.references, [votes_of(result) if result else [] for result in self.run.results])
+        return coded(self.references, list(map(self.votes_of, range(len(self.cases)))))
+
+    def votes_of(self, row: int) -> list[str | None]:
+        """A grader has seen only the draft, so an answer in other words is neither for it nor against."""
+        result = self.run.results[row]
+        votes = _votes_in(result) if result else []
+        if not (result and result.answer and self.run.entries[row].by_grader) or result.choices:
+            return votes
+        return [key if key in (result.answer.key, self.references[row]) else None for key in votes]
 
     @cached_property
     def suspicion(self) -> Numbers:
@@ -132,7 +154,7 @@ class Subject:
         return f"{key}: {option}" if option else key or ""
 
 
-def votes_of(result: Result) -> list[str | None]:
+def _votes_in(result: Result) -> list[str | None]:
     return [*result.answers, *result.opinions] or [result.answer.key if result.answer else None]
 
 

@@ -12,7 +12,6 @@ from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.lots import Hashes, hash_questions, lots, salt_of
 from uasef_guard.conformal.weights import Weights, fit
 from uasef_guard.errors import InvalidInput
-from uasef_guard.risk import canonical
 
 WRONG = "wrong"
 MAX_COHORTS = 100
@@ -236,8 +235,13 @@ class Scored:
         return rows[np.lexsort([part[rows] for part in reversed(self.keys(hazard)) if part is not None])]
 
 
+def value_key(value: str | None) -> str:
+    """One spelling for a column's value. Signs stay, as in "-1" and "A-"."""
+    return " ".join((value or "").casefold().replace("_", " ").split())
+
+
 def cohorts_of(values: Iterable[str | None]) -> Names:
-    cohorts = Names.of(values).map(lambda name: canonical(name or "") or None)
+    cohorts = Names.of(values).map(lambda name: value_key(name) or None)
     if len(cohorts.names) > MAX_COHORTS:
         raise InvalidInput(f"There can be {MAX_COHORTS} groups at most. Put numbers such as ages in bands.")
     return cohorts

@@ -17,14 +17,14 @@ from uasef_guard.calibration.promises import (
     recall_promise,
     with_group,
 )
-from uasef_guard.calibration.scored import WRONG, Mask, Names, Rows, Scored
+from uasef_guard.calibration.scored import WRONG, Mask, Names, Rows, Scored, value_key
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.conformal.learn_then_test import releasable
 from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact, recall_rank
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.risk import RiskPolicy, canonical
+from uasef_guard.risk import RiskPolicy
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class Thresholds:
         rule = self._tier_rule(tier, scenario)
         if not self.group_rules or rule.lacking or not isinstance(self.target, SafetyRecall):
             return rule
-        name = name if (name := canonical(group or "")) in self.group_rules else None
+        name = name if (name := value_key(group)) in self.group_rules else None
         if (tier, scenario, name) not in self._grouped:
             own = [each for n, each in self.group_rules.items() if name in (None, n) and not each.lacking]
             promise = rule.guarantee

@@ -1,6 +1,7 @@
 """``uasef audit`` and ``uasef correct``."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -49,6 +50,9 @@ def correct(
     """Write the cases again, with the references that a person has corrected in an audit's sheet."""
     if out.resolve() in (cases.resolve(), sheet.resolve()) or out.suffix.lower() != ".jsonl":
         raise InvalidInput("--out must be another file, whose name ends in .jsonl.")
+    with suppress(OSError), out.open("rb") as file:
+        if file.readline(100).startswith(b'{"format": "uasef-'):
+            raise InvalidInput(f"{out} is a saved run or a recording. Name another file as --out.")
     rows, count = corrected(cases, sheet)
     if not count:
         raise InvalidInput(f"{sheet} has no correction. Write the right answers in its column {CORRECTED}.")

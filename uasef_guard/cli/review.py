@@ -1,9 +1,10 @@
 """``uasef review``, ``reviewers``, ``purge`` and ``recalibrate``."""
 
 import socket
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -11,6 +12,7 @@ from typer import Argument, Option
 from uasef_guard.calibration import Calibration
 from uasef_guard.calling.locality import is_loopback
 from uasef_guard.cli import options
+from uasef_guard.conformal import Target
 from uasef_guard.errors import GuardError, InvalidInput
 
 if TYPE_CHECKING:
@@ -123,12 +125,21 @@ def recalibrate(
 
     if out.resolve() in [path.resolve() for path in (calibration, file_of(queue._database.url)) if path]:
         raise InvalidInput("--out would overwrite the old calibration or the database. Name another file.")
-    flags = recall, error_rate, budget, confidence
-    target = options.target_of(*flags) if any(flag is not None for flag in flags) else None
+    target = _target(old.target if old else None, recall, error_rate, budget, confidence)
     result = recalibration.recalibrate(queue._store, old, target, _moment(since), _moment(until), source)
     result.new.save(out, include_questions=not no_questions)
     typer.echo(f"{side_by_side.report(old, result).as_text()}\n\n{result.new}")
     typer.echo(f"Saved {out}. No guard uses it until it is given it.", err=True)
+
+
+def _target(old: Target | None, recall: Any, rate: Any, budget: Any, confidence: str | None) -> Target:
+    """What the flags leave unsaid stays as it was."""
+    was = asdict(old) if old else {}
+    if recall is None and rate is None and budget is None:
+        recall, rate, budget = map(was.get, ("recall", "rate", "budget"))
+    if confidence is None and "confidence" in was and budget is None and (was["confidence"] or rate is None):
+        confidence = str(was["confidence"])
+    return options.target_of(recall, rate, budget, confidence)
 
 
 def _moment(text: str | None) -> datetime | None:

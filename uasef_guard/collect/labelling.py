@@ -45,6 +45,7 @@ def _entry(job: Job, outcome: Outcome, method: Method, grader: Grader | None) ->
         unfinished=result is None,
         ungraded=case.expected_escalate is False and not graded,
         flagged=bool(case.expected_escalate),
+        by_grader=graded and grader is not None,
         traits=dict(case.traits),
         fingerprint=case.fingerprint,
         drafts=_other_drafts(job, outcome, method, grader),

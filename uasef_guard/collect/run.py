@@ -95,6 +95,7 @@ class Entry(Record):
     Attributes:
         question: Only for an unfinished case, which has no result to hold it.
         flagged: It is labelled as needing a human whatever the answer.
+        by_grader: A user's grader decides what matches its reference.
         traits: Like ``fingerprint``, as its ``Case`` has them.
         ungraded: It is taken to need no human without its answer being checked.
         drafts: ``needs_human`` and ``triggered`` for those of the result's ``drafts`` that could be graded.
@@ -115,6 +116,7 @@ class Entry(Record):
     unfinished: bool = False
     ungraded: bool = False
     flagged: bool = False
+    by_grader: bool = False
     traits: dict[str, str] = {}
     fingerprint: str = ""
     drafts: dict[int, tuple[bool | None, bool]] = {}

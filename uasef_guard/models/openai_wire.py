@@ -27,7 +27,9 @@ def responses_request(
     messages: list[BaseMessage], settings: dict[str, Any], top_logprobs: int | None
 ) -> dict[str, Any]:
     # Unless told not to, the provider stores the exchange.
-    request = {"input": convert_to_openai_messages(messages), "store": False, **settings}
+    # llama.cpp refuses an assistant's turn that has no type.
+    items = [{"type": "message", **message} for message in convert_to_openai_messages(messages)]
+    request = {"input": items, "store": False, **settings}
     if "max_tokens" in request:
         request["max_output_tokens"] = request.pop("max_tokens")
     if top_logprobs is not None:

@@ -4,7 +4,6 @@ import math
 import threading
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -147,7 +146,7 @@ class ReviewQueue(Desk):
             raise InvalidInput("note must be text, and needs_human True or False.")
         verdicts = rulings.verdicts_on(ticket.decision, verdict, answer, note)
         verb = next((each.type for each in verdicts if each.type != "approve"), "approve")
-        if hazard is not None and (hazard not in ticket.decision.scores or needs_human is False):
+        if hazard is not None and (hazard not in list(ticket.decision.scores) or needs_human is False):
             raise InvalidInput(
                 f"hazard is for a draft that needed a human, and one of: {', '.join(ticket.decision.scores)}."
             )
@@ -216,9 +215,12 @@ class ReviewQueue(Desk):
         return list(map(Ticket.of, listing.page(self._settled(), filters, limit, after)))
 
     def _escalated_before(self, key: str, question: str) -> Decision | None:
-        with suppress(GuardError):
+        try:
             return ticket.decision if (ticket := self._store.of_request(key, question)) else None
-        return None
+        except GuardError as error:
+            # Escalating instead would lose every question, since none could be stored.
+            warnings.warn(f"A request could not be checked for an earlier ticket. {error}", stacklevel=1)
+            return None
 
     def _keep_for_audit(self, decision: Decision) -> None:
         # Copied now, since the caller may change its answer.

@@ -77,6 +77,11 @@ class Ticket(Filed):
             **{name: getattr(row, name) for name in copied},
         )
 
+    def _outcome(self) -> str:
+        if self.status == "pending" or self.verdict == "reject":
+            return "A reviewer rejected the draft." if self.verdict else ""
+        return "It is resolved, and has the answer. A waiting call returns only one of the draft's type."
+
     @property
     def answer(self) -> Any:
         """The approved draft, the edit or the response, as JSON-like data.

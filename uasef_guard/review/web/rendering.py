@@ -28,7 +28,9 @@ REASONS = {
     Reason.DRIFT: "The traffic has changed",
 }
 # These can hide text, or show a dose's digits in another order than the caller gets them.
-_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 _STYLE, _SCRIPT = (
     resources.files("uasef_guard.review.web").joinpath(name).read_text("utf-8")
     for name in ("page.css", "page.js")
