@@ -1,8 +1,8 @@
 """Weak groups that nobody named, in the manner of Domino (Eyuboglu et al., arXiv:2203.14960).
 
-A mixture is fitted to the questions' vectors together with their loss, on half of the cases. Its clusters,
-and single words, are candidates. Membership goes by text alone, so the other half is a fair test of the
-best of them. Then the halves swap, and Holm's correction covers all the tests.
+A mixture is fitted to the questions' vectors together with their loss, on half of the cases. Its clusters
+are candidates, and so are the cases with some related words. Membership goes by text alone, so the other
+half is a fair test of the best of them. Then the halves swap, and Holm's correction covers all the tests.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ from uasef_guard.evaluation.measures import Estimate, estimate
 _CLUSTERS, _ROUNDS, _LOSS_WEIGHT = (6, 12, 24), 15, 3
 _FEWEST_CASES, _FEWEST_LOSSES, _FEWEST_MEMBERS = 60, 6, 5
 _CLUSTERS_TESTED, _SAME_SLICE = 2, 0.4
+_MOST_WORDS, _LEAST_MERIT = 4, 4
 
 
 class FoundSlice(Record):
@@ -112,18 +113,31 @@ def _candidates(texts: Texts, loss: Mask, finding: Mask, chance: np.random.Gener
     )
     for at in _best(losses, sizes, usual, _CLUSTERS_TESTED):
         yield clusters[at]
-    sizes, losses = (among.astype(np.float32) @ texts.has_term for among in (finding, finding & loss))
-    for at in _best(losses, sizes, usual, 1):
-        yield texts.has_term[:, [at]].toarray().ravel() > 0
+    yield from _by_words(texts, loss, finding)
 
 
-def _best(losses: Any, sizes: Any, usual: float, count: int) -> list[int]:
+def _by_words(texts: Texts, loss: Mask, finding: Mask) -> list[Mask]:
+    """The cases with the best word; and with it or a few words that go with it and add losses."""
+    members, steps = np.zeros(len(loss), dtype=bool), list[Mask]()
+    while len(steps) < _MOST_WORDS and (left := finding & ~members).any():
+        inside, sizes, losses = (
+            each.astype(np.float32) @ texts.has_term for each in (members, left, left & loss)
+        )
+        is_related = inside >= np.maximum(3 * bool(steps), 2 * members.mean() * texts.frequencies)
+        best = _best(losses * is_related, sizes, loss[left].mean(), 1, _LEAST_MERIT * bool(steps))
+        if not best:
+            break
+        steps.append(members := members | (texts.has_term[:, best].toarray().ravel() > 0))
+    return steps[:1] + steps[1:][-1:]
+
+
+def _best(losses: Any, sizes: Any, usual: float, count: int, least: float = 0) -> list[int]:
     """By the likelihood ratio of a higher rate than the usual one."""
     from scipy.special import rel_entr
 
     merit = rel_entr(losses, sizes * usual) + rel_entr(sizes - losses, sizes * (1 - usual))
     merit = np.where((losses > sizes * usual) & (sizes >= _FEWEST_MEMBERS), merit, 0)
-    return [int(at) for at in np.argsort(-merit, kind="stable")[:count] if merit[at] > 0]
+    return [int(at) for at in np.argsort(-merit, kind="stable")[:count] if merit[at] > least]
 
 
 def _mixture(topics: Numbers, loss: Mask, finding: Mask, count: int, chance: np.random.Generator) -> Any:
