@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 T_co = TypeVar("T_co", covariant=True)
+VERBS = ("approve", "edit", "reject", "respond")
 
 
 class Reason(StrEnum):
@@ -78,7 +79,7 @@ class Action(Record):
     name: str
     args: dict[str, Any] = Field(repr=False)
     is_answer: bool = False
-    allowed: tuple[str, ...] = ("approve", "edit", "reject", "respond")
+    allowed: tuple[str, ...] = VERBS
     parameters: dict[str, bool] | None = None
 
 

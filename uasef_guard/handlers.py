@@ -15,7 +15,7 @@ from tenacity import Retrying
 from uasef_guard import rulings
 from uasef_guard.answers.values import printable
 from uasef_guard.calling.locality import is_loopback
-from uasef_guard.decision import Action, Decision, Resolved
+from uasef_guard.decision import VERBS, Action, Decision, Resolved
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.models.retries import retry_policy
 from uasef_guard.verdicts import Verdict, read_verdicts
@@ -23,7 +23,7 @@ from uasef_guard.verdicts import Verdict, read_verdicts
 __all__ = ["Webhook", "ask_in_terminal"]
 
 _terminal = threading.Lock()
-_KEYS = dict(zip("aers", rulings.VERBS, strict=True))
+_KEYS = dict(zip("aers", VERBS, strict=True))
 
 
 def ask_in_terminal(decision: Decision) -> Resolved[Any] | None:

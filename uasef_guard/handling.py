@@ -38,13 +38,14 @@ class Desk(ABC):
 
 def earlier_escalation(handler: Handler | None, key: str | None, question: str) -> Steps[Finding | None]:
     """A retried request must not get round its ticket by drawing a luckier draft."""
-    if key and not isinstance(handler, Desk):
+    if not key:
+        return None
+    if not isinstance(handler, Desk):
         warnings.warn(
             "Only a ReviewQueue as on_escalate can tell that a request was escalated before. With this "
             "handler, a retry whose draft passes is answered.",
             stacklevel=2,
         )
-    if not (key and isinstance(handler, Desk)):
         return None
     (reply,) = yield [Call(handler._escalated_before, Arguments((key, question), {}), is_model=False)]
     if reply.value is None:

@@ -68,9 +68,7 @@ def decide(question: Question, context: Context, method: Method, terms: Terms) -
     calibration = basis if isinstance(basis, Calibration) else None
     policy = calibration.policy if calibration else _DEFAULT_POLICY
     tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
-    group = context.group or (
-        calibration._group_in(context.specialty, context.scenario) if calibration else None
-    )
+    group = calibration._group_of(context.group, context.specialty, context.scenario) if calibration else None
     rule = plain = basis._rule(tier, scenario, group) if isinstance(basis, Calibration) else basis
     record = partial(
         _decision, question, context, tier, plain, tier_rank=policy.rank_of(tier), drifted=terms.drifted

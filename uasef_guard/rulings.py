@@ -2,19 +2,17 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from uasef_guard.answers.values import plain
-from uasef_guard.decision import Action, Decision, Resolved
+from uasef_guard.answers.values import is_shallower_than, plain
+from uasef_guard.decision import VERBS, Action, Decision, Resolved
 from uasef_guard.errors import InvalidInput
 from uasef_guard.storage import cause_of
 from uasef_guard.verdicts import Verdict, read_verdicts
 
-VERBS = ("approve", "edit", "reject", "respond")
 MAX_CHARACTERS, MAX_DEPTH = 200_000, 50
 _WITHOUT_TEXT: Any = {
     **dict.fromkeys(("question", "draft", "samples", "dissent", "idempotency_key", "pause"), True),
@@ -60,17 +58,10 @@ def _is_bare(action: Action) -> bool:
 def _as_json(value: Any) -> Any:
     try:
         text = json.dumps(value, allow_nan=False, ensure_ascii=False, default=plain)
-        level = [data := json.loads(text)]
+        data = json.loads(text)
     except (TypeError, ValueError, RecursionError):
         raise InvalidInput("A verdict can hold only what JSON can.") from None
-    for _ in range(MAX_DEPTH):
-        nested = (
-            each.values() if isinstance(each, dict) else each
-            for each in level
-            if isinstance(each, dict | list)
-        )
-        level = list(chain.from_iterable(nested))
-    if level or len(text) > MAX_CHARACTERS:
+    if len(text) > MAX_CHARACTERS or not is_shallower_than(MAX_DEPTH, data):
         raise InvalidInput(
             f"A verdict can have {MAX_CHARACTERS:,} characters and {MAX_DEPTH} levels at most."
         )

@@ -19,10 +19,10 @@ from uasef_guard.agents.proposal import failed
 from uasef_guard.agents.vault import Vault
 from uasef_guard.answers.values import plain
 from uasef_guard.calling.endpoint import is_async
+from uasef_guard.decision import VERBS
 from uasef_guard.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
 from uasef_guard.handling import Handler, asettle, settle
 from uasef_guard.modes import Mode
-from uasef_guard.rulings import VERBS
 from uasef_guard.storage import cause_of, digest
 from uasef_guard.verdicts import Verdict
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices, after_cue, chosen_letter, evident_letter, must_pick
-from uasef_guard.answers.values import plain
+from uasef_guard.answers.values import is_shallower_than, plain
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _ANSWER_FIELDS = ("finalanswer", "answerchoice", "answer", "choice", "option", "output", "result", "response")
@@ -82,13 +82,7 @@ def parsed(data: Any) -> Any:
         value = json.loads(text, strict=False) if text.startswith(("{", "[")) else data
     except (ValueError, RecursionError):
         return data
-    level = [value]
-    for _ in range(_MAX_DEPTH):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return value
-        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
-    return data
+    return value if is_shallower_than(_MAX_DEPTH, value) else data
 
 
 def names_an_answer(name: str) -> bool:

@@ -114,6 +114,17 @@ def strings_in(data: Any) -> Iterator[str]:
             yield from strings_in(item)
 
 
+def is_shallower_than(depth: int, data: Any) -> bool:
+    """Whether JSON-like data has fewer levels of lists and objects. It is safe on any depth."""
+    level = [data]
+    for _ in range(depth):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return True
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    return False
+
+
 def printable(text: str) -> str:
     """The text on one line, with nothing in it that a terminal would obey."""
     return "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))

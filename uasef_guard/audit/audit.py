@@ -23,7 +23,7 @@ from uasef_guard.calibration.calibration import DEFAULT_TARGET
 from uasef_guard.calibration.thresholds import check_can_group, check_target
 from uasef_guard.conformal import Target
 from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.evaluation.evaluation import Evaluation, random_design
+from uasef_guard.evaluation.evaluation import Evaluation, fixed_design, random_design
 from uasef_guard.evaluation.splits import check_splits, random_splits
 from uasef_guard.evaluation.trial import Trial
 from uasef_guard.risk import RiskPolicy
@@ -43,7 +43,7 @@ class Audit:
         test: Another run, on which to judge the first one's calibration. Its rows follow the first's.
         group_by: As for ``calibrate``, to see what promises for a column's values would change.
         embeddings: A LangChain ``Embeddings``, to compare questions by in place of TF-IDF.
-        splits: For the evaluation with which the report begins.
+        splits: For the evaluation with which the report ends.
     """
 
     def __init__(
@@ -155,9 +155,7 @@ class Audit:
 def _evaluation_of(subject: Subject, splits: int, seed: int) -> Evaluation:
     subject.check_labelled()
     if subject.has_test:
-        design = (
-            f"Calibrated on {subject.calibrating:,} cases, and tested on {subject.is_tested.sum():,} others."
-        )
+        design = fixed_design(subject.calibrating, subject.is_tested.sum())
         return Evaluation(Trial(subject.run, [subject.split], subject.target, subject.policy), design)
     if len(set(subject.groups.tolist())) < 2:
         raise NotEnoughData("One question can't be split into calibration and test.")

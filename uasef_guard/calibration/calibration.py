@@ -204,7 +204,7 @@ class Calibration:
         rule = self._rule(
             self.policy.tier_of(specialty),
             self.policy.scenario_of(scenario),
-            group or self._group_in(specialty, scenario),
+            self._group_of(group, specialty, scenario),
         )
         is_asked = bool(similarity or (self._weighting.fitted and not source))
         if choice := self._weighting.choose(_checked(source), is_asked, similarity):
@@ -240,9 +240,9 @@ class Calibration:
     def _rule(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
         return self._thresholds.rule(tier, scenario, group)
 
-    def _group_in(self, specialty: str | None, scenario: str | None) -> str | None:
+    def _group_of(self, group: str | None, specialty: str | None, scenario: str | None) -> str | None:
         """A call needn't say twice what it is grouped by."""
-        return {"specialty": specialty, "scenario": scenario}.get(self._origin.group_by or "")
+        return group or {"specialty": specialty, "scenario": scenario}.get(self._origin.group_by or "")
 
     def _novelty(self, rate: float) -> Novelty:
         if rate not in self._novelties:

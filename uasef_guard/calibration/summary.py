@@ -63,8 +63,8 @@ def summarise(thresholds: Thresholds, origin: Origin, reweightings: Sequence[Rew
     return "\n".join(lines)
 
 
-def _escalated(thresholds: Thresholds, rule: Rule | None = None) -> Mask:
-    return (rule or thresholds).escalated(thresholds.cases) | thresholds.cases.triggered
+def _escalated(thresholds: Thresholds) -> Mask:
+    return thresholds.escalated(thresholds.cases) | thresholds.cases.triggered
 
 
 def _load(escalated: Mask, origin: Origin) -> float:

@@ -97,7 +97,7 @@ def recalibrate(
     if old and old._thresholds.cases.cohorts is not None:
         decisions = [each.decision for each in sample]
         cases = replace(
-            cases, cohorts=cohorts_of(d.group or old._group_in(d.specialty, d.scenario) for d in decisions)
+            cases, cohorts=cohorts_of(old._group_of(d.group, d.specialty, d.scenario) for d in decisions)
         )
     origin = _origin(sample, cases, source, old)
     new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
