@@ -37,7 +37,7 @@ def recall_promise(
 
 def with_group(promise: Guarantee, target: SafetyRecall, group: str) -> Guarantee:
     """The promise for the tier or for all traffic holds as well, each by itself."""
-    statement = f'{promise} So do {percent(target.recall)} of those in the group "{group}".'
+    statement = f'{promise} The group "{group}" is also promised a recall of {percent(target.recall)}.'
     return promise.model_copy(update={"group": group, "statement": statement})
 
 
