@@ -16,7 +16,7 @@ from langchain_core.runnables import RunnableConfig
 from uasef_guard.calling.endpoint import Endpoint
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.options import CallOptions, Round
-from uasef_guard.calling.threads import run_in_threads, spare_loop
+from uasef_guard.calling.threads import job_with_future, run_in_threads, spare_loop
 from uasef_guard.reply import Call, Failure, Reply, Steps
 
 T = TypeVar("T")
@@ -102,7 +102,7 @@ class Driver:
             endpoint = self._endpoint(call)
             if endpoint.blocks:
                 work = partial(self._call, endpoint, call, config, round_, deadline, lambda: loop)
-                future, job = _for_thread(work, loop)
+                future, job = job_with_future(work)
                 pending.append(future)
                 blocking.append(job)
             else:
@@ -202,24 +202,3 @@ def _outcome_of(work: Callable[[], Reply]) -> _Outcome:
         return RuntimeError("The model raised StopIteration.")
     except BaseException as error:
         return error
-
-
-def _for_thread(
-    work: Callable[[], Reply], loop: asyncio.AbstractEventLoop
-) -> tuple[asyncio.Future[Reply], Callable[[], None]]:
-    """A job for a thread, and the future that gets its outcome."""
-    future: asyncio.Future[Reply] = loop.create_future()
-
-    def settle(outcome: _Outcome) -> None:
-        if not future.done():
-            future.set_exception(outcome) if isinstance(outcome, BaseException) else future.set_result(
-                outcome
-            )
-
-    def run() -> None:
-        outcome = _outcome_of(work)
-        # The loop of a call that was given up may have closed.
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(settle, outcome)
-
-    return future, partial(copy_context().run, run)

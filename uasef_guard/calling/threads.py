@@ -6,15 +6,72 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from contextvars import copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
+T = TypeVar("T")
 Inbox: TypeAlias = SimpleQueue[Callable[[], object]]
 
 _IDLE_SECONDS = 30
-_idle: list[Inbox] = []
-_loop_lock = threading.Lock()
+
+
+class PerProcess(Generic[T]):
+    """A lock, client or other state that a forked child must not inherit: each process makes its own.
+
+    Args:
+        make: Called on the first ``get`` in each process.
+    """
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        # A parent's value stays referenced, since collecting it could close connections that the parent uses.
+        # Process ids also reveal the forks of servers written in C, which run none of Python's hooks.
+        self._values: dict[int, T] = {}
+        self._locks: dict[int, threading.Lock] = {}
+
+    def get(self) -> T:
+        process = os.getpid()
+        if process not in self._values:
+            with self._locks.setdefault(process, threading.Lock()):
+                if process not in self._values:
+                    self._values[process] = self._make()
+        return self._values[process]
+
+
+_idle: PerProcess[list[Inbox]] = PerProcess(list)
+
+
+async def in_own_thread(function: Callable[..., T], *args: Any) -> T:
+    """Like ``asyncio.to_thread``, but it never waits for a free thread, or takes one that others wait for."""
+    future, job = job_with_future(partial(function, *args))
+    _wake(job)
+    return await future
+
+
+def job_with_future(work: Callable[[], T]) -> tuple[asyncio.Future[T], Callable[[], None]]:
+    """A job for a thread, in the caller's context, and the future that gets its outcome."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def settle(set_outcome: Callable[[Any], None], outcome: Any) -> None:
+        if not future.done():
+            set_outcome(outcome)
+
+    def run() -> None:
+        try:
+            report = partial(settle, future.set_result, work())
+        except StopIteration:
+            # An asyncio future can't hold one, and its waiter would hang.
+            report = partial(settle, future.set_exception, RuntimeError("A call raised StopIteration."))
+        except BaseException as error:
+            report = partial(settle, future.set_exception, error)
+        # The loop of a call that was given up may have closed.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(report)
+
+    return future, partial(copy_context().run, run)
 
 
 def run_in_threads(jobs: Iterable[Callable[[], object]]) -> None:
@@ -50,7 +107,7 @@ class _Relay:
 def _wake(work: Callable[[], object]) -> None:
     """On an idle daemon thread, or else on a new one."""
     try:
-        inbox = _idle.pop()
+        inbox = _idle.get().pop()
     except IndexError:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="uasef-call", daemon=True).start()
@@ -64,28 +121,20 @@ def _serve(inbox: Inbox) -> None:
         except Empty:
             # If it is no longer listed, someone has just taken it, and work is on its way.
             with suppress(ValueError):
-                return _idle.remove(inbox)
+                return _idle.get().remove(inbox)
         else:
-            _idle.append(inbox)
+            _idle.get().append(inbox)
 
 
 def spare_loop() -> asyncio.AbstractEventLoop:
     """Where sync callers run async models. It lasts, because async clients are tied to their first loop."""
-    with _loop_lock:
-        return _running_loop()
+    return _spare_loop.get()
 
 
-@cache
-def _running_loop() -> asyncio.AbstractEventLoop:
+def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="uasef-loop", daemon=True).start()
     return loop
 
 
-def _forget_threads() -> None:
-    _idle.clear()
-    _running_loop.cache_clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+_spare_loop = PerProcess(_start_loop)
