@@ -53,6 +53,8 @@ class Serving:
     def prepare(self, calibration: Calibration) -> None:
         """Refuse what this calibration can't do, and build what a first call would wait for."""
         self.check_target(calibration.target)
+        if reason := calibration._origin.invalid:
+            warnings.warn(f"This calibration still decides, but guarantees nothing. {reason}", stacklevel=4)
         weighting = calibration._weighting
         weighting.check_given()
         if self.similarity or (self.use_weighted_cp and not weighting.fitted):

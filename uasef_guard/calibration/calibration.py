@@ -3,6 +3,8 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, SupportsFloat, TypeAlias
@@ -160,7 +162,7 @@ class Calibration:
     @property
     def guarantee(self) -> Guarantee | None:
         """The promise of the pooled thresholds."""
-        return self._thresholds.pooled.guarantee
+        return None if self._origin.invalid else self._thresholds.pooled.guarantee
 
     @property
     def thresholds(self) -> dict[str, float | None]:
@@ -219,6 +221,12 @@ class Calibration:
             return True
         return bool(rule.reached({h: Key(n, tie_break, self._lot(question)) for h, n in numbers.items()}))
 
+    def _without_guarantee(self, reason: str) -> "Calibration":
+        """One that decides alike. A guard that is given it warns of the reason."""
+        invalid = copy(self)
+        invalid._origin = self._origin.model_copy(update={"invalid": reason})
+        return invalid
+
     @cached_property
     def _fingerprint(self) -> str:
         """The same after saving and loading."""
@@ -238,7 +246,8 @@ class Calibration:
         )
 
     def _rule(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
-        return self._thresholds.rule(tier, scenario, group)
+        rule = self._thresholds.rule(tier, scenario, group)
+        return replace(rule, guarantee=None) if self._origin.invalid else rule
 
     def _group_of(self, group: str | None, specialty: str | None, scenario: str | None) -> str | None:
         """A call needn't say twice what it is grouped by."""

@@ -39,6 +39,10 @@ class Origin(Record):
         fused: For each hazard of a fusion, the names of what is weighed.
         typical: Each part's mean reading, by which early stopping orders its calls.
         group_by: The column whose values have promises of their own.
+        graded: How many answers were checked against a reference or by a grader; None if that isn't known.
+        retried: How many cases scored otherwise at their first try, in which a call failed.
+        run: The run file, which holds the questions.
+        invalid: Why the guarantee doesn't hold, and what to do about it.
     """
 
     setup: dict[str, str] = {}
@@ -53,6 +57,10 @@ class Origin(Record):
     fused: dict[str, list[str]] = {}
     typical: list[FiniteFloat] = []
     group_by: str | None = None
+    graded: int | None = None
+    retried: int = 0
+    run: str | None = None
+    invalid: str | None = None
 
 
 class _Columns(Record):
@@ -174,7 +182,7 @@ def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin, list[Reweighti
 
 def _target(kind: Any = None, **settings: Any) -> Target:
     class_ = _TARGETS.get(str(kind))
-    if class_ is None or settings.keys() != asdict(class_()).keys():
+    if class_ is None or settings.keys() | {"planned_cases"} != {*asdict(class_()), "planned_cases"}:
         raise ValueError("its target is unknown or incomplete")
     target: Target = class_(**settings)
     return target

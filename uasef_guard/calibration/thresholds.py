@@ -262,6 +262,14 @@ def check_can_group(target: Target) -> None:
         )
 
 
+def check_planned(target: Target, cases: int) -> None:
+    if isinstance(target, ErrorRate) and target.planned_cases not in (None, cases):
+        raise InvalidInput(
+            f"This ErrorRate was planned for {target.planned_cases:,} cases, and there are {cases:,}. "
+            "Its test holds for that number alone. Leave out planned_cases, and you may use any number."
+        )
+
+
 def check_target(target: Target, hazards: int) -> None:
     if not isinstance(target, Target):
         raise InvalidInput(

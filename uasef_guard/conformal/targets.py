@@ -1,7 +1,7 @@
 """What a calibration can be asked to promise."""
 
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import TypeAlias
 
 from uasef_guard.errors import InvalidInput
@@ -39,14 +39,25 @@ class SafetyRecall:
 
 @dataclass(frozen=True)
 class ErrorRate:
-    """At most ``rate`` of the released answers needed a human, with this confidence."""
+    """At most ``rate`` of the released answers needed a human, with this confidence.
+
+    Args:
+        planned_cases: How many cases there will be, if that is fixed before any is scored. The test is then
+            sharper, and refuses any other number. By default you may add cases and try again at will.
+    """
 
     rate: float = 0.05
     confidence: float = 0.9
+    planned_cases: int | None = None
 
     def __post_init__(self) -> None:
         _check_share(self, "rate")
         _check_share(self, "confidence")
+        planned = self.planned_cases
+        if planned is not None:
+            if isinstance(planned, bool) or not isinstance(planned, Integral) or planned < 1:
+                raise InvalidInput(f"planned_cases must be a whole number from 1, not {planned!r}.")
+            object.__setattr__(self, "planned_cases", int(planned))
 
 
 @dataclass(frozen=True)
