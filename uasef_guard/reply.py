@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
+Prompt: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class Failure(StrEnum):
@@ -59,6 +60,10 @@ class Reply:
     Attributes:
         served: The name and sampling settings of each model that was seen to take part.
         repeats_itself: Whether those settings make every sample the same.
+        prompts: What each model call within it was sent, in order, as pairs of role and text. The roles are
+            LangChain's: system, human, ai and tool.
+        ids: The provider's own id of each response. Choices after the first of one request have none. Some
+            servers send a constant, so equal ids alone don't show that a response came from a cache.
     """
 
     value: Any = field(default=None, repr=False)
@@ -69,6 +74,8 @@ class Reply:
     calls: int = 1
     input_tokens: int = 0
     output_tokens: int = 0
+    prompts: tuple[Prompt, ...] = field(default=(), repr=False)
+    ids: tuple[str, ...] = ()
 
 
 Steps: TypeAlias = Generator[list[Call], list[Reply], T]

@@ -7,12 +7,13 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
+from uasef_guard.answers.question import text_of
 from uasef_guard.calling.settings import describe_model, model_name, repeats_itself, sampling_settings
 from uasef_guard.errors import InvalidInput
-from uasef_guard.reply import Failure, Reply, Token
+from uasef_guard.reply import Failure, Prompt, Reply, Token
 
 HISTORY_ADVICE = (
     "The guarded chain keeps message history, so every sample would be written to it and later samples "
@@ -87,6 +88,7 @@ class Observer(BaseCallbackHandler):
         self.refusal: ToolStopped | None = None
         self.failure: Failure | None = None
         self._started: dict[UUID, Mapping[str, Any]] = {}
+        self._prompts: list[Prompt] = []
         self._ended: list[tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]] = []
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
@@ -103,9 +105,11 @@ class Observer(BaseCallbackHandler):
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
         self._started[run_id] = run.get("invocation_params") or {}
+        self._prompts += [(("human", prompt),) for prompt in prompts]
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **run: Any) -> None:
-        self.on_llm_start(serialized, messages, run_id=run_id, **run)
+        self._started[run_id] = run.get("invocation_params") or {}
+        self._prompts += [tuple(map(_turn, prompt)) for prompt in messages]
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
         if not any(response.generations):
@@ -131,7 +135,10 @@ class Observer(BaseCallbackHandler):
         ended = list(self._ended)
         if not ended:
             calls = max(least_calls, len(self._started))
-            return Reply(value, failure or self.failure, served=self._alternatives, calls=calls)
+            prompts = tuple(self._prompts)
+            return Reply(
+                value, failure or self.failure, served=self._alternatives, calls=calls, prompts=prompts
+            )
         settings = [sampling_settings(parameters) for parameters, _, _ in ended]
         names = [model_name(metadata) or model_name(parameters) for parameters, metadata, _ in ended]
         return Reply(
@@ -144,7 +151,20 @@ class Observer(BaseCallbackHandler):
             calls=max(least_calls, len(self._started)) - sum("extra_choice" in each for _, each, _ in ended),
             input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),
             output_tokens=sum(usage.get("output_tokens", 0) for _, _, usage in ended),
+            prompts=tuple(self._prompts),
+            ids=tuple(id_ for _, metadata, _ in ended if (id_ := _response_id(metadata))),
         )
+
+
+def _turn(message: BaseMessage) -> tuple[str, str]:
+    is_plain = isinstance(message.content, str) and not getattr(message, "tool_calls", None)
+    text = message.content if is_plain else text_of(message)
+    return vars(message).get("role", message.type), str(text)
+
+
+def _response_id(metadata: Mapping[str, Any]) -> str | None:
+    found = metadata.get("id") or metadata.get("response_id")
+    return found if isinstance(found, str) and "extra_choice" not in metadata else None
 
 
 def _is_refusal(message: AIMessage) -> bool:
