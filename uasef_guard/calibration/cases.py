@@ -19,6 +19,7 @@ from uasef_guard.storage import StrPath, digest
 
 MAX_CASES = 1_000_000
 Cases: TypeAlias = StrPath | Iterable[Mapping[str, Any]]
+Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int] | None]
 
 # A column of the first name wins. Without one, exactly one of the others may be present.
 _NAMES = {
@@ -87,11 +88,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def read_cases(cases: Cases, hazards: Sequence[str] = ()) -> list[Case]:
+def read_cases(cases: Cases, hazards: Sequence[str] = (), columns: Columns | None = None) -> list[Case]:
     """Every case, checked. Raises InvalidInput that names the first bad row and its cause."""
     is_file = isinstance(cases, str | os.PathLike)
     try:
-        read = [_case(*row, hazards) for row in rows_of(cases)]
+        read = [_case(*row, hazards) for row in rows_of(cases, columns)]
         if not read:
             raise InvalidInput("there are no cases")
         present = {key for case in read for key in case.columns}
@@ -104,7 +105,7 @@ def read_cases(cases: Cases, hazards: Sequence[str] = ()) -> list[Case]:
     return read
 
 
-def rows_of(cases: Cases) -> Iterable[Row]:
+def rows_of(cases: Cases, columns: Columns | None = None) -> Iterable[Row]:
     rows: Iterable[Row]
     if isinstance(cases, str | os.PathLike):
         rows = read_rows(
@@ -120,7 +121,7 @@ def rows_of(cases: Cases) -> Iterable[Row]:
         if not isinstance(row, Mapping):
             raise InvalidInput(f'{place} is a {type(row).__name__}, not an object with a "question"')
         if not all(map(is_blank, row.values())):
-            yield place, row
+            yield place, {**row, **{name: row.get(source) for name, source in (columns or {}).items()}}
 
 
 def _case(place: str, row: Mapping[Any, Any], hazards: Sequence[str]) -> Case:
