@@ -1,4 +1,4 @@
-"""A guard around a whole agent or a chain with tools runs them once, or not at all."""
+"""A guard around a whole agent or a chain with tools runs only the harmless ones, and those once."""
 
 import asyncio
 
@@ -16,6 +16,10 @@ from uasef_guard import Escalation, InvalidInput, SafetyRecall, UASEFGuard, esca
 from uasef_guard.signals import SecondOpinion, SelfCheck
 
 
+def harmless(model, **options):
+    return UASEFGuard(model, repeatable_tools=["order", "look_up"], **options)
+
+
 def bare(answers, **options):
     ward = Ward(then_done(order("5 mg"), answers))
     return ward, create_agent(ward.model, ward.tools, **options)
@@ -25,7 +29,7 @@ def bare(answers, **options):
 @pytest.mark.parametrize("options", [{}, {"early_stop": True}, {"max_concurrency": 1}])
 def test_the_agent_runs_once_and_its_answer_is_sampled(is_async, options):
     ward, agent = bare(["Given.", "given"])
-    guard = UASEFGuard(agent, **options)
+    guard = harmless(agent, **options)
     state = asyncio.run(guard.ainvoke(ASK)) if is_async else guard.invoke(ASK)
     assert [message.type for message in state["messages"]] == ["human", "ai", "tool", "ai"]
     assert (ward.orders, len(ward.model.prompts)) == (["5 mg"], 6)
@@ -35,21 +39,21 @@ def test_the_agent_runs_once_and_its_answer_is_sampled(is_async, options):
 def test_another_answer_or_a_wish_for_another_tool_is_doubt(other):
     ward, agent = bare(["Given.", other, other, other, "Given."])
     with pytest.raises(Escalation):
-        UASEFGuard(agent).invoke(ASK)
+        harmless(agent).invoke(ASK)
     assert ward.orders == ["5 mg"]
 
 
 def test_an_agent_within_a_chain_and_with_structured_output():
     ward, agent = bare(calls(("Plan", {"dose": 5})), response_format=ToolStrategy(Plan))
-    assert UASEFGuard(agent).invoke(ASK)["structured_response"] == Plan(dose=5)
+    assert harmless(agent).invoke(ASK)["structured_response"] == Plan(dose=5)
     chain = (lambda text: {"messages": [text]}) | agent | (lambda state: state["structured_response"].dose)
-    assert (UASEFGuard(chain).invoke("Treat."), ward.orders) == (5, ["5 mg"] * 2)
+    assert (harmless(chain).invoke("Treat."), ward.orders) == (5, ["5 mg"] * 2)
 
 
 def test_it_calibrates_on_plain_questions():
     ward, agent = bare(["a", "a", "a", "b", "c"])
     cases = [{"question": f"Case {n}", "reference": "ab"[n % 2]} for n in range(6)]
-    assert UASEFGuard(agent).calibrate(cases, SafetyRecall(0.5, None), progress=False).threshold == 0.4
+    assert harmless(agent).calibrate(cases, SafetyRecall(0.5, None), progress=False).threshold == 0.4
     assert len(ward.orders) == 6
 
 
@@ -61,29 +65,8 @@ def test_the_steps_of_a_chain_up_to_its_last_tool_run_once():
         | ChatPromptTemplate(["{result}"])
         | ward.model
     )
-    assert UASEFGuard(chain).invoke({"dose": "5 mg"}).text == "Given."
+    assert harmless(chain).invoke({"dose": "5 mg"}).text == "Given."
     assert (ward.orders, len(ward.model.prompts)) == (["5 mg"], 5)
-
-
-def test_a_hidden_tool_is_stopped_before_it_runs_unless_it_is_repeatable():
-    ward, agent = bare("Given.")
-
-    def answer(question):
-        try:
-            return agent.invoke({"messages": [question]})["messages"][-1].text
-        except Exception:
-            return "Sorry."
-
-    with pytest.raises(InvalidInput, match=r"'order' would run once for each sample.*UASEFMiddleware"):
-        escalate_if_uncertain(answer)("Treat.")
-    assert not ward.orders
-    assert (
-        escalate_if_uncertain(signal=SelfCheck(lambda prompt: "yes"), threshold=0.5)(answer)("Treat.")
-        == "Given."
-    )
-    assert len(ward.orders) == 1
-    assert escalate_if_uncertain(repeatable_tools=["order"])(answer)("Treat.") == "Given."
-    assert len(ward.orders) == 6
 
 
 def test_what_cannot_be_assured_is_refused():
@@ -109,6 +92,6 @@ def test_a_second_opinion_runs_no_tool_unless_it_is_repeatable():
         UASEFGuard(lambda state: "Given.", SecondOpinion([agent]), threshold=1).decide(ASK)
     assert ward.orders == []
     guard = UASEFGuard(
-        lambda state: "Given.", SecondOpinion([agent]), threshold=1, repeatable_tools=["order"]
+        lambda state: "Given.", SecondOpinion([agent]), threshold=1, repeatable_tools=True
     )
     assert (guard.decide(ASK).score, ward.orders) == (0, ["5 mg"])

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from uasef_guard.answers.normalise import normalise
-from uasef_guard.calling.tool_use import name_of_schema
+from uasef_guard.calling.hosted import hosted_names
 from uasef_guard.decision import Finding, Reason
 from uasef_guard.errors import InvalidInput
 from uasef_guard.storage import digest
@@ -44,14 +44,17 @@ class ToolRules:
         self._unseen.clear()
         return Toolbox(self, schemas)
 
+    def check_hosted(self, names: Iterable[str]) -> None:
+        if undeclared := set(names) - self.read_only:
+            raise InvalidInput(
+                f"The provider runs {min(undeclared)!r} itself, in every sample and before any review. If it "
+                "is harmless, name it in read_only=. If not, give the agent a tool of your own in its place."
+            )
+
     def _schema(self, tool: Any) -> dict[str, Any]:
-        if isinstance(tool, Mapping) and tool.get("type") != "function" and "description" not in tool:
-            if (name := name_of_schema(tool)) not in self.read_only:
-                raise InvalidInput(
-                    f"The provider runs {name!r} itself, in every sample and before any review. "
-                    "Remove it, or declare it read_only."
-                )
-            return {"name": name}
+        if hosted := list(hosted_names(tool)):
+            self.check_hosted(hosted)
+            return {"name": hosted[0]}
         if getattr(tool, "return_direct", False) and tool.name in self.read_only:
             raise InvalidInput(
                 f"{tool.name!r} has return_direct, so its result would go out unchecked. Don't list it in "

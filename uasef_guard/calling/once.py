@@ -1,4 +1,4 @@
-"""Sampling a chain whose tools may run only once: the first sample runs it, and the rest redo its end."""
+"""Sampling a chain with look-ups: the first sample runs it, and the rest redo its end on what it found."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
@@ -9,8 +9,6 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable
 from pydantic import ConfigDict
-
-from uasef_guard.calling.observer import is_the_only_run
 
 
 class OneRun:
@@ -32,14 +30,11 @@ class OneRun:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        token = is_the_only_run.set(True)
         try:
             yield
         except BaseException as error:
             self.outcome.set_exception(error if isinstance(error, Exception) else TimeoutError())
             raise
-        finally:
-            is_the_only_run.reset(token)
 
 
 class ToolsOnce(RunnableSerializable[OneRun, Any]):

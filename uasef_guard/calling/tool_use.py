@@ -1,18 +1,19 @@
-"""Finding the tools in a chain, and the way to sample it that runs them only once."""
+"""Finding the tools in a chain: refusing those that may do harm, and running the others only once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
+from langchain_core.runnables import Runnable, RunnableSequence
 from langchain_core.runnables.base import RunnableBindingBase
 
 from uasef_guard.calling.anatomy import is_graph, is_opaque, language_models, parts
-from uasef_guard.calling.observer import TOOL_ADVICE
+from uasef_guard.calling.hosted import hosted_tools, not_harmless
 from uasef_guard.calling.once import ToolsOnce
+from uasef_guard.calling.reach import Reach
 from uasef_guard.errors import InvalidInput
 
 _HOOKS = ("__start__", ".before_agent", ".before_model", ".after_model", ".after_agent")
-_UNKNOWN = "(unknown)"
+_MAX_DEPTH = 5
 
 
 def names_of_tools(tools: Any, argument: str) -> frozenset[str]:
@@ -24,35 +25,32 @@ def names_of_tools(tools: Any, argument: str) -> frozenset[str]:
     return frozenset(names)
 
 
-def name_of_schema(tool: Mapping[str, Any]) -> str:
-    """Of a tool that is given as a dict, as those are that a provider runs itself."""
-    return str(tool.get("function", tool).get("name") or tool.get("type") or next(iter(tool), _UNKNOWN))
-
-
 def allowed_tools(repeatable: Any) -> frozenset[str] | None:
-    """The tools that may run in every sample; None for all."""
+    """The tools that were declared harmless; None for all."""
     names = (
         frozenset[str]() if isinstance(repeatable, bool) else names_of_tools(repeatable, "repeatable_tools")
     )
     return None if repeatable is True else names
 
 
-def running_tools_once(model: Any, allowed: frozenset[str] | None) -> Any:
-    """The model itself if no other tool can be seen in it. Those that can't be seen are stopped in use."""
-    if allowed is None:
-        return model
+def running_tools_once(
+    model: Any, allowed: frozenset[str] | None, draws: int = 2, helpers: Sequence[Any] = ()
+) -> Any:
+    """What to sample, so that all samples see the same look-ups wherever a chain can be cut after them.
+
+    Refuses any tool that can be seen and is not allowed. The others are stopped as they start.
+    """
+    for each in (model, *helpers) if allowed is not None else ():
+        if undeclared := {*_tools_in(each), *_offered_tools(each)}.difference(allowed or ()):
+            raise InvalidInput(not_harmless(min(undeclared)))
     steps = model.steps if isinstance(model, RunnableSequence) else [model]
-    if not (users := [at for at, step in enumerate(steps) if _tools_in(step) - allowed]):
-        _check_bound_tools(model, allowed)
+    if draws == 1 or not (users := [at for at, step in enumerate(steps) if _tools_in(step, named=True)]):
         return model
     head, last, tail = steps[: users[-1]], steps[users[-1]], _chain(steps[users[-1] + 1 :])
-    _check_bound_tools(tail, allowed)
     if language_models(tail):
         return ToolsOnce(head=_chain([*head, last]), agent=None, tail=tail)
     if tool_nodes := _tool_nodes_of_agent(last):
         return ToolsOnce(head=_chain(head), agent=last, tail=tail, tool_nodes=tool_nodes)
-    if any(map(is_graph, parts(last))):
-        raise InvalidInput(f"This graph's answer can't be sampled without running its tools. {TOOL_ADVICE}")
     return model
 
 
@@ -64,22 +62,28 @@ def _is_a(part: Any, kind: str) -> bool:
     return any(each.__name__ == kind for each in type(part).__mro__)
 
 
-def _tools_in(model: Any, depth: int = 0) -> set[str]:
+def _tools_in(model: Any, named: bool = False, depth: int = 0) -> set[str]:
+    """The tools that it runs.
+
+    Args:
+        named: Also those that a function only names, which it may merely offer to a model. They always
+            count if it starts threads, since a tool there can't be stopped.
+    """
     found = set()
-    for part in parts(model):
+    for part in parts(model) if depth < _MAX_DEPTH else ():
         if _is_a(part, "BaseTool"):
             found.add(part.name)
         elif _is_a(part, "ToolNode"):
             found |= set(part.tools_by_name)
         elif is_graph(part):
-            found |= {name for node in _nodes(part).values() for name in _tools_in(node, depth + 1)}
-            found |= (
-                {_UNKNOWN}
-                if not _is_a(_nodes(part).get("tools"), "ToolNode") and "tools" in part.nodes
-                else set()
-            )
-        elif isinstance(part, RunnableLambda) and depth < 3:
-            found |= {name for used in part.deps for name in _tools_in(used, depth + 1)}
+            nodes = _nodes(part)
+            found |= {name for node in nodes.values() for name in _tools_in(node, named, depth + 1)}
+            found |= {"tools"} if "tools" in nodes and not _is_a(nodes["tools"], "ToolNode") else set()
+        else:
+            reach = Reach.of(part)
+            for used in reach.runnables:
+                if named or reach.starts_threads or not _is_a(used, "BaseTool"):
+                    found |= _tools_in(used, named or reach.starts_threads, depth + 1)
     return found
 
 
@@ -95,21 +99,21 @@ def _tool_nodes_of_agent(step: Any) -> list[str]:
         return []
     nodes = _nodes(step)
     tools = [name for name, node in nodes.items() if name == "tools" or _is_a(node, "ToolNode")]
-    return tools if len(nodes) == len(tools) + 1 else []
+    own = [tool for name in tools for tool in getattr(nodes[name], "tools_by_name", {}).values()]
+    can_end_at_a_tool = any(tool.return_direct for tool in own)
+    return tools if len(nodes) == len(tools) + 1 and not can_end_at_a_tool else []
 
 
-def _check_bound_tools(model: Any, allowed: frozenset[str]) -> None:
+def _offered_tools(model: Any) -> Iterator[str]:
     """A provider runs some tools itself, and a function after the model may run any that it picks."""
-    if risky := set(_bound_tools(model)) - allowed:
-        raise InvalidInput(f"Every sample of this chain could run {min(risky)!r}. {TOOL_ADVICE}")
-
-
-def _bound_tools(model: Any) -> Iterator[str]:
     steps = model.steps if isinstance(model, RunnableSequence) else [model]
     for at, step in enumerate(steps):
         is_followed = any(is_opaque(part) for later in steps[at + 1 :] for part in parts(later))
-        for _, bound in language_models(step):
-            tools = [] if "ls_structured_output_format" in bound else bound.get("tools") or []
-            for tool in (tool for tool in tools if isinstance(tool, Mapping)):
-                is_hosted = tool.get("type", "function") not in ("function", "custom")
-                yield from [name_of_schema(tool)] if is_hosted or is_followed else []
+        for client, bound in language_models(step):
+            yield from hosted_tools(vars(client), bound)
+            if is_followed and "ls_structured_output_format" not in bound:
+                tools = bound.get("tools") or bound.get("toolConfig", {}).get("tools") or ()
+                schemas = [
+                    t.get("function") or t.get("toolSpec") or t for t in tools if isinstance(t, Mapping)
+                ]
+                yield from (schema["name"] for schema in schemas if "name" in schema)
