@@ -21,6 +21,7 @@ class Failure(StrEnum):
     UNFINISHED = "the reply ended for an unknown reason"
     UNPARSABLE = "the reply could not be parsed"
     TOO_LONG = "the prompt is longer than the model's context"
+    BAD_ATTACHMENT = "the provider could not read an image in the question"
 
     @property
     def is_transport(self) -> bool:
