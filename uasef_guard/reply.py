@@ -1,5 +1,6 @@
 """A request for one model call, and what came of it."""
 
+import re
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -22,6 +23,7 @@ class Failure(StrEnum):
     UNPARSABLE = "the reply could not be parsed"
     TOO_LONG = "the prompt is longer than the model's context"
     BAD_ATTACHMENT = "the provider could not read an image in the question"
+    OVERSIZED = "the reply is longer than 1,000,000 characters, or nested more than 30 deep"
 
     @property
     def is_transport(self) -> bool:
@@ -59,7 +61,8 @@ class Reply:
     """The outcome of a call.
 
     Attributes:
-        served: The name and sampling settings of each model that was seen to take part.
+        served: The name and sampling settings of each model that was seen to take part. Settings that
+            its client doesn't list are in square brackets.
         repeats_itself: Whether those settings make every sample the same.
         prompts: What each model call within it was sent, in order, as pairs of role and text. The roles are
             LangChain's: system, human, ai and tool.
@@ -77,6 +80,11 @@ class Reply:
     output_tokens: int = 0
     prompts: tuple[Prompt, ...] = field(default=(), repr=False)
     ids: tuple[str, ...] = ()
+
+
+def without_unlisted(served: str) -> str:
+    """A model's name as version 1 files have it. They lack the settings in square brackets."""
+    return re.sub(r" \[[^][]*]", "", served)
 
 
 Steps: TypeAlias = Generator[list[Call], list[Reply], T]

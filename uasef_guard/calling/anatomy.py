@@ -11,11 +11,20 @@ from langchain_core.runnables.base import RunnableBindingBase
 from pydantic import BaseModel
 
 from uasef_guard.calling.observer import HISTORY_ADVICE
-from uasef_guard.calling.settings import describe_model, model_name, sampling_settings
+from uasef_guard.calling.settings import (
+    describe_model,
+    describe_unlisted,
+    model_name,
+    sampling_settings,
+    unlisted_settings,
+)
 from uasef_guard.errors import InvalidInput
 from uasef_guard.signals.function import name_of
 from uasef_guard.signals.logprob import HOW_TO_GET_LOGPROBS
 from uasef_guard.storage import digest
+
+SETTINGS = "model's settings"
+"""The end of the name under which `describe` gives what a client doesn't list. Version 1 files lack it."""
 
 _PROMPT_FIELDS = (
     "messages",
@@ -88,6 +97,9 @@ def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
     if models:
         setup["the model"] = " then ".join(_describe_model(*found) for found in models)
     parameters = [{**each._identifying_params, **bound} for each, bound in models]
+    unlisted = [unlisted_settings(each, listed) for (each, _), listed in zip(models, parameters, strict=True)]
+    if any(settings is not None for settings in unlisted):
+        setup[f"the {SETTINGS}"] = " then ".join(describe_unlisted(settings or {}) for settings in unlisted)
     prompts = [part for part in parts(model) if isinstance(part, BasePromptTemplate)]
     schemas = [
         _schema(bound[key]) for _, bound in models for key in ("tools", "response_format") if key in bound

@@ -96,7 +96,9 @@ _RESPONSE_READERS = (
     "_parse_response",
     "_response_to_result",
 )
-_EMPTY_STREAM = re.compile(r"No (data received from Ollama stream|generations found in stream|generation chunks)")
+_EMPTY_STREAM = re.compile(
+    r"No (data received from Ollama stream|generations found in stream|generation chunks)"
+)
 
 
 def failure_of(error: BaseException) -> Failure | None:

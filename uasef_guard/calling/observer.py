@@ -1,17 +1,30 @@
 """What a call's result hides: an output parser drops logprobs and the finish reason, a callback sees them."""
 
+import inspect
 import math
 from collections.abc import Mapping
-from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
+from pydantic import BaseModel
 
 from uasef_guard.answers.question import text_of
-from uasef_guard.calling.settings import describe_model, model_name, repeats_itself, sampling_settings
+from uasef_guard.answers.sdk import as_message
+from uasef_guard.calling.failures import failure_in
+from uasef_guard.calling.hosted import hosted_tools, not_harmless
+from uasef_guard.calling.settings import (
+    describe_model,
+    describe_unlisted,
+    model_name,
+    repeats_itself,
+    sampling_settings,
+    unlisted_settings,
+)
 from uasef_guard.errors import InvalidInput
 from uasef_guard.reply import Failure, Prompt, Reply, Token
 
@@ -20,29 +33,43 @@ HISTORY_ADVICE = (
     "would read earlier ones. Put the guard inside: RunnableWithMessageHistory(UASEFGuard(chain), ...), "
     "or in a node of the graph. For an agent, use uasef_guard.agents.UASEFMiddleware."
 )
-TOOL_ADVICE = (
-    "Use uasef_guard.agents.UASEFMiddleware, which samples only the model. If the tools do no harm when run "
-    "again, name them in repeatable_tools=."
-)
-is_the_only_run: ContextVar[bool] = ContextVar("uasef_is_the_only_run", default=False)
 
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
-_FINISHES: dict[str, Failure | None] = {
-    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed")),
-    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call")),
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), Failure.TRUNCATED),
-    **dict.fromkeys(("content_filter", "content_filtered", "safety", "recitation"), Failure.FILTERED),
-    "refusal": Failure.REFUSED,
+_FINISH_WORDS = {
+    None: """stop end_turn stop_sequence eos eos_token complete completed
+        tool_calls tool_call tool_use function_call""",
+    Failure.TRUNCATED: """length max_tokens max_output_tokens model_length model_context_window_exceeded
+        max_messages reasoning_deadline_exceeded repetition""",
+    Failure.FILTERED: """content_filter content_filtered guardrail_intervened safety recitation blocklist spii
+        prohibited_content model_armor image_safety image_prohibited_content image_recitation sensitive""",
+    Failure.UNPARSABLE: """malformed_function_call malformed_response malformed_model_output
+        malformed_tool_use schema_enforcement_failed""",
+    Failure.UNAVAILABLE: "error failed abort network_error insufficient_system_resource",
+    Failure.REFUSED: "refusal",
 }
+_FINISHES = {word: failure for failure, words in _FINISH_WORDS.items() for word in words.split()}
+# These end every whole stream with a finish reason. Their clients pass on a broken one as if it were whole.
+_ALWAYS_SAY_WHY = (
+    "openai",
+    "azure",
+    "anthropic",
+    "google_genai",
+    "amazon_bedrock",
+    "ollama",
+    "deepseek",
+    "xai",
+)
 # Servers round a certain token's logprob to a hair above zero.
 _ROUNDING = 1e-4
 
 
-def finish_reason_of(metadata: Mapping[str, Any]) -> str:
+def finish_reason_of(metadata: Mapping[str, Any], unstated: str = "stop") -> str:
     """Why a reply ended. A model that never reports this is taken to have stopped by itself."""
+    if (metadata.get("prompt_feedback") or {}).get("block_reason"):
+        return "content_filter"
     incomplete = metadata.get("incomplete_details") or {}
     stated = [*(metadata.get(key) for key in _FINISH_KEYS), incomplete.get("reason"), metadata.get("status")]
-    unstated = "unknown" if "finish_reason" in metadata else "stop"
+    unstated = "unknown" if "finish_reason" in metadata else unstated
     return next((str(reason).lower() for reason in stated if reason), unstated)
 
 
@@ -53,17 +80,19 @@ def tokens_of(metadata: Mapping[str, Any]) -> tuple[Token, ...] | None:
         entries = entries.get("content")
     if not isinstance(entries, list) or not entries:
         return None
-    return tuple(Token(*_pair(entry), _alternatives(entry)) for entry in entries)
+    return tuple(Token(*_pair(entry), _alternatives(entry)) for entry in map(_fields, entries))
 
 
-def _alternatives(entry: Any) -> tuple[tuple[str, float], ...]:
-    listed = entry.get("top_logprobs") if isinstance(entry, Mapping) else None
-    return tuple(map(_pair, listed)) if isinstance(listed, list) else ()
+def _fields(entry: Any) -> Mapping[str, Any]:
+    return entry if isinstance(entry, Mapping) else vars(entry) if isinstance(entry, BaseModel) else {}
 
 
-def _pair(entry: Any) -> tuple[str, float]:
-    if not isinstance(entry, Mapping):
-        return "", math.nan
+def _alternatives(entry: Mapping[str, Any]) -> tuple[tuple[str, float], ...]:
+    listed = entry.get("top_logprobs")
+    return tuple(_pair(_fields(each)) for each in listed) if isinstance(listed, list) else ()
+
+
+def _pair(entry: Mapping[str, Any]) -> tuple[str, float]:
     logprob = entry.get("logprob")
     valid = isinstance(logprob, int | float) and logprob <= _ROUNDING
     return str(entry.get("token") or ""), min(float(entry["logprob"]), 0.0) if valid else math.nan
@@ -71,6 +100,50 @@ def _pair(entry: Any) -> tuple[str, float]:
 
 class ToolStopped(InvalidInput):
     """A tool was about to run where it must not."""
+
+
+@dataclass
+class _Request:
+    """One request to a model, and once it has ended, the metadata and usage of its response."""
+
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    unlisted: Mapping[str, Any] | None = None
+    provider: str | None = None
+    streams: bool = False
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    failure: Failure | None = None
+
+    def end(self, message: Any, metadata: Mapping[str, Any]) -> None:
+        self.metadata = {**metadata, **getattr(message, "response_metadata", {})}
+        self.usage = getattr(message, "usage_metadata", None) or {}
+        owes_a_reason = self.streams and self.provider in _ALWAYS_SAY_WHY
+        reason = finish_reason_of(self.metadata, "length" if owes_a_reason else "stop")
+        self.failure = _FINISHES.get(reason, Failure.UNFINISHED)
+        if self.failure is Failure.UNAVAILABLE:
+            self.failure = failure_in(self.metadata.get("error")) or self.failure
+        if isinstance(message, AIMessage) and _is_refusal(message) and self.failure is not Failure.FILTERED:
+            self.failure = Failure.REFUSED
+
+    @property
+    def served(self) -> str | None:
+        # A failed response may name no model. The name that was asked for would pass for a changed model.
+        name = model_name(self.metadata) or (None if self.failure else model_name(self.parameters))
+        if name is None:
+            return None
+        described = describe_model(name, sampling_settings(self.parameters))
+        if self.unlisted is None:
+            return described
+        return f"{described} [{describe_unlisted({k: v for k, v in self.unlisted.items() if k != 'model'})}]"
+
+    @property
+    def repeats_itself(self) -> bool:
+        return repeats_itself({**sampling_settings(self.parameters), **(self.unlisted or {})})
+
+    @property
+    def id(self) -> str | None:
+        found = self.metadata.get("id") or self.metadata.get("response_id")
+        return found if isinstance(found, str) and "extra_choice" not in self.metadata else None
 
 
 class Observer(BaseCallbackHandler):
@@ -87,84 +160,107 @@ class Observer(BaseCallbackHandler):
         self._alternatives, self._allowed_tools = alternatives, allowed_tools
         self.refusal: ToolStopped | None = None
         self.failure: Failure | None = None
-        self._started: dict[UUID, Mapping[str, Any]] = {}
+        self._started: dict[UUID, _Request] = {}
         self._prompts: list[Prompt] = []
-        self._ended: list[tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]] = []
+        self._ended: list[_Request] = []
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         if run.get("name") in ("RunnableWithMessageHistory", "load_history"):
             raise InvalidInput(HISTORY_ADVICE)
 
     def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
-        name = (serialized or {}).get("name")
-        if self._allowed_tools is not None and name not in self._allowed_tools and not is_the_only_run.get():
-            self.refusal = ToolStopped(
-                f"The tool {name!r} would run once for each sample, so it was stopped. {TOOL_ADVICE}"
-            )
+        self._allow((serialized or {}).get("name"))
+
+    def _allow(self, name: str | None) -> None:
+        if self._allowed_tools is not None and name not in self._allowed_tools:
+            self.refusal = ToolStopped(not_harmless(name))
             raise self.refusal
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **run: Any) -> None:
-        self._started[run_id] = run.get("invocation_params") or {}
+        self._start(serialized, run_id, run)
         self._prompts += [(("human", prompt),) for prompt in prompts]
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **run: Any) -> None:
-        self._started[run_id] = run.get("invocation_params") or {}
+        self._start(serialized, run_id, run)
         self._prompts += [tuple(map(_turn, prompt)) for prompt in messages]
+
+    def _start(self, serialized: Any, run_id: UUID, run: Mapping[str, Any]) -> None:
+        parameters = run.get("invocation_params") or {}
+        for name in sorted(hosted_tools(serialized or {}, parameters)):
+            self._allow(name)
+        provider = (run.get("metadata") or {}).get("ls_provider")
+        self._started[run_id] = _Request(
+            parameters, unlisted_settings(_starting_model(), parameters), provider
+        )
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **run: Any) -> None:
+        if request := self._started.get(run_id):
+            request.streams = True
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
         if not any(response.generations):
             self.failure = Failure.UNAVAILABLE
-        for generations in filter(None, response.generations):
-            metadata = {**(response.llm_output or {}), **(generations[0].generation_info or {})}
-            self._note(self._started.get(run_id, {}), getattr(generations[0], "message", None), metadata)
+        for first, *_ in filter(None, response.generations):
+            metadata = {**(response.llm_output or {}), **(first.generation_info or {})}
+            self._end(self._started.get(run_id) or _Request(), getattr(first, "message", None), metadata)
 
-    def _note(self, parameters: Mapping[str, Any], message: Any, metadata: dict[str, Any]) -> None:
-        metadata.update(getattr(message, "response_metadata", {}))
-        failure = _FINISHES.get(finish_reason_of(metadata), Failure.UNFINISHED)
-        if isinstance(message, AIMessage) and _is_refusal(message):
-            failure = Failure.REFUSED
-        self.failure = self.failure or failure
-        self._ended.append((parameters, metadata, getattr(message, "usage_metadata", None) or {}))
+    def _end(self, request: _Request, message: Any, metadata: Mapping[str, Any]) -> None:
+        request.end(message, metadata)
+        self.failure = self.failure or request.failure
+        self._ended.append(request)
 
     def reply(self, value: Any = None, failure: Failure | None = None, least_calls: int = 1) -> Reply:
         """The call's result, with all that was seen on the way."""
         if self.refusal:
             raise self.refusal
         if not self._ended and isinstance(value, AIMessage):
-            self._note({}, value, {})
+            self._end(_Request(), value, {})
+        from_clients = _client_replies(value)
+        for original, message in from_clients:
+            # The Responses API repeats the request's settings.
+            self._end(_Request(vars(original)), message, {})
         ended = list(self._ended)
-        if not ended:
-            calls = max(least_calls, len(self._started))
-            prompts = tuple(self._prompts)
-            return Reply(
-                value, failure or self.failure, served=self._alternatives, calls=calls, prompts=prompts
-            )
-        settings = [sampling_settings(parameters) for parameters, _, _ in ended]
-        names = [model_name(metadata) or model_name(parameters) for parameters, metadata, _ in ended]
+        requests = max(least_calls, len(self._started) + len(from_clients))
         return Reply(
             value=value,
             failure=failure or self.failure,
-            tokens=tokens_of(ended[-1][1]),
-            served=frozenset(describe_model(n, s) for n, s in zip(names, settings, strict=True) if n)
-            | self._alternatives,
-            repeats_itself=all(map(repeats_itself, settings)),
-            calls=max(least_calls, len(self._started)) - sum("extra_choice" in each for _, each, _ in ended),
-            input_tokens=sum(usage.get("input_tokens", 0) for _, _, usage in ended),
-            output_tokens=sum(usage.get("output_tokens", 0) for _, _, usage in ended),
+            tokens=tokens_of(ended[-1].metadata) if ended else None,
+            served=self._alternatives.union(name for each in ended if (name := each.served)),
+            repeats_itself=bool(ended) and all(each.repeats_itself for each in ended),
+            calls=requests - sum("extra_choice" in each.metadata for each in ended),
+            input_tokens=sum(each.usage.get("input_tokens", 0) for each in ended),
+            output_tokens=sum(each.usage.get("output_tokens", 0) for each in ended),
             prompts=tuple(self._prompts),
-            ids=tuple(id_ for _, metadata, _ in ended if (id_ := _response_id(metadata))),
+            ids=tuple(id_ for each in ended if (id_ := each.id)),
         )
+
+
+def _starting_model() -> Any:
+    """The model that is announcing its call, which a function may hide from any look at the chain.
+
+    LangChain doesn't hand it to a callback, and the description that it does hand over is cached, so that a
+    copy with another seed has the original's.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        is_candidate = frame.f_globals.get("__name__", "").startswith("langchain_core.language_models")
+        if is_candidate and isinstance(model := frame.f_locals.get("self"), BaseLanguageModel):
+            return model
+    return None
+
+
+def _client_replies(value: Any) -> list[tuple[Any, AIMessage]]:
+    """The replies of a provider's own client that a function returned, alone or beside other things."""
+    items = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+    )
+    return [(item, message) for item in items if (message := as_message(item)) is not None]
 
 
 def _turn(message: BaseMessage) -> tuple[str, str]:
     is_plain = isinstance(message.content, str) and not getattr(message, "tool_calls", None)
     text = message.content if is_plain else text_of(message)
     return vars(message).get("role", message.type), str(text)
-
-
-def _response_id(metadata: Mapping[str, Any]) -> str | None:
-    found = metadata.get("id") or metadata.get("response_id")
-    return found if isinstance(found, str) and "extra_choice" not in metadata else None
 
 
 def _is_refusal(message: AIMessage) -> bool:

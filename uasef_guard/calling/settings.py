@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
+from uasef_guard.storage import digest
+
 _NAME_KEYS = ("model", "model_name", "model_id", "deployment_name")
 _SAMPLING_KEYS = {
     "temperature": "temperature",
@@ -19,6 +23,25 @@ _SAMPLING_KEYS = {
     "max_new_tokens": "max_tokens",
     "num_predict": "max_tokens",
 }
+# Settings that only some clients have, and Bedrock's and Gemini's spellings of the common ones.
+_OTHER_KEYS = {
+    "topP": "top_p",
+    "topK": "top_k",
+    "maxTokens": "max_tokens",
+    **{
+        key: key for key in ("thinking", "thinking_budget", "thinking_config", "reasoningConfig", "reasoning")
+    },
+    **{key: key for key in ("num_ctx", "repeat_penalty", "repeat_last_n", "tfs_z", "format")},
+    **{key: key for key in ("mirostat", "mirostat_eta", "mirostat_tau")},
+}
+_GROUP_KEYS = (
+    "model_kwargs",
+    "additional_model_request_fields",
+    "inferenceConfig",
+    "inference_config",
+    "generation_config",
+    "options",
+)
 
 
 def model_name(parameters: Mapping[str, Any]) -> str | None:
@@ -37,10 +60,67 @@ def sampling_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def unlisted_settings(model: Any, parameters: Mapping[str, Any]) -> dict[str, Any] | None:
+    """What shapes a LangChain model's replies but is missing from the parameters that it lists for a call.
+
+    Ollama's and Bedrock's clients list nothing, and Gemini's leaves out the seed. None if nothing is missing.
+    """
+    if "unlisted" in parameters:
+        return dict(parameters["unlisted"])
+    fields, listed = getattr(model, "__dict__", {}), sampling_settings(parameters)
+    own = _settings_in(fields) | _grouped(fields) | _settings_in(parameters) | listed | _grouped(parameters)
+    if fields.get("system") and "system" not in parameters:
+        own["system"] = digest(fields["system"])[:8]
+    unlisted = {name: value for name, value in own.items() if listed.get(name) != value}
+    if "temperature" in fields and not model._identifying_params:
+        # Leaving them all at the server's defaults is a choice too.
+        return {"model": model_name(parameters) or model_name(fields), **unlisted}
+    return unlisted or None
+
+
+def presented_parameters(model: Any) -> dict[str, Any]:
+    """The ``_identifying_params`` with which a stand-in is described exactly as this model is."""
+    listed = model._identifying_params
+    unlisted = unlisted_settings(model, listed)
+    return {
+        "model": model_name(listed) or model._llm_type,
+        **sampling_settings(listed),
+        **({} if unlisted is None else {"unlisted": unlisted}),
+    }
+
+
+def _settings_in(given: Mapping[str, Any]) -> dict[str, Any]:
+    found = {_OTHER_KEYS[key]: given[key] for key in _OTHER_KEYS if given.get(key) not in (None, "")}
+    # OpenAI's is a mapping, and is described by its effort.
+    if isinstance(found.get("reasoning"), Mapping):
+        del found["reasoning"]
+    return {name: _brief(value) for name, value in found.items()} | sampling_settings(given)
+
+
+def _grouped(given: Mapping[str, Any]) -> dict[str, Any]:
+    groups = [group for key in _GROUP_KEYS if isinstance(group := given.get(key), Mapping)]
+    return {
+        name: value for group in groups for name, value in (_settings_in(group) | _grouped(group)).items()
+    }
+
+
+def _brief(value: Any) -> Any:
+    if isinstance(value, int | float | str):
+        return value
+    return digest(value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value)[:8]
+
+
+def describe_unlisted(settings: Mapping[str, Any]) -> str:
+    return _in_words(settings) or "default settings"
+
+
 def describe_model(name: str, settings: Mapping[str, Any]) -> str:
     """For example ``gpt-4o (temperature=0.7)``."""
-    listed = ", ".join(f"{key}={value}" for key, value in sorted(settings.items()))
-    return f"{name} ({listed})" if listed else name
+    return f"{name} ({_in_words(settings)})" if settings else name
+
+
+def _in_words(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in sorted(settings.items()))
 
 
 def repeats_itself(settings: Mapping[str, Any]) -> bool:
