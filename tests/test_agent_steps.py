@@ -180,7 +180,7 @@ def test_without_a_checkpointer_it_raises_unless_a_handler_rules(kind):
     ruled = Ward(then_done(doubtful()), kind, saver=None, on_escalate=lambda d: Resolved(edit(dose="4 mg")))
     ruled.run()
     assert (ruled.orders, ruled.said) == (["4 mg"], "Done.")
-    assert not any(each.guard._steps._stand_in.storage for each in (ward, ruled))
+    assert not any(each.guard._steps._local.saver.storage for each in (ward, ruled))
 
 
 def test_the_handler_hears_of_a_pause_once_and_a_failure_can_be_tried_again():

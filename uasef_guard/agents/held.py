@@ -7,21 +7,18 @@ from typing import Any, Self
 from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage, messages_from_dict, messages_to_dict
 
+from uasef_guard.agents.approved import exact_digest
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
 from uasef_guard.answers.values import plain
 from uasef_guard.decision import Decision, Pause
 from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import check_format, digest
+from uasef_guard.storage import check_format
 from uasef_guard.verdicts import Verdict, read_verdicts
 
 FORMAT, VERSION = "uasef-pause", 1
 # In the metadata of a message, where the tool node of any graph can find it.
 APPROVAL = "uasef_approval"
-
-
-def exact_digest(call: Any) -> str:
-    return digest([call["name"], call["args"]])
 
 
 @dataclass(frozen=True)
@@ -102,6 +99,7 @@ class Held:
         ruled = dict(zip(self.keys.values(), verdicts, strict=False))
         overruled = [key for key, verdict in ruled.items() if verdict.type != "approve"]
         under_review, last = {self.proposal.calls[at]["id"] for at in self.keys}, response.result[-1]
+        approval = None
         if calls := [call for call in getattr(last, "tool_calls", ()) if call["id"] in under_review]:
             approval = {"pause": self.pause.id, "calls": {call["id"]: exact_digest(call) for call in calls}}
             metadata = {**last.response_metadata, APPROVAL: approval}
@@ -109,6 +107,8 @@ class Held:
         return response, memory.changed(
             held=None,
             is_resolved=False,
+            is_unreviewed=False,
+            approval=approval,
             reviewed=list(dict.fromkeys([*memory.reviewed, *ruled])),
             overruled=[*memory.overruled, *overruled],
             refusals=memory.refusals + bool(overruled),

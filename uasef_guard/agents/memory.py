@@ -28,6 +28,8 @@ class Memory(Record):
     Attributes:
         context: The run's specialty, scenario and source, which a resuming worker may not give.
         held: The pause whose step waits, or is about to be carried out if ``is_resolved``.
+        is_unreviewed: A step of this run was held, and the run went on without a verdict on it.
+        approval: For the calls that are about to run, since other middleware may rebuild their message.
         reviewed: The calls that a human has ruled on in this thread.
         overruled: Those that were not approved in this run, in ``refusals`` steps.
         seen_up_to: The last message that this run's reviewer saw.
@@ -36,6 +38,8 @@ class Memory(Record):
     context: dict[str, str] = {}
     held: str | None = None
     is_resolved: bool = False
+    is_unreviewed: bool = False
+    approval: dict[str, Any] | None = None
     reviewed: list[str] = []
     overruled: list[str] = []
     refusals: int = 0

@@ -36,8 +36,6 @@ from uasef_guard.storage import StrPath
 class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
     """Pauses an agent before a doubtful tool call runs, or a doubtful answer is given.
 
-    List it last. Later middleware runs for each sample, and could repeat or change an approved call.
-
     Args:
         read_only: Tools, or their names, that can do no harm. They run freely, also in calibration.
         always_review: Tools whose every call needs a human.
@@ -162,4 +160,4 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
         rehearsal = Rehearsal.of(self._guard)
         if rehearsal and request.tool_call["name"] not in self._guard.rules.read_only:
             return rehearsal.stand_in(request.tool_call)
-        return await self._steps.pauses(mode).run_tool(request, handler)
+        return await self._steps.pauses(mode).run_tool(request, handler, self._guard.rules.read_only)

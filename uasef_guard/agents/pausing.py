@@ -4,19 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.runnables import ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import interrupt
 from pydantic import AfterValidator, ValidationError
 
-from uasef_guard.agents.held import APPROVAL, Held, exact_digest
+from uasef_guard.agents.approved import CHANGED, STARTED, Gate, exact_digest
+from uasef_guard.agents.held import APPROVAL, Held
+from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import failed
-from uasef_guard.agents.vault import Vault
+from uasef_guard.agents.vault import LocalStore, Vault
 from uasef_guard.answers.values import plain
 from uasef_guard.calling.endpoint import is_async
 from uasef_guard.decision import VERBS
@@ -28,23 +29,14 @@ from uasef_guard.verdicts import Verdict
 
 # After this many seconds, a resume whose worker died can be tried again. A tool's own claim never lapses.
 RESUME_LEASE = 60.0
-_CHANGED = "This call was changed after a human approved it, so it was not run."
-_STARTED = (
-    "This call was started once already, and was not run again. Its result is unknown: "
-    "have a person check whether it took effect."
-)
 
 
 @dataclass(frozen=True)
 class Pauses:
-    """The pauses of the run that calls a hook.
-
-    Attributes:
-        stand_in: Carries a step from one node to the next if the graph has no checkpointer.
-    """
+    """The pauses of the run that calls a hook."""
 
     mode: Mode
-    stand_in: InMemorySaver
+    local: LocalStore
 
     @property
     def _configured(self) -> dict[str, Any]:
@@ -61,7 +53,7 @@ class Pauses:
 
     def _vault(self, name: str) -> Vault:
         if self._saver is None:
-            return Vault(self.stand_in, name, name, self.mode)
+            return Vault(self.local.saver, name, name, self.mode)
         return Vault(self._saver, self.thread_id, name, self.mode)
 
     async def hold(self, held: Held) -> None:
@@ -79,7 +71,7 @@ class Pauses:
         raise GuardError("The paused step is no longer in the checkpointer. Send a new message.")
 
     def forget(self, pause_id: str) -> None:
-        self.stand_in.delete_thread(pause_id)
+        self.local.saver.delete_thread(pause_id)
 
     async def is_current(self, held: Held, messages: Sequence[BaseMessage]) -> bool:
         """Whether the conversation is still the one that it was when the step was first up for review."""
@@ -150,23 +142,42 @@ class Pauses:
         except ValidationError as error:
             raise InvalidInput(cause_of(error)) from None
 
-    async def run_tool(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        call, state = request.tool_call, request.state
-        messages = state["messages"] if isinstance(state, dict) else getattr(state, "messages", state)
-        asking = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-        approval = asking.response_metadata.get(APPROVAL) if asking else None
-        if approval is None or call["id"] not in approval["calls"]:
+    async def run_tool(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any], read_only: frozenset[str]
+    ) -> Any:
+        call, approval = request.tool_call, _approval_in(request.state)
+        # Middleware that is listed before the guard may have given the call another id.
+        asked = ToolCall(name=call["name"], args=call["args"], id=request.runtime.tool_call_id)
+        approved = approval and approval["calls"].get(asked["id"])
+        if approval is None or (not approved and call["name"] in read_only):
             return await self.mode.handle(handler, request)
-        if exact_digest(call) != approval["calls"][call["id"]]:
-            return failed(call, _CHANGED)
-        if self._saver is None:
-            return await self.mode.handle(handler, request)
+        if exact_digest(call) != approved:
+            return failed(asked, CHANGED)
         vault = self._vault(approval["pause"])
-        if (claim := await vault.claim(f"call {call['id']}")) is None:
-            return failed(call, _STARTED)
+        if (claim := await self._claim(vault, f"call {asked['id']}")) is None:
+            return failed(asked, STARTED)
+        gate, result = Gate(call), None
+        gate.watch(request.runtime.config)
         try:
-            return await self.mode.handle(handler, request)
+            result = await self.mode.handle(handler, request)
         except GraphBubbleUp:
-            # The tool has paused the graph itself, and LangGraph will enter it again.
-            await vault.give_back(claim)
+            if gate.may_run_again and self._saver is not None:
+                await vault.give_back(claim)
             raise
+        except Exception:
+            if not gate.has_stopped:
+                raise
+        return (gate.output or failed(asked, gate.refusal)) if gate.has_stopped else result
+
+    async def _claim(self, vault: Vault, name: str) -> str | None:
+        if self._saver is not None:
+            return await vault.claim(name)
+        return name if self.local.is_first(f"{vault.name} {name}") else None
+
+
+def _approval_in(state: Any) -> dict[str, Any] | None:
+    if isinstance(state, dict) and (approval := Memory.of(state).approval):
+        return approval
+    messages = state["messages"] if isinstance(state, dict) else getattr(state, "messages", state)
+    asking = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    return asking.response_metadata.get(APPROVAL) if asking else None

@@ -10,6 +10,7 @@ from langchain.agents.middleware import ModelResponse
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from uasef_guard.agents.turns import with_calls
 from uasef_guard.answers.values import plain, without_thinking
 from uasef_guard.errors import InvalidInput
 from uasef_guard.rulings import in_type_of
@@ -45,14 +46,12 @@ class Proposal:
         ids = [call["id"] for call in message.tool_calls]
         if not receipts and len(set(filter(None, ids))) < len(ids):
             # An approval is for one call, so each needs an id of its own.
-            calls = [{**call, "id": f"call_{uuid.uuid4().hex}"} for call in message.tool_calls]
-            message = message.model_copy(update={"tool_calls": calls})
+            calls: list[Any] = [{**call, "id": f"call_{uuid.uuid4().hex}"} for call in message.tool_calls]
+            message = with_calls(message, calls)
         closed = {getattr(receipt, "tool_call_id", "") for receipt in receipts}
         if closed and (others := [call for call in message.tool_calls if call["id"] not in closed]):
             # The answer would take for granted calls that haven't run. The model gives it again after them.
-            return cls(
-                message.model_copy(update={"content": "", "tool_calls": others, "additional_kwargs": {}})
-            )
+            return cls(with_calls(without_thinking(message), others))
         return cls(without_thinking(message), receipts, without_thinking(response.structured_response))
 
     @property
@@ -104,15 +103,17 @@ class Proposal:
         edits = {at: verdict.edited_action.args for at, verdict in verdicts.items() if verdict.edited_action}
         messages: list[BaseMessage] = []
         if refused:
-            messages.append(AIMessage("", tool_calls=[self.calls[at] for at in refused]))
+            messages.append(with_calls(self.message, [self.calls[at] for at in refused]))
             messages += [_in_place_of(self.calls[at], verdict) for at, verdict in refused.items()]
         if len(refused) < len(verdicts):
-            calls = [
+            calls: list[Any] = [
                 {**c, "args": edits.get(at, c["args"])}
                 for at, c in enumerate(self.calls)
                 if at not in refused
             ]
-            messages.append(AIMessage(_EDITED if edits else "", tool_calls=calls))
+            messages.append(
+                with_calls(self.message, calls, _EDITED if edits else "", is_sequel=bool(refused))
+            )
         return ModelResponse(messages)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import ensure_config
-from langgraph.checkpoint.memory import InMemorySaver
 
 from uasef_guard.agents.held import Held
 from uasef_guard.agents.memory import Memory
@@ -14,6 +13,7 @@ from uasef_guard.agents.pausing import Pauses
 from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, notice
 from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step import Step, StepGuard
+from uasef_guard.agents.vault import LocalStore
 from uasef_guard.decision import Decision, Pause
 from uasef_guard.modes import Mode
 
@@ -26,10 +26,10 @@ def id_of_placeholder(pause_id: str) -> str:
 
 class Proposer:
     def __init__(self, guard: StepGuard) -> None:
-        self.guard, self._stand_in = guard, InMemorySaver()
+        self.guard, self._local = guard, LocalStore()
 
     def pauses(self, mode: Mode) -> Pauses:
-        return Pauses(mode, self._stand_in)
+        return Pauses(mode, self._local)
 
     async def propose(
         self,
@@ -44,7 +44,11 @@ class Proposer:
             return await mode.call(step.run, step.arun, rehearsal.take(step), config, True), memory
         context = self.guard._context(step.question, config, memory.context)
         memory = memory.changed(
-            held=None, context={name: text for name, text in vars(context).items() if text}
+            held=None,
+            approval=None,
+            # Other middleware has sent the run back to the model, past the review.
+            is_unreviewed=memory.is_unreviewed or memory.held is not None,
+            context={name: text for name, text in vars(context).items() if text},
         )
         deciding = self.guard.decide_step(step, context, memory)
         decision: Decision = await mode.call(step.run, step.arun, deciding, config)

@@ -5,17 +5,18 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import StructuredOutputError
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall
 
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
+from uasef_guard.agents.sampling import Sampling
 from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.answers.extraction import EXEMPT, Answer
 from uasef_guard.answers.question import Question, text_of
@@ -39,6 +40,14 @@ _NOT_FOR_STEPS = {
     "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
     "repeatable_tools": "The middleware never runs a tool in a sample.",
 }
+_NO_MODEL = (
+    "Other middleware gave a reply for which no model was seen to be asked, as a cache does, so the samples "
+    "show nothing. List it before UASEFMiddleware."
+)
+
+
+def _instructions(messages: list[BaseMessage]) -> str:
+    return "\n".join(message.text for message in messages if isinstance(message, SystemMessage))
 
 
 def each_step(question: Any) -> Any:
@@ -81,14 +90,16 @@ class StepGuard(UASEFGuard[Any, Any]):
                 "An agent takes no idempotency key, so a retried request is decided anew. Resume its pause.",
                 stacklevel=2,
             )
-        if setup.get(PROMPT, step.prompt) != step.prompt:
-            detail = "The agent's system prompt or tools are not those calibrated. Calibrate again."
-            changed = Finding(reason=Reason.MODEL_CHANGED, detail=detail)
-            terms = replace(terms, is_promised=False, objections=(*terms.objections, changed))
         # The promise is about a run's first pause.
         terms = replace(terms, is_promised=False, novelty=None) if memory.seen_up_to else terms
         decision = yield from decide(step.question, context, step.method, terms)
-        if findings := (*decision.findings, *step.objections(step.proposal_of(decision.draft), memory)):
+        proposal = step.proposal_of(decision.draft)
+        findings = (*decision.findings, *step.objections(proposal, memory))
+        if setup.get(PROMPT, step.prompt) != step.prompt and not step.only_looks_up(proposal):
+            detail = "The agent's system prompt or tools are not those calibrated. Calibrate again."
+            findings = (Finding(reason=Reason.MODEL_CHANGED, detail=detail), *findings)
+            decision = decision.model_copy(update={"guarantee": None})
+        if findings:
             reasons = tuple(dict.fromkeys(finding.reason for finding in findings))
             decision = decision.model_copy(
                 update={"escalated": True, "findings": findings, "reasons": reasons}
@@ -106,6 +117,7 @@ class Step(Driver):
         self._request, self._handler, self._mode = request, handler, mode
         self._rules, self._extract = guard.rules, guard._method.extract
         self._proposals: dict[str | None, Proposal] = {}
+        self._sent: list[list[BaseMessage] | None] = []
         self.toolbox = guard.rules.toolbox(request.tools)
         self.method = replace(guard._method, extract=self._answer_in)
         messages = request.state["messages"]
@@ -119,9 +131,12 @@ class Step(Driver):
             self._sampler(request.model), (), timeout, limits, helper_tools=guard.rules.read_only
         )
 
-    @cached_property
+    @property
     def prompt(self) -> str:
-        return digest([self._request.system_prompt, self.toolbox.fingerprint])
+        """A digest of the tools and the system prompt, with whatever later middleware has put into that."""
+        given = _instructions(self.question.asked)
+        changed = sorted({_instructions(sent) for sent in self._sent if sent} - {given})
+        return digest([self._request.system_prompt, self.toolbox.fingerprint, *changed])
 
     def _endpoint(self, call: Call) -> Endpoint:
         """A second opinion from a bare chat model is given the agent's tools."""
@@ -134,10 +149,14 @@ class Step(Driver):
         return sample if self._mode.is_async else lambda question: finish(sample(question))
 
     async def _sample(self, request: ModelRequest[Any], question: Any) -> AIMessage:
+        sampling = Sampling(self._rules)
         try:
-            proposal = Proposal.of(await self._mode.handle(self._handler, request))
+            with sampling.watching():
+                response = await self._mode.handle(self._handler, request)
         except StructuredOutputError:
             raise OutputParserException("The structured answer doesn't fit its schema.") from None
+        self._sent.append(sampling.prompt)
+        proposal = Proposal.of(response)
         message = proposal.message
         if message.id is None or self._proposals.setdefault(message.id, proposal) is not proposal:
             message = message.model_copy(update={"id": str(uuid.uuid4())})
@@ -152,6 +171,9 @@ class Step(Driver):
         calls = proposal.calls if proposal else []
         return {at: call for at, call in enumerate(calls) if call["name"] not in self._rules.read_only}
 
+    def only_looks_up(self, proposal: Proposal | None) -> bool:
+        return bool(proposal and proposal.calls and not self.effects(proposal))
+
     def _answer_in(self, reply: Any) -> Any:
         proposal = self.proposal_of(reply) or (Proposal(reply) if isinstance(reply, AIMessage) else None)
         if proposal is None or not proposal.calls:
@@ -163,8 +185,12 @@ class Step(Driver):
     def objections(self, proposal: Proposal | None, memory: Memory) -> Iterator[Finding]:
         """Grounds for a review that lie in the tools and the run so far, whatever the score."""
         calls = list(self.effects(proposal).values())
-        if proposal is None or (proposal.calls and not calls):
+        if proposal is None or self.only_looks_up(proposal):
             return
+        if None in self._sent:
+            yield Finding(reason=Reason.MODEL_ERROR, detail=_NO_MODEL)
+        if memory.is_unreviewed:
+            yield Finding(reason=Reason.UNCERTAIN, detail="A step of this run was held, and never reviewed.")
         yield from self._rules.missing_evidence(self._request.state["messages"], memory.seen_up_to)
         for name in sorted({call["name"] for call in calls} & self._rules.always_review):
             yield Finding(reason=Reason.HIGH_RISK_ACTION, detail=f"Every call of {name} needs a review.")

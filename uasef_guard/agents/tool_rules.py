@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from uasef_guard.agents.evidence import is_evidence
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.calling.hosted import hosted_names
 from uasef_guard.decision import Finding, Reason
@@ -20,7 +21,6 @@ from uasef_guard.storage import digest
 _WORDS_AND_AMOUNTS = re.compile(r"(?![-/.])(?:[^\W_]|[\s,%/-]|\.(?![^\W\d]))+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _AMOUNT_OR_WORD = re.compile(r"(?<!\S)(?:(?P<amount>\d[\d.,]* ?[^\W\d_]+)|[^\W\d_]+)(?![^\s,/])")
-_NOTHING_FOUND = re.compile(r"\s*(?:(?:\[\]|\{\}|null|none)?\s*\Z|no data\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,7 @@ class ToolRules:
                 {call["id"]: call for call in message.tool_calls} if isinstance(message, AIMessage) else {}
             )
             if isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
-                has_media = isinstance(message.content, list) and message.content and not message.text
-                is_empty = not has_media and _NOTHING_FOUND.match(message.text)
-                failed[call["name"], digest(call["args"])] = message.status == "error" or bool(is_empty)
+                failed[call["name"], digest(call["args"])] = not is_evidence(message, call["args"].values())
         for name in sorted(
             {name for (name, _), has_failed in failed.items() if has_failed} & self.needs_evidence
         ):

@@ -11,12 +11,37 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
 
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.modes import Mode
 
 _CHECKPOINT = "00000000-0000-6000-8000-000000000000"
 # The in-memory checkpointer looks and then writes.
-_lock = threading.Lock()
+_lock = PerProcess(threading.Lock)
+_MAX_STARTED = 10_000
+
+
+class LocalStore:
+    """For a graph with no checkpointer, whose run lives and ends in this process.
+
+    Attributes:
+        saver: Carries a step from one node to the next.
+    """
+
+    def __init__(self) -> None:
+        self.saver = InMemorySaver()
+        self._started: dict[str, None] = {}
+
+    def is_first(self, name: str) -> bool:
+        """Claim a call. Only the latest are kept, since a repeat can only come from the same run."""
+        with _lock.get():
+            if name in self._started:
+                return False
+            self._started[name] = None
+            if len(self._started) > _MAX_STARTED:
+                del self._started[next(iter(self._started))]
+            return True
 
 
 @dataclass(frozen=True)
@@ -47,7 +72,7 @@ class Vault:
         return (await self.read())[name]
 
     def _put_writes(self, *arguments: Any) -> None:
-        with _lock:
+        with _lock.get():
             self.saver.put_writes(*arguments)
 
     async def claim(self, name: str, lease: float | None = None) -> str | None:
