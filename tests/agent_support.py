@@ -62,7 +62,9 @@ def hand_built(model, tools, middleware, checkpointer):
 class Ward:
     """An agent on one thread. Its kind is "agent" or "graph", and may end in "-async"."""
 
-    def __init__(self, script, kind="agent", saver=True, before=(), agent=None, on_order=None, **options):
+    def __init__(
+        self, script, kind="agent", saver=True, before=(), after=(), agent=None, on_order=None, **options
+    ):
         self.orders, self.look_ups, self.is_async = [], [], kind.endswith("async")
 
         @tool
@@ -82,7 +84,11 @@ class Ward:
         build = hand_built if kind.startswith("graph") else create_agent
         saver = InMemorySaver() if saver is True else saver
         self.agent = build(
-            self.model, self.tools, middleware=[*before, self.guard], checkpointer=saver, **agent or {}
+            self.model,
+            self.tools,
+            middleware=[*before, self.guard, *after],
+            checkpointer=saver,
+            **agent or {},
         )
         self.config = {"configurable": {"thread_id": "t"}}
 

@@ -1,6 +1,9 @@
 """A guard around a whole agent or a chain with tools runs only the harmless ones, and those once."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
@@ -13,7 +16,7 @@ from langgraph.prebuilt import ToolNode
 from tests.agent_support import ASK, Ward, calls, order, then_done
 from tests.test_agent_steps import Plan
 from uasef_guard import Escalation, InvalidInput, SafetyRecall, UASEFGuard, escalate_if_uncertain
-from uasef_guard.signals import SecondOpinion, SelfCheck
+from uasef_guard.signals import SecondOpinion
 
 
 def harmless(model, **options):
@@ -91,7 +94,84 @@ def test_a_second_opinion_runs_no_tool_unless_it_is_repeatable():
     with pytest.raises(InvalidInput, match="repeatable_tools"):
         UASEFGuard(lambda state: "Given.", SecondOpinion([agent]), threshold=1).decide(ASK)
     assert ward.orders == []
-    guard = UASEFGuard(
-        lambda state: "Given.", SecondOpinion([agent]), threshold=1, repeatable_tools=True
-    )
+    guard = UASEFGuard(lambda state: "Given.", SecondOpinion([agent]), threshold=1, repeatable_tools=True)
     assert (guard.decide(ASK).score, ward.orders) == (0, ["5 mg"])
+
+
+WAYS_OUT = r"'(order|look_up)'.*repeatable_tools.*UASEFMiddleware"
+ONE_DRAW = {"signal": lambda question, draft: 0, "threshold": 0.5}
+any_signal = pytest.mark.parametrize("options", [{}, ONE_DRAW], ids=["five draws", "one draw"])
+
+
+@any_signal
+def test_an_undeclared_tool_is_refused_before_anything_runs(options):
+    ward, agent = bare("Given.")
+    tool = ward.tools[0]
+
+    class Service:
+        def __init__(self):
+            self.agents = {"ward": agent}
+
+        def answer(self, question):
+            return self.ask(question)
+
+        def ask(self, question):
+            return self.agents["ward"].invoke({"messages": [question]})
+
+    for model in (
+        agent,
+        agent.with_retry(),
+        (lambda text: {"messages": [text]}) | agent | (lambda state: state["messages"][-1]),
+        tool | ward.model,
+        lambda question: agent.invoke({"messages": [question]}),
+        Service().answer,
+    ):
+        with pytest.raises(InvalidInput, match=WAYS_OUT):
+            UASEFGuard(model, repeatable_tools=["look_up"], **options)
+    assert (ward.orders, ward.model.prompts) == ([], [])
+
+
+@any_signal
+def test_a_hidden_tool_is_stopped_as_it_starts_unless_it_is_harmless(options):
+    ward = Ward("")
+
+    def answer(question):
+        with suppress(Exception):
+            ward.tools[0].invoke({"dose": "5 mg"})
+        return "Given."
+
+    with pytest.raises(InvalidInput, match="repeatable_tools"):
+        escalate_if_uncertain(**options)(answer)("Treat.")
+    with pytest.raises(InvalidInput, match="repeatable_tools"):
+        cases = [{"question": "Treat.", "reference": "No."}]
+        UASEFGuard(answer, options.get("signal")).calibrate(cases, progress=False)
+    assert not ward.orders
+    assert escalate_if_uncertain(repeatable_tools=["order"], **options)(answer)("Treat.") == "Given."
+    assert len(ward.orders) == (1 if options else 5)
+
+
+def test_a_tool_in_a_plain_thread_is_refused_though_one_that_is_only_offered_is_not():
+    ward, pool = Ward("Given."), ThreadPoolExecutor(1)
+    tool = ward.tools[0]
+
+    def place():
+        return tool.invoke({"dose": "5 mg"})
+
+    async def on_the_loop(question):
+        return await asyncio.get_running_loop().run_in_executor(None, place)
+
+    for function in (
+        lambda question: pool.submit(place).result(),
+        lambda question: threading.Thread(target=place).start(),
+        on_the_loop,
+    ):
+        with pytest.raises(InvalidInput, match=WAYS_OUT):
+            UASEFGuard(function)
+    assert UASEFGuard(lambda question: ward.model.bind_tools([tool]).invoke(question)).invoke("Treat.")
+    assert not ward.orders
+
+
+def test_a_harmless_agent_that_ends_at_a_tool_runs_whole():
+    ward = Ward(order("5 mg"))
+    ward.tools[0].return_direct = True
+    assert harmless(create_agent(ward.model, ward.tools)).invoke(ASK)["messages"][-1].text == "Placed."

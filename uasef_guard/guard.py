@@ -78,7 +78,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         monitor: A ``DriftMonitor``, which is shown every decision.
         audit_rate: The share of all decisions to mark at random for review, whatever their verdict.
         on_audit: Gets each marked ``Decision``; by default ``on_escalate``, if that is a ``ReviewQueue``.
-        repeatable_tools: The tools, or their names, that may run in every sample; True for all.
+        repeatable_tools: The tools, or their names, that are harmless; True for all. No other tool runs.
         log_text: Put the question and the draft in the log event.
 
     Raises:
@@ -125,9 +125,8 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._model, self._handler, self._log_text = model, on_escalate, log_text
         self._method = Method.of(signal, tie_breaker, triggers, extract)
         anatomy.check_can_sample(model)
-        repeatable = allowed_tools(repeatable_tools)
-        allowed = None if self._method.draws == 1 else repeatable
-        self._sampled = running_tools_once(model, allowed)
+        allowed = allowed_tools(repeatable_tools)
+        self._sampled = running_tools_once(model, allowed, self._method.draws, self._method.helpers)
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
         self._setup = self._method.describe() | anatomy.describe(model, self._method.helpers)
@@ -137,7 +136,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
             timeout,
             Limits(max_concurrency, requests_per_second),
             allowed,
-            repeatable,
+            allowed,
         )
         self._default_context = Context(specialty, scenario, source, group)
         self._fixed_rule = fixed_rule(threshold, self._method)

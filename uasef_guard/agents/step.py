@@ -38,7 +38,7 @@ PROMPT = "the agent's prompt and tools"
 _NOT_FOR_STEPS = {
     "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
     "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
-    "repeatable_tools": "The middleware never runs a tool in a sample.",
+    "repeatable_tools": "Name the harmless tools in read_only.",
 }
 _NO_MODEL = (
     "Other middleware gave a reply for which no model was seen to be asked, as a cache does, so the samples "

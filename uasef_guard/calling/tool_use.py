@@ -33,9 +33,7 @@ def allowed_tools(repeatable: Any) -> frozenset[str] | None:
     return None if repeatable is True else names
 
 
-def running_tools_once(
-    model: Any, allowed: frozenset[str] | None, draws: int = 2, helpers: Sequence[Any] = ()
-) -> Any:
+def running_tools_once(model: Any, allowed: frozenset[str] | None, draws: int, helpers: Sequence[Any]) -> Any:
     """What to sample, so that all samples see the same look-ups wherever a chain can be cut after them.
 
     Refuses any tool that can be seen and is not allowed. The others are stopped as they start.
