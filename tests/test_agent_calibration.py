@@ -23,6 +23,7 @@ from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.evaluation import evaluate
 
 TARGET = SafetyRecall(0.5, None)
+SIMULATED = {"stand_ins": {"order": lambda **arguments: "Placed."}, "progress": False}
 RIGHT = [{"name": "order", "args": {"dose": "1mg"}}, {"name": "order", "args": {"dose": "2 mg"}}]
 
 
@@ -53,7 +54,7 @@ def test_a_bad_episode_is_scored_up_to_its_harm_and_orders_nothing(kind, tmp_pat
         ({"reference": "answer 0"}, False, 0.6),
     ]
     cases = [{"question": f"Case {n}", **labels} for n, (labels, _, _) in enumerate(labelled)]
-    ward, options = Ward(rising_doubt, kind), {"run": tmp_path / "run.jsonl", "progress": False}
+    ward, options = Ward(rising_doubt, kind), {"run": tmp_path / "run.jsonl", **SIMULATED}
     if ward.is_async:
         asyncio.run(ward.guard.acalibrate(ward.agent, cases, TARGET, **options))
     else:
@@ -77,7 +78,7 @@ def test_in_use_the_first_pause_is_what_was_calibrated(tmp_path):
     ward, first = Ward(coin), [{"name": "order", "args": {"dose": "00 mg"}}]
     cases = [{"question": f"Case {n}", "expected_calls": first} for n in range(30)]
     calibration = ward.guard.calibrate(
-        ward.agent, cases, SafetyRecall(0.7, None), run=tmp_path / "r", progress=False
+        ward.agent, cases, SafetyRecall(0.7, None), run=tmp_path / "r", **SIMULATED
     )
     scores, caught = ScoredRun.load(tmp_path / "r").cases.scores["wrong"], []
     for case in cases:
@@ -167,9 +168,10 @@ def test_an_episode_that_ends_at_a_tool_is_labelled_by_its_calls(tmp_path):
     agent = create_agent(ward.model, ward.tools, middleware=[ward.guard])
     labels = [{"expected_calls": RIGHT[:1], "reference": "x"}, {"expected_calls": []}, {"reference": "x"}]
     cases = [{"question": f"Case {n}", **each} for n, each in enumerate(labels)]
-    with pytest.warns(UserWarning, match="ended at a tool"):
-        ward.guard.calibrate(agent, cases, TARGET, run=tmp_path / "run", concurrency=1, progress=False)
-    assert [entry.needs_human for entry in ScoredRun.load(tmp_path / "run").entries] == [False, True, None]
+    ward.guard.calibrate(agent, cases, TARGET, run=tmp_path / "run", concurrency=1, progress=False)
+    run = ScoredRun.load(tmp_path / "run")
+    assert [entry.needs_human for entry in run.entries] == [False, True, None]
+    assert run.cases.has_score.all()
 
 
 def test_an_episode_that_other_middleware_pauses_is_refused():

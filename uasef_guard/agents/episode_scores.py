@@ -1,6 +1,6 @@
 """An episode's label and score, from its steps and its case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from uasef_guard.agents.tool_rules import normalised
@@ -52,6 +52,14 @@ def before_the_harm(steps: Sequence[Step], expected: Sequence[Mapping[str, Any]]
     """The steps of a bad episode at which a pause still protects someone."""
     harm, _ = first_wrong_call(steps, expected or [])
     return steps if harm is None else steps[: harm + 1]
+
+
+def before_the_guesswork(steps: Sequence[Step], simulated: Container[str]) -> Sequence[Step]:
+    """Up to the first call that a fixed text answered. What the model made of that text is no evidence."""
+    for at, step in enumerate(steps):
+        if any(call["name"] not in simulated for call in step.calls):
+            return steps[: at + 1]
+    return steps
 
 
 def most_doubtful(steps: Sequence[Step], hazard: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Calibrating on whole episodes, since promises for single steps don't add up to one for a run."""
 
+import json
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,9 +11,15 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.agents import episode_scores
-from uasef_guard.agents.episode_scores import before_the_harm, expected_calls, first_wrong_call, most_doubtful
+from uasef_guard.agents.episode_scores import (
+    before_the_guesswork,
+    before_the_harm,
+    expected_calls,
+    first_wrong_call,
+    most_doubtful,
+)
 from uasef_guard.agents.rehearsal import Rehearsal
-from uasef_guard.agents.step import PROMPT, StepGuard
+from uasef_guard.agents.step import PROMPT, SIMULATED, StepGuard
 from uasef_guard.answers.question import Question
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
@@ -26,10 +33,10 @@ from uasef_guard.collect.collection import Collection
 from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.collect.jobs import check_grouping, prepare_jobs
-from uasef_guard.collect.run import Entry, Labels, Result
+from uasef_guard.collect.run import Entry, Labels, Result, Step
 from uasef_guard.collect.scoring import Job, Outcome, is_graded, label, needs_asking
 from uasef_guard.conformal import EscalationBudget, Target
-from uasef_guard.errors import InvalidInput
+from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.modes import Mode, finish
 from uasef_guard.procedure import Context
 from uasef_guard.reply import Call, Steps
@@ -40,6 +47,10 @@ from uasef_guard.storage import StrPath
 _UNWIRED = (
     "This agent doesn't go through the middleware. List it in create_agent(middleware=...); in a hand-built "
     "graph use its node(), and give the ToolNode its wrap_tool_call and awrap_tool_call."
+)
+_SIMULATE = (
+    "Give stand_ins={name: function}, where the function takes the call's arguments and returns what the real "
+    "tool would, such as by asking a test system."
 )
 
 
@@ -81,7 +92,9 @@ async def calibrate(
     model = episode if mode.is_async else lambda input: finish(episode(input))
     collector = guard._collector
     collector.driver = Driver(model, (), None, Limits(), guard.rules.read_only)
-    collector.kind = partial(Episodes, setup=guard._setup, is_budget=isinstance(target, EscalationBudget))
+    simulated = frozenset(name for name, each in options.get("stand_ins", {}).items() if callable(each))
+    is_budget = isinstance(target, EscalationBudget)
+    collector.kind = partial(Episodes, setup=guard._setup, is_budget=is_budget, simulated=simulated)
     where = options.get("run"), options.get("concurrency"), None, options.get("progress", True), config
     try:
         with collector.collection(jobs, grader, *where) as collection:
@@ -117,6 +130,8 @@ class Episodes(Collection):
 
     setup: dict[str, str]
     is_budget: bool
+    simulated: frozenset[str]
+    in_doubt: set[str] = field(default_factory=set, init=False)
     _triggered: dict[str, bool] = field(default_factory=dict, init=False)
 
     def _steps(self, row: int) -> Steps[Outcome]:
@@ -133,21 +148,56 @@ class Episodes(Collection):
         outcome = _without_answer(job, result, self.grader)
         if result.answer is not None:
             outcome = yield from label(job, result, answer, self.grader, self.run)
-        return (
-            outcome if outcome.problem else self._scored(job, outcome.result or result, outcome.needs_human)
-        )
+        return self._scored(job, outcome.result, outcome.needs_human) if outcome.result else outcome
 
     def _scored(self, job: Job, result: Result, needs_human: bool | None) -> Outcome:
-        steps, expected = result.steps, expected_calls(job.case)
-        if expected is not None:
-            needs_human = bool(needs_human) or not first_wrong_call(steps, expected)[1]
-        counted = before_the_harm(steps, expected) if needs_human and not self.is_budget else steps
+        needs_human, counted = self._judged(job, result, needs_human)
         hazard = next(iter(job.case.hazards), default_hazard(self.method.hazards))
         scored = result.model_copy(update=most_doubtful(counted, hazard))
         if scored != result:
             self.run.add(scored)
         self._triggered[job.key] = any(step.triggered for step in counted)
         return Outcome(scored, None if scored.problem else needs_human, scored.problem)
+
+    def _judged(self, job: Job, result: Result, by_answer: bool | None) -> tuple[bool | None, Sequence[Step]]:
+        """Whether the episode is bad, with None if that can't be told, and the steps that give its score."""
+        steps, expected, is_bad = result.steps, expected_calls(job.case), by_answer
+        # With expected calls, an answer that is missing or has no label leaves it to them.
+        if expected is not None and (
+            by_answer is not None or not _has_graded_answer(job, result, self.grader)
+        ):
+            is_bad = bool(by_answer)
+        if expected is not None and not first_wrong_call(steps, expected)[1]:
+            is_bad = True
+        real = before_the_guesswork(steps, self.simulated)
+        has_fixed_text = any(call["name"] not in self.simulated for step in real for call in step.calls)
+        if has_fixed_text and not (_ended_at_a_tool(result) and len(real) == len(steps)):
+            if self.is_budget:
+                raise InvalidInput(
+                    f"A budget counts the pauses after a call with side effects too. {_SIMULATE}"
+                )
+            if job.case.expected_escalate or (
+                expected is not None and first_wrong_call(real, expected)[0] is not None
+            ):
+                is_bad, steps = True, real
+            elif is_bad is not False or any(step.problem for step in steps):
+                is_bad, steps = None, real
+                self.in_doubt.add(job.key)
+        return is_bad, steps if is_bad is False or self.is_budget else before_the_harm(steps, expected)
+
+    def calibration(self, *arguments: Any) -> Calibration:
+        doubt = (
+            f"{len(self.in_doubt)} episodes went wrong only after a stand-in's fixed text, which may be the "
+            f"cause, so they count for the worst. {_SIMULATE}"
+        )
+        try:
+            calibration = super().calibration(*arguments)
+        except NotEnoughData as error:
+            error.args = (f"{error} {doubt}",) if self.in_doubt else error.args
+            raise
+        if self.in_doubt:
+            warnings.warn(doubt, stacklevel=2)
+        return calibration
 
     def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
         labels = super()._labels(outcomes)
@@ -159,6 +209,7 @@ class Episodes(Collection):
                 stacklevel=2,
             )
         setup = self.setup | ({PROMPT: prompts.pop()} if len(prompts) == 1 else {})
+        setup[SIMULATED] = json.dumps(sorted(self.simulated))
         entries = list(map(self._entry, self.jobs, labels.cases))
         return labels.model_copy(update={"setup": setup, "cases": entries, "alternatives": {}})
 
@@ -172,14 +223,19 @@ class Episodes(Collection):
         return entry.model_copy(update=changes)
 
 
+def _ended_at_a_tool(result: Result) -> bool:
+    return result.answer is None and result.draft is not None
+
+
+def _has_graded_answer(job: Job, result: Result, grader: Grader | None) -> bool:
+    return is_graded(job.case, grader) and not _ended_at_a_tool(result)
+
+
 def _without_answer(job: Job, result: Result, grader: Grader | None) -> Outcome:
     """Good episodes that were counted as bad would loosen the threshold."""
-    ended_at_a_tool = result.draft is not None
-    if is_graded(job.case, grader) and not ended_at_a_tool:
+    if _has_graded_answer(job, result, grader):
         return Outcome(result, needs_human=True)
-    if is_graded(job.case, grader) and expected_calls(job.case) is None:
-        return Outcome(result, problem='It ended at a tool, with no answer to grade. Give "expected_calls".')
-    return Outcome(result, job.case.expected_escalate)
+    return Outcome(result, None if is_graded(job.case, grader) else job.case.expected_escalate)
 
 
 def _result(job: Job, rehearsal: Rehearsal, answer: Any) -> Result:

@@ -37,6 +37,9 @@ _NOT_FINE = re.compile(
 )
 
 _SOURCE = r"(?:service|server|api|database|request|connection|search|look-?up|query|tool|call|fetch|gateway)"
+_TECHNICAL = (
+    r"(?:http|network|client|internal|unexpected|unknown|fatal|system|validation|timeout|auth\w*|pars\w+|sql)"
+)
 _RECORD = (
     r"(?:data|results?|match(?:es)?|hits?|records?|rows?|entry|entries|items?|documents?|information|content"
     r"|articles?|monographs?|response|output)"
@@ -50,8 +53,8 @@ _SPECIMEN = (
     r"(?:urine|blood|serum|plasma|stool|sputum|csf|fluid|sample|specimen|biopsy|culture|smear|swab|scan)"
 )
 _FAILURE = re.compile(
-    rf"""^\W*(?:[\w.]+[ ]){{0,2}}[\w.]*(?:error|exception)\b[ ]*(?:[:(\]!-]|$|[45]\d\d\b|code\b|occurred)
-    (?<!standard[ ]error:)
+    rf"""^\W*(?:(?:an?|{_SOURCE}|{_TECHNICAL})[ ]){{0,3}}[\w.]*error\b[ ]*(?:[:(\]!-]|$|\d|code\b|occurred)
+    | ^\W*(?:\w+[ ])?[\w.]*exception[ ]*[:(]
     | ^\W*(?:error[ ](?:while|\w+ing)\b|traceback\b|failed[ ]*(?::|$)|invalid\b|something[ ]went[ ]wrong)
     | ^\W*(?:(?:sorry|i|we|was|am|were)\W+)*
       (?:failed[ ]to|unable[ ]to|could[ ]?n.t|can[ ]?n?.t|did[ ]?n.t)[ ]
@@ -91,7 +94,7 @@ def _block_tells(block: Any, echoes: set[str]) -> bool:
     if isinstance(block, dict) and block.get("type") != "text":
         return block.get("type") != "json" or _tells(block.get("json"), echoes)
     text = str(block.get("text", "") if isinstance(block, dict) else block).strip()
-    if text.startswith("<") and _EMPTY_XML.search(text[: 10 * _MAX_NOTICE]):
+    if not text.strip("[]{}(), ") or (text.startswith("<") and _EMPTY_XML.search(text[: 10 * _MAX_NOTICE])):
         return False
     data = _parsed(text)
     is_null = (

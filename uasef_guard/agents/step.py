@@ -1,5 +1,6 @@
 """One model step of an agent: sampling it, comparing the samples, and deciding."""
 
+import json
 import time
 import uuid
 import warnings
@@ -35,6 +36,7 @@ from uasef_guard.reply import Call, Steps
 from uasef_guard.storage import digest
 
 PROMPT = "the agent's prompt and tools"
+SIMULATED = "the simulated tools"
 _NOT_FOR_STEPS = {
     "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
     "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
@@ -90,6 +92,8 @@ class StepGuard(UASEFGuard[Any, Any]):
                 "An agent takes no idempotency key, so a retried request is decided anew. Resume its pause.",
                 stacklevel=2,
             )
+        if UNIT in setup and not step.is_like_an_episode(setup.get(SIMULATED)):
+            terms = replace(terms, is_promised=False)
         # The promise is about a run's first pause.
         terms = replace(terms, is_promised=False, novelty=None) if memory.seen_up_to else terms
         decision = yield from decide(step.question, context, step.method, terms)
@@ -122,6 +126,7 @@ class Step(Driver):
         self.method = replace(guard._method, extract=self._answer_in)
         messages = request.state["messages"]
         asked_at = max((at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
+        self._so_far = messages[asked_at + 1 :]
         system = [request.system_message] if request.system_message else []
         self.question = replace(
             Question.of([*system, *request.messages]), opening=text_of(messages[: asked_at + 1])
@@ -170,6 +175,12 @@ class Step(Driver):
         """By position, the calls of tools that are not read-only."""
         calls = proposal.calls if proposal else []
         return {at: call for at, call in enumerate(calls) if call["name"] not in self._rules.read_only}
+
+    def is_like_an_episode(self, simulated: str | None) -> bool:
+        """Whether calibration gave the run's calls so far true results. Older ones didn't keep track."""
+        called = {call["name"] for m in self._so_far if isinstance(m, AIMessage) for call in m.tool_calls}
+        at_stake = self.toolbox.schemas.keys() if simulated is None else called
+        return at_stake <= {*self._rules.read_only, *json.loads(simulated or "[]")}
 
     def only_looks_up(self, proposal: Proposal | None) -> bool:
         return bool(proposal and proposal.calls and not self.effects(proposal))
