@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,6 +30,8 @@ def enumerated(count, worth):
 
 def refitted(scores, labels, target, rows):
     """The threshold of these rows alone, and the load that it gives on all of them."""
+    if getattr(target, "planned_cases", None):
+        target = replace(target, planned_cases=len(scores[rows]))
     try:
         calibration = Calibration.from_scores(scores[rows], labels[rows], target)
     except NotEnoughData:
@@ -40,7 +43,13 @@ def refitted(scores, labels, target, rows):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     "target",
-    [SafetyRecall(0.8, None), SafetyRecall(0.7), EscalationBudget(0.2), ErrorRate(0.3, 0.7)],
+    [
+        SafetyRecall(0.8, None),
+        SafetyRecall(0.7),
+        EscalationBudget(0.2),
+        ErrorRate(0.4, 0.7),
+        ErrorRate(0.3, 0.7, 49),
+    ],
     ids=str,
 )
 def test_leave_one_out_equals_refitting(target, seed, levels):
@@ -126,9 +135,8 @@ def test_cooks_distance_equals_refitting():
     readings = (chance.random((60, 3)) < 0.2 + np.outer(labels, [0.6, 0.4, 0.1])).astype(float)
 
     def fused(rows):
-        return readings @ weights._discriminant(
-            readings[rows & labels], readings[rows & ~labels], np.ones(3, bool)
-        )
+        covariance = np.cov(readings[rows & ~labels], rowvar=False)
+        return readings @ weights.discriminant(covariance, np.ones(3, bool), np.ones(3), 0)
 
     scores = fused(np.ones(60, bool))
     variance = sum(((scores[kind] - scores[kind].mean()) ** 2).sum() for kind in (labels, ~labels)) / 58

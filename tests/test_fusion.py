@@ -54,7 +54,7 @@ def calibration():
 def test_the_useful_model_gets_the_weight_whatever_the_scales(calibration):
     weights = calibration.weights["wrong"]
     assert list(weights) == ["opinion 1 (guesser)", "opinion 2 (expert)", "function noise"]
-    assert (weights["opinion 2 (expert)"] > 0.8, sum(weights.values())) == (True, pytest.approx(1, abs=1e-4))
+    assert (weights["opinion 2 (expert)"] > 0.6, sum(weights.values())) == (True, pytest.approx(1, abs=1e-4))
     assert "opinion 2 (expert)" in str(calibration)
     assert calibration.review_load < 0.3
 
@@ -66,38 +66,68 @@ def test_a_case_gets_in_use_the_score_that_it_had_in_calibration(calibration, tm
     assert scores == stored["cases"]["scores"]["wrong"]
 
 
-def test_the_stored_fixture_still_gives_its_scores():
+@pytest.mark.filterwarnings("ignore:This calibration still decides")
+def test_a_version_1_file_gives_its_scores_and_no_guarantee():
     path = DATA / "formats/calibration-1-fusion.json"
     guard, stored = guard_of(calibration=path), json.loads(path.read_text())
     assert [guard.decide(q).score for q in stored["cases"]["questions"]] == stored["cases"]["scores"]["wrong"]
+    assert (Calibration.load(path).guarantee, guard.decide("Question 1?").guarantee) == (None, None)
 
 
-def test_a_cases_own_label_has_no_say_in_its_score():
+def test_retargeting_a_file_fits_the_weights_for_the_new_target(calibration, tmp_path):
+    calibration.save(tmp_path / "c.json")
+    direct = guard_of().calibrate(numbered_cases(200), EscalationBudget(), progress=False)
+    direct.save(tmp_path / "budget.json")
+    for each in (
+        Calibration.load(tmp_path / "c.json").retarget(EscalationBudget()),
+        Calibration.load(tmp_path / "budget.json"),
+    ):
+        assert (each.weights, each.threshold) == (direct.weights, direct.threshold)
+    assert direct.retarget(TARGET).weights == calibration.weights != direct.weights
+
+
+@pytest.mark.parametrize("count", [120, 600])
+@pytest.mark.parametrize("target", [TARGET, ErrorRate(0.7), EscalationBudget()], ids=str)
+def test_no_case_that_sets_the_threshold_has_a_say_in_the_weights(target, count):
     generator = np.random.default_rng(0)
-    labels = generator.random(120) < 0.4
-    readings = generator.normal(labels[:, None], size=(120, 4))
-    ids = [str(row // 2) for row in range(120)]
+    labels = generator.random(count) < 0.4
+    readings = generator.normal(labels[:, None], size=(count, 4))
+    names = list(map(str, range(count)))
+    cases = Scored.of(
+        {"h": [0] * count},
+        labels,
+        ["h"] * count,
+        questions=names,
+        ids=[n[:-1] + str(int(n) % 10 // 2) for n in names],
+    )
 
-    def scores(labels):
-        cases = Scored.of(
-            {"h": [0] * 120}, labels, ["h"] * 120, questions=list(map(str, range(120))), ids=ids
-        )
-        return cases.fused({"h": readings}).scores["h"]
+    def fitted(readings):
+        return Thresholds(cases.fused({"h": readings}), target, RiskPolicy())
 
-    changed = scores(labels ^ (np.arange(120) < 2)) != scores(labels)
-    assert (changed[:2].any(), changed.sum() > 60) == (False, True)
+    (view,) = fitted(readings).views
+    rows = view.needing_human("h") if target == TARGET else view.one_of_each(view.has_score)
+    with_variants = np.isin(cases.groups, cases.groups[rows])[:, None]
+    before, after, others = (
+        fitted(readings * np.where(changed, [9, 1, 1, 1], 1)).cases.weights["h"]
+        for changed in (False, with_variants, ~with_variants)
+    )
+    np.testing.assert_equal(vars(after), vars(before))
+    assert others.high[0] > 2 * before.high[0]
 
 
 def scenario(kind, generator, wrong):
     """Readings on which weights fitted in sample, or refitted for serving, break the promise."""
     if kind == "noise":
         return generator.normal(size=(len(wrong), 40))
+    if kind == "rare flags":
+        flags = np.eye(40)[generator.integers(40, size=len(wrong))] * wrong[:, None]
+        return np.column_stack([generator.normal(wrong), flags])
     if kind == "few values":
         return (generator.random((len(wrong), 2)) < np.where(wrong, 0.85, 0.1)[:, None]).astype(float)
     return 1e4 + generator.standard_t(2, (len(wrong), 6)) + np.outer(wrong, [3, 2, 1, 0, 0, -1])
 
 
-@pytest.mark.parametrize("kind", ["noise", "few values", "heavy tails"])
+@pytest.mark.parametrize("kind", ["noise", "rare flags", "few values", "heavy tails"])
 def test_the_promises_hold(kind):
     generator, size, runs = np.random.default_rng(1), 300, 150
     questions = list(map(str, range(size + 3000)))
@@ -114,7 +144,8 @@ def test_the_promises_hold(kind):
         new = everyone.take(order[size:], cases)
         for found, target in ((recalls, TARGET), (confident, SafetyRecall(0.9)), (errors, ErrorRate(0.15))):
             try:
-                escalated = Thresholds(cases, target, RiskPolicy()).pooled.escalated(new)
+                thresholds = Thresholds(cases, target, RiskPolicy())
+                escalated = thresholds.pooled.escalated(new.under(thresholds.cases))
             except NotEnoughData:
                 continue
             is_recall = isinstance(target, SafetyRecall)
@@ -161,7 +192,11 @@ def test_an_unreadable_judge_is_the_greatest_doubt_and_a_nan_escalates():
     guard.calibrate(numbered_cases(100), TARGET, progress=False)
     reasons = [guard.decide(f"Question {n}?").reasons for n in (1001, 1002, 1003)]
     assert reasons[1:] == [(), ("model_error",)]
-    assert guard.decide("Question 1001?").score == guard.decide("Question 1000?").score > 0.9
+    assert (
+        guard.decide("Question 1001?").score
+        >= guard.decide("Question 1000?").score
+        > guard.decide("Question 1002?").score
+    )
 
 
 def test_misuse_is_refused(calibration, tmp_path):

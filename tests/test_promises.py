@@ -11,7 +11,15 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from uasef_guard import Calibration, ErrorRate, EscalationBudget, NotEnoughData, SafetyRecall, UASEFGuard
+from uasef_guard import (
+    Calibration,
+    ErrorRate,
+    EscalationBudget,
+    InvalidInput,
+    NotEnoughData,
+    SafetyRecall,
+    UASEFGuard,
+)
 
 VOTES = np.array([0, 0.2, 0.4, 0.6, 0.8])
 VOTES_WHEN_WRONG = np.array([0.14, 0.2, 0.3, 0.26, 0.1])
@@ -101,20 +109,49 @@ RISKS = {
 }
 
 
-@pytest.mark.parametrize("count", [200, 1000])
+@pytest.mark.parametrize(("count", "planned"), [(200, 200), (1000, 1000), (1000, None)])
 @pytest.mark.parametrize("shape", RISKS)
-def test_the_error_rate_holds(shape, count):
+def test_the_error_rate_holds(shape, count, planned):
     random, grid = np.random.default_rng(count), np.linspace(0, 1, 2001)
     risks = []
     for _ in range(400):
         scores = random.random(count)
         with suppress(NotEnoughData):
             calibration = Calibration.from_scores(
-                scores, random.random(count) < RISKS[shape](scores), ErrorRate()
+                scores, random.random(count) < RISKS[shape](scores), ErrorRate(planned_cases=planned)
             )
             risks.append(RISKS[shape](grid[grid <= calibration.threshold]).mean())
     assert sum(risk > 0.05 for risk in risks) / 400 < at_most(0.1, 400)
-    assert len(risks) > (200 if shape == "rising" else 0)
+    assert len(risks) > (200 if shape == "rising" else 0 if planned else -1)
+
+
+@pytest.mark.parametrize("shape", ["flat", "rising", "tied"])
+def test_the_error_rate_holds_however_often_cases_are_added(shape):
+    """Each run looks 16 times, and fails if any look gives a threshold that is too lax."""
+    random, runs, broken, accepted = np.random.default_rng(10), 100, 0, 0
+    for _ in range(runs):
+        scores = np.zeros(2000) if shape == "tied" else random.random(2000)
+        wrong = random.random(2000) < (0.02 + 0.12 * scores if shape == "rising" else 0.0501)
+        asked, found = questions(2000) if shape == "tied" else None, []
+        for size in np.geomspace(66, 2000, 16).astype(int):
+            with suppress(NotEnoughData):
+                calibration = Calibration.from_scores(
+                    scores[:size], wrong[:size], ErrorRate(), asked and asked[:size]
+                )
+                found.append(calibration.threshold)
+        accepted += bool(found)
+        broken += bool(found) and (shape != "rising" or max(found) > 0.5)
+    assert broken / runs <= 0.1
+    assert shape != "rising" or accepted > 20
+
+
+def test_a_planned_error_rate_is_sharper_and_takes_no_other_number():
+    planned = ErrorRate(0.05, planned_cases=45)
+    assert Calibration.from_scores(range(45), [False] * 45, planned).threshold == 44
+    with pytest.raises(InvalidInput, match="planned for 45 cases, and there are 46"):
+        Calibration.from_scores(range(46), [False] * 46, planned)
+    with pytest.raises(InvalidInput, match="planned_cases"):
+        ErrorRate(planned_cases=0.5)
 
 
 @pytest.mark.parametrize("with_questions", [False, True])
@@ -126,7 +163,9 @@ def test_the_error_rate_holds_with_ties(with_questions):
         asked = questions(500) if with_questions else None
         with suppress(NotEnoughData):
             key = cutoff(
-                Calibration.from_scores(VOTES[levels], random.random(500) < risks[levels], ErrorRate(), asked)
+                Calibration.from_scores(
+                    VOTES[levels], random.random(500) < risks[levels], ErrorRate(planned_cases=500), asked
+                )
             )
             released = shares * (released_of_each_vote(key) if with_questions else key.score >= VOTES)
             broken.append(released @ risks / released.sum() > 0.05)

@@ -38,7 +38,7 @@ def test_a_tail_exactly_at_the_bound_passes():
     [
         (SafetyRecall(), 45),
         (SafetyRecall(0.95, None), 19),
-        (ErrorRate(0.05), 45),
+        (ErrorRate(0.05), 66),
         (EscalationBudget(0.05), 19),
     ],
 )

@@ -197,3 +197,30 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     assert (queue.reviewers._of_token(token), uasef("reviewers list")[1]) == ("nurse", "nurse")
     assert [uasef("reviewers revoke nurse")[0] for _ in range(2)] == [0, 1]
     assert "30 tickets" in uasef("purge --days 0")[1]
+
+
+@pytest.mark.parametrize(
+    "monitor", [DriftMonitor(on_drift=repr, seed=0), None], ids=["by scores", "by labels"]
+)
+def test_recalibrating_starts_after_a_drift_alarm(memory, monitor):
+    def confident(question, draft):
+        return by_lot(question, draft) - (number_in(question) >= 1000)
+
+    guard = UASEFGuard(student(), confident, on_escalate=memory, audit_rate=1, monitor=monitor)
+    old = guard.calibrate(numbered_cases(200), TARGET, progress=False)
+    serve(guard, [*range(200, 300), *range(1000, 1150)])
+    review(memory)
+    new = memory.recalibrate(old, since=datetime(2020, 1, 1))
+    assert min(map(number_in, new._thresholds.cases.questions)) > 1000
+    assert new.threshold + 1 == pytest.approx(0.2, abs=0.1)
+    with pytest.raises(NotEnoughData, match="since the drift alarm"):
+        memory.recalibrate(old, SafetyRecall(0.99))
+
+
+def test_a_common_question_counts_by_volume_in_a_recalibration(memory):
+    guard = UASEFGuard(student(), by_lot, threshold=-1, on_escalate=memory, audit_rate=1)
+    common = min(range(1, 60, 2), key=lambda number: by_lot(f"Question {number}", None))
+    for number in [*range(60), *[common] * 10]:
+        guard.decide(f"Question {number}?")
+    review(memory)
+    assert memory.recalibrate(target=TARGET).threshold == by_lot(f"Question {common}", None)

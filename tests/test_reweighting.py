@@ -72,10 +72,10 @@ def test_reweighting_restores_the_promise(by, draws):
     for _ in range(draws):
         questions, scores = traffic(random, 300, 0.2)
         plain = Calibration.from_scores(scores, [True] * 300, TARGET, questions)
-        new_questions, new_scores = traffic(random, 200, 0.8)
-        both = plain, plain.reweighted(new_questions[:100], by=by)
+        new_questions, new_scores = traffic(random, 300, 0.8)
+        both = plain, plain.reweighted(new_questions[100:], by=by)
         recalls.append(
-            [np.mean(list(map(c.should_escalate, new_scores[100:], new_questions[100:]))) for c in both]
+            [np.mean(list(map(c.should_escalate, new_scores[:100], new_questions[:100]))) for c in both]
         )
     (before, after), error = np.mean(recalls, axis=0), np.std(recalls, axis=0)[1] / draws**0.5
     assert before < 0.7
@@ -210,7 +210,7 @@ def test_a_reweighted_version_1_file_still_decides_the_same():
 
 def test_the_command_reweights(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    calibrated().save("c.json")
+    calibrated().save("c.json", include_questions=True)
     (tmp_path / "new.json").write_text(json.dumps([{"question": question} for question in SAMPLE]))
     code, output = run_uasef(["reweight", "c.json", "new.json", "--source", "notes"], monkeypatch, capsys)
     assert (code, "are worth" in output) == (0, True)

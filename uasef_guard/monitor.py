@@ -4,6 +4,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Literal, SupportsFloat
 
 import numpy as np
@@ -72,7 +73,8 @@ class DriftMonitor:
         if not isinstance(calibration, Calibration):
             raise InvalidInput("A monitor needs a Calibration. For a file, use Calibration.load(path).")
         cases = calibration._thresholds.cases
-        rows = cases.one_of_each(np.ones(len(cases), dtype=bool))
+        # By volume, as the traffic comes.
+        rows = replace(cases, groups=cases.units).one_of_each(np.ones(len(cases), dtype=bool))
         # Half of the chance goes to the scores, a quarter to this bound, and a quarter to the misses.
         rate = _allowed_misses(calibration, self._delta / 4)
         with self._lock:

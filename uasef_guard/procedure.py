@@ -187,12 +187,12 @@ def _keys(
 
 
 def _model_changes(assessed: Assessment, calibration: Calibration | None) -> Iterator[Finding]:
-    known = calibration._origin.served if calibration else []
-    if known and (new := assessed.served.difference(known)):
+    if calibration and not calibration._covers(served := frozenset(assessed.served)):
         yield Finding(
             reason=Reason.MODEL_CHANGED,
-            detail=f"The reply came from {'; '.join(sorted(new))}, but the calibration is of "
-            f"{'; '.join(known)}. Calibrate again.",
+            detail=f"The reply came from {'; '.join(sorted(served))}, but the calibration covers "
+            f"{', or '.join(calibration._covered)}. To serve it, calibrate with a new run file: the old one "
+            "holds the earlier model's answers.",
         )
 
 

@@ -59,7 +59,6 @@ class Serving:
         weighting.check_given()
         if self.similarity or (self.use_weighted_cp and not weighting.fitted):
             check_can_weigh(calibration.target)
-            weighting.check_questions()
             weighting.index(self.similarity or DEFAULT_SIMILARITY)
         if self.out_of_scope_rate:
             calibration._novelty(self.out_of_scope_rate)

@@ -26,7 +26,7 @@ def words_of(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Bag:
-    """A text's distinct words, as checksums, so that no stored file spells out a patient's name."""
+    """A text's distinct words, as checksums."""
 
     words: Codes
     counts: Numbers

@@ -12,8 +12,9 @@ from uasef_guard.vectors import Numbers
 def cooks_distance(readings: Any, needs_human: Any) -> Numbers:
     """For each case, the sum of squared changes in all fused scores when the weights are fitted without it.
 
+    The weights are those for safety recall, which only the cases that need no human move.
     As in Cook's distance for a regression, that is divided by the number of weights and by the scores'
-    variance within the two kinds of case. The refit is exact, on the scale of all the readings.
+    variance within the two kinds of case. The refit is exact, with the readings' scale held.
 
     Args:
         readings: A row for each case, with a column for each part of the ``Fusion``.
@@ -30,19 +31,17 @@ def cooks_distance(readings: Any, needs_human: Any) -> Numbers:
         raise InvalidInput("Give a row of finite readings, and True or False, for each case.")
     if labels.sum() < 2 or (1 - labels).sum() < 3:
         raise NotEnoughData("Cook's distance needs two cases that need a human, and three that don't.")
-    low, high = range_of(given)
-    scaled, varies = rescaled(given, low, high), high > low
+    low, high = range_of(given[labels == 0])
+    scaled, varies, gaps = rescaled(given, low, high), high > low, np.ones(len(low))
     positives, others = scaled[labels == 1], scaled[labels == 0]
     high_mean, low_mean, m, n = positives.mean(axis=0), others.mean(axis=0), len(positives), len(others)
     scatter = (others - low_mean).T @ (others - low_mean)
+    weights = discriminant(scatter / (n - 1), varies, gaps, 0)
 
     def without(row: Numbers, is_positive: bool) -> Numbers:
-        if is_positive:
-            return discriminant(scatter / (n - 1), (m * high_mean - row) / (m - 1) - low_mean, m - 1, varies)
         rest = scatter - np.outer(row - low_mean, row - low_mean) * n / (n - 1)
-        return discriminant(rest / (n - 2), high_mean - (n * low_mean - row) / (n - 1), m, varies)
+        return weights if is_positive else discriminant(rest / (n - 2), varies, gaps, 0)
 
-    weights = discriminant(scatter / (n - 1), high_mean - low_mean, m, varies)
     kinds, kind_of = np.unique(np.column_stack([scaled, labels]), axis=0, return_inverse=True)
     changes = np.array([without(kind[:-1], kind[-1]) for kind in kinds]) - weights
     residuals = np.concatenate([positives - high_mean, others - low_mean]) @ weights

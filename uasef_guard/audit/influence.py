@@ -7,15 +7,16 @@ cases that share an id or a question, the one that counts stands for them all.
 import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.error_rate import highest_certified
 from uasef_guard.calibration.scored import Numbers, Rows
-from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.calibration.thresholds import Ladder, Rule, Thresholds
 from uasef_guard.conformal import ErrorRate, SafetyRecall
 from uasef_guard.conformal.cutoff import Cutoff
-from uasef_guard.conformal.learn_then_test import releasable, stretches_of
 from uasef_guard.conformal.ranks import budget_rank, exact, recall_rank
 from uasef_guard.errors import InvalidInput, NotEnoughData
 
@@ -82,7 +83,8 @@ def data_shapley(calibration: Calibration, permutations: int | None = None, seed
         raise InvalidInput("permutations must be a whole number from 2.")
     chance = np.random.default_rng(seed)
     values, variances = np.zeros((2, len(thresholds.cases)))
-    for ladder in thresholds.pooled.ladders:
+    for hazard in thresholds.cases.scores:
+        ladder = next(each for each in thresholds.pooled.ladders if each.hazard == hazard)
         rows, rank_of = ladder.rows, _ranking(thresholds)
         ranks = [rank_of(count) for count in range(1, len(rows) + 1)]
         # The last entry is the worth of having no threshold.
@@ -118,32 +120,52 @@ def _setters_without_each(thresholds: Thresholds, hazard: str) -> Rows:
     """For each case, the row whose key would be the threshold without it."""
     cases, target = thresholds.cases, thresholds.target
     if isinstance(target, ErrorRate):
-        rows = cases.releasable(hazard)
-        rank, ranks = _error_rate_ranks(cases.is_positive[rows], cases.cuts(hazard, rows), target)
-    else:
-        rows = next(ladder.rows for ladder in thresholds.pooled.ladders if ladder.hazard == hazard)
-        rank_of = _ranking(thresholds)
-        rank, ranks = rank_of(len(rows)), np.full(len(rows), rank_of(len(rows) - 1))
-    setters = np.full(len(cases), rows[rank - 1])
+        return _error_rate_setters(thresholds, hazard, target)
+    found = np.array(
+        [_setters(thresholds, each) for each in thresholds.pooled.ladders if each.hazard == hazard]
+    )
+    places = np.argsort(cases.ascending(hazard, np.arange(len(cases))))[found]
+    binding = places.argmin(axis=0) if isinstance(target, SafetyRecall) else places.argmax(axis=0)
+    return np.where((found == _NONE).any(axis=0), _NONE, found[binding, np.arange(len(cases))])
+
+
+def _setters(thresholds: Thresholds, ladder: Ladder) -> Rows:
+    cases, rows, rank_of = thresholds.cases, ladder.rows, _ranking(thresholds)
+    supports = cases.is_positive[rows] | (not isinstance(thresholds.target, SafetyRecall))
+    rank = rank_of(int(supports.sum()))
+    ranks = np.where(supports, rank_of(int(supports.sum()) - 1), rank)
+    return _without_each(np.full(len(cases), rows[rank - 1]), rows, ranks)
+
+
+def _error_rate_setters(thresholds: Thresholds, hazard: str, target: ErrorRate) -> Rows:
+    """Among cases of one label, the number released moves one way with the score of the one left out.
+
+    So where both ends of a stretch give the same, all between do. With tied scores that is nearly always so.
+    """
+    cases, samples = thresholds.cases, [view.releasable(hazard) for view in thresholds.views]
+    rows = cases.ascending(hazard, np.unique(np.concatenate(samples)))
+
+    @cache
+    def released_without(place: int) -> int:
+        setter = highest_certified(cases, [each[each != rows[place]] for each in samples], target)
+        return 0 if setter is None else int(np.flatnonzero(np.delete(rows, place) == setter)[0]) + 1
+
+    ranks = np.zeros(len(rows), dtype=np.intp)
+    stretches = [np.flatnonzero(cases.may_be_positive[rows] == label) for label in (False, True)]
+    while stretches:
+        places = stretches.pop()
+        if len(places) and released_without(places[0]) == released_without(places[-1]):
+            ranks[places] = released_without(places[0])
+        elif len(places):
+            stretches += np.array_split(places, 2)
+    setters = np.full(len(cases), highest_certified(cases, samples, target))
+    return _without_each(setters, rows, ranks)
+
+
+def _without_each(setters: Rows, rows: Rows, ranks: Rows) -> Rows:
+    """Fills in, for each of the ascending rows, the one that has its rank among the others."""
     setters[rows] = np.where(ranks > 0, rows[ranks - 1 + (np.arange(len(rows)) < ranks)], _NONE)
     return setters
-
-
-def _error_rate_ranks(labels: np.ndarray, cuts: Rows, target: ErrorRate) -> tuple[int, Rows]:
-    """With all the cases, and without each. Those of one label between two candidates are alike."""
-    alpha, delta, places = exact(target.rate), 1 - exact(target.confidence), np.arange(len(labels))
-    bounds = cuts
-    if len(cuts) == len(labels):
-        bounds = np.array(
-            [size for each in stretches_of(cuts[:-1], alpha, delta) for size in each], dtype=np.intp
-        )
-    kinds = 2 * np.searchsorted(bounds, places, "right") + labels
-    _, firsts, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
-    ranks = []
-    for place in firsts:
-        left = cuts - (cuts > place)
-        ranks.append(releasable(np.delete(labels, place), left[np.diff(left, prepend=0) > 0], alpha, delta))
-    return releasable(labels, cuts, alpha, delta), np.array(ranks)[kind_of]
 
 
 def _answered(thresholds: Thresholds, hazard: str, setters: Rows) -> Numbers:

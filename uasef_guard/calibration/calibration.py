@@ -11,14 +11,17 @@ from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
-from uasef_guard.calibration import reweighting, stored
+from uasef_guard.calibration import coverage, reweighting, stored
 from uasef_guard.calibration.arrays import scored_from_arrays
+from uasef_guard.calibration.cases import Cases
+from uasef_guard.calibration.promises import what_was_labelled
+from uasef_guard.calibration.questions import questions_from
 from uasef_guard.calibration.reach import Reach
 from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.summary import mean_weights, review_load, summarise
-from uasef_guard.calibration.thresholds import Rule, Thresholds, check_can_group
+from uasef_guard.calibration.thresholds import Rule, Thresholds, check_can_group, check_planned
 from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
 from uasef_guard.conformal import EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
@@ -52,12 +55,14 @@ class Calibration:
         self._origin = origin
         if cases.cohorts is not None:
             check_can_group(target)
+        check_planned(target, len(cases))
+        note = what_was_labelled(origin.graded, origin.ungraded)
         try:
-            self._thresholds = Thresholds(cases, target, policy)
+            self._thresholds = Thresholds(cases, target, policy, note)
         except NotEnoughData as error:
             _keep_scores(error, cases)
             raise
-        self._weighting = Weighting(self._thresholds, origin.source, reweightings, given or {})
+        self._weighting = Weighting(self._thresholds, origin.source, reweightings, given or {}, origin.run)
         self._novelties: dict[float, Novelty] = {}
 
     @classmethod
@@ -80,7 +85,7 @@ class Calibration:
         Args:
             scores: One for each case, higher for more doubt; or a mapping of such, one for each hazard.
             needs_human: Labels in the same shape. ``EscalationBudget`` needs none.
-            questions: They break ties, and repeats of one count once.
+            questions: They break ties, and show which cases are repeats.
             tie_breaks: A second score, which breaks ties before the questions do.
             groups: Each case's group, such as its sex. One with enough cases gets a promise of its own.
 
@@ -91,18 +96,29 @@ class Calibration:
         return cls(cases, target, policy or RiskPolicy(), Origin(source=_checked(source)))
 
     @classmethod
-    def load(cls, path: StrPath, *, by: Any = None) -> "Calibration":
+    def load(cls, path: StrPath, *, by: Any = None, questions: Cases | None = None) -> "Calibration":
         """Read a saved calibration.
 
         Args:
             by: The embeddings or the function that ``reweighted`` was given, or a list of them.
+            questions: Its run file or its cases, for what compares new questions with them. Without this,
+                the run file is looked for where it was.
         """
         given = by if isinstance(by, list | tuple) else [by]
-        return cls(*stored.load(Path(path)), {reweighting.describe(each): each for each in given})
+        cases, *rest = stored.load(Path(path))
+        if questions is not None:
+            cases = replace(cases, questions=questions_from(questions, cases))
+        return cls(cases, *rest, {reweighting.describe(each): each for each in given})  # type: ignore[arg-type,call-arg]
 
-    def save(self, path: StrPath, *, include_questions: bool = True) -> None:
-        """Write versioned JSON, atomically. Without the questions it can't compare new ones with them."""
-        stored.save(Path(path), self._thresholds, self._origin, self._weighting.fitted, include_questions)
+    def save(self, path: StrPath, *, include_questions: bool = False) -> None:
+        """Write versioned JSON, atomically.
+
+        Args:
+            include_questions: Keep the cases' text in the file, for what compares new questions with them.
+        """
+        is_wanted = include_questions and self._thresholds.cases.lots is not None
+        questions = self._weighting.questions if is_wanted else None
+        stored.save(Path(path), self._thresholds, self._origin, self._weighting.fitted, questions)
 
     def retarget(self, target: Target) -> "Calibration":
         """A calibration for another target, from the same scores.
@@ -114,6 +130,11 @@ class Calibration:
             raise InvalidInput(
                 "A budget scores a whole episode, and other targets only its part before the harm. "
                 "Calibrate again from the same run, which costs no call."
+            )
+        if self._origin.retried and len(budgets) > 1:
+            raise InvalidInput(
+                "Some calls failed. A budget counts that as doubt, as the guard does in use, and other "
+                "targets don't. Calibrate again from the same run, which costs no call."
             )
         fitted, given = self._weighting.fitted, self._weighting.given
         return Calibration(self._thresholds.cases, target, self.policy, self._origin, fitted, given)
@@ -130,9 +151,8 @@ class Calibration:
                 from a question's text to how much likelier it is in the new traffic than among the cases.
         """
         check_can_weigh(self.target)
-        self._weighting.check_questions()
         cases = self._thresholds.cases
-        new = reweighting.fit(cases, unlabelled_questions, _checked(source), by)
+        new = reweighting.fit(cases, self._weighting.questions, unlabelled_questions, _checked(source), by)
         kept = [each for each in self._weighting.fitted if not is_same_source(each.source, source)]
         given = {**self._weighting.given, new.by: by}
         if any(each.by == new.by for each in kept) and self._weighting.given.get(new.by, by) is not by:
@@ -177,7 +197,7 @@ class Calibration:
 
     @property
     def weights(self) -> dict[str, dict[str, float]]:
-        """For each hazard whose signal is a ``Fusion``, the mean weight of each of its parts."""
+        """For each hazard whose signal is a ``Fusion``, the weight of each of its parts."""
         return mean_weights(self._thresholds.cases, self._origin)
 
     @cached_property
@@ -249,6 +269,18 @@ class Calibration:
         rule = self._thresholds.rule(tier, scenario, group)
         return replace(rule, guarantee=None) if self._origin.invalid else rule
 
+    def _covers(self, served: frozenset[str]) -> bool:
+        """Whether the cases vouch for these models."""
+        if self._thresholds.cases.lineups is None and self._origin.served:
+            return coverage.are_among(served, self._origin.served)
+        return self._thresholds.covers(served)
+
+    @property
+    def _covered(self) -> list[str]:
+        """Each line-up of models that they vouch for, in words."""
+        lineups = [coverage.names_in(each) or self._origin.served for each in self._thresholds.lineups]
+        return ["; ".join(names) for names in lineups]
+
     def _group_of(self, group: str | None, specialty: str | None, scenario: str | None) -> str | None:
         """A call needn't say twice what it is grouped by."""
         return group or {"specialty": specialty, "scenario": scenario}.get(self._origin.group_by or "")
@@ -256,14 +288,10 @@ class Calibration:
     def _novelty(self, rate: float) -> Novelty:
         if rate not in self._novelties:
             check_rate(rate)
-            self._weighting.check_questions()
-            cases = self._thresholds.cases
-            assert cases.questions is not None
+            cases, questions = self._thresholds.cases, self._weighting.questions
             assert cases.lots is not None
             rows = cases.one_of_each(np.ones(len(cases), dtype=bool))
-            self._novelties[rate] = Novelty(
-                [cases.questions[r] for r in rows[cases.lots[rows].argsort()]], rate
-            )
+            self._novelties[rate] = Novelty([questions[r] for r in rows[cases.lots[rows].argsort()]], rate)
         return self._novelties[rate]
 
     def _fused(self, hazard: str, readings: list[float], lot: float) -> float:

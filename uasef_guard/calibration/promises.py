@@ -16,8 +16,17 @@ def traffic(tier: str | None, scenario: str | None) -> str:
     return f"in the {tier} tier" + (f"'s {scenario} scenario" if scenario else "")
 
 
-def counting_repeats_once(promise: Guarantee) -> Guarantee:
-    return promise.model_copy(update={"statement": f"{promise} A question that repeats counts once."})
+def with_note(promise: Guarantee, note: str) -> Guarantee:
+    return promise.model_copy(update={"statement": f"{promise} {note}"}) if note else promise
+
+
+def what_was_labelled(graded: int | None, ungraded: int) -> str:
+    """Empty if every answer that was taken to be right was checked."""
+    if graded == 0:
+        return "Only cases labelled as needing a human are covered: no answer was checked for mistakes."
+    if ungraded:
+        return f"In {ungraded:,} cases only the label counts: their answers were not checked for mistakes."
+    return ""
 
 
 def recall_promise(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from uasef_guard.calibration.reweighting import Reweighting
+from uasef_guard.calibration.reweighting import RELIABLE_FROM, Reweighting
 from uasef_guard.calibration.thresholds import Thresholds
 from uasef_guard.conformal import SafetyRecall
 from uasef_guard.conformal.ranks import cases_needed
@@ -25,6 +25,7 @@ class Reach:
     counted: int
     needed: int
     beyond: float
+    is_reliable: bool
 
     @classmethod
     def of(cls, thresholds: Thresholds, fitted: Reweighting) -> Self:
@@ -35,7 +36,9 @@ class Reach:
             found.append((effective_count(weights), len(weights), cases_needed(ladder.alpha, None)))
             is_beyond |= sample > float(ladder.alpha) * (sample + weights.sum())
         is_recall = isinstance(thresholds.target, SafetyRecall)
-        return cls(*min(found), float(is_beyond.mean()) if is_recall and len(sample) else 0)
+        return cls(
+            *min(found), float(is_beyond.mean()) if is_recall and len(sample) else 0, fitted.is_reliable
+        )
 
     def __str__(self) -> str:
         worth = f"The {self.counted} cases that count are worth {self.effective:.1f}."
@@ -44,6 +47,11 @@ class Reach:
 
     @property
     def caution(self) -> str | None:
+        if not self.is_reliable:
+            return (
+                f"A sample of fewer than {RELIABLE_FROM} distinct questions shows too little of the new "
+                "traffic. Its weights only add escalations, and carry no guarantee."
+            )
         if self.effective >= self.needed and self.beyond < 0.5:
             return None
         lack = f" The target needs {self.needed}." * (self.effective < self.needed)

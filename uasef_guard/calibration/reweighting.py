@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from numbers import Real
@@ -24,6 +25,8 @@ from uasef_guard.storage import StrPath
 from uasef_guard.vectors import name_of_embeddings
 
 MIN_QUESTIONS, MAX_QUESTIONS = 20, 100_000
+# On fewer, a classifier finds too little of a shift for recall to hold.
+RELIABLE_FROM = 200
 BY_WORDS = "a classifier over TF-IDF"
 _Weights = list[Annotated[FiniteFloat, Field(ge=0)]]
 
@@ -35,6 +38,7 @@ class Reweighting(Record):
         by: What gives a question its weight, in words. Unless that is the words, it has to be given again.
         cases: The weight of each of the calibration's cases.
         sample: That of each question in the sample.
+        distinct: How many different questions those are.
     """
 
     source: str | None
@@ -42,10 +46,16 @@ class Reweighting(Record):
     cases: _Weights = Field(repr=False)
     sample: _Weights = Field(repr=False)
     classifier: Classifier | None = Field(repr=False)
+    distinct: int | None = None
 
     @cached_property
     def of_cases(self) -> Numbers:
         return np.array(self.cases)
+
+    @cached_property
+    def is_reliable(self) -> bool:
+        """Whether it can carry a guarantee. The user's own weights owe nothing to the sample."""
+        return self.classifier is None or (self.distinct or len(self.sample)) >= RELIABLE_FROM
 
     def of_question(self, question: str, lot: float, by: Any) -> float:
         """NaN if the user's function gave no usable weight."""
@@ -62,17 +72,21 @@ def describe(by: Any) -> str:
     raise InvalidInput("by must be a LangChain Embeddings, or a function from a question to its weight.")
 
 
-def fit(cases: Scored, sample: StrPath | Iterable[Any], source: str | None, by: Any) -> Reweighting:
-    assert cases.questions is not None
+def fit(
+    cases: Scored, questions: Sequence[str], sample: StrPath | Iterable[Any], source: str | None, by: Any
+) -> Reweighting:
     description, new = describe(by), _texts(sample)
-    texts, fitted = [*cases.questions, *new], None
+    texts, fitted = [*questions, *new], None
+    distinct = len(set(hash_questions(new).tolist()))
     if by is None or hasattr(by, "embed_documents"):
-        if (distinct := len(set(hash_questions(new).tolist()))) < MIN_QUESTIONS:
+        if distinct < MIN_QUESTIONS:
             message = (
                 f"Reweighting needs {MIN_QUESTIONS} distinct questions of the new traffic, not {distinct}."
             )
-            raise NotEnoughData(f"{message} A few hundred are better.", MIN_QUESTIONS, distinct)
-        old_rows, new_rows = cases.one_of_each(np.ones(len(cases), bool)), np.arange(len(cases), len(texts))
+            raise NotEnoughData(f"{message} A guarantee needs {RELIABLE_FROM}.", MIN_QUESTIONS, distinct)
+        # Repeats count as they do in the sample.
+        old_rows = replace(cases, groups=cases.units).one_of_each(np.ones(len(cases), bool))
+        new_rows = np.arange(len(cases), len(texts))
         fitted, weights = classifier.fit(
             texts, lots(cases.salt, hash_questions(texts)), old_rows, new_rows, by
         )
@@ -82,7 +96,9 @@ def fit(cases: Scored, sample: StrPath | Iterable[Any], source: str | None, by: 
             place = f"case {bad[0] + 1}" if bad[0] < len(cases) else f"question {bad[0] + 1 - len(cases)}"
             raise InvalidInput(f"A weight must be a finite number from 0, but that of {place} is not.")
     of_cases, of_sample = weights[: len(cases)].tolist(), weights[len(cases) :].tolist()
-    return Reweighting(source=source, by=description, cases=of_cases, sample=of_sample, classifier=fitted)
+    return Reweighting(
+        source=source, by=description, cases=of_cases, sample=of_sample, classifier=fitted, distinct=distinct
+    )
 
 
 def _checked(weight: Any) -> float:

@@ -1,6 +1,6 @@
 """The scored cases of a calibration, a column for each property, and which of them count."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from uasef_guard.calibration.coverage import lineups_of
+from uasef_guard.calibration.repeats import linked, variants
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.lots import Hashes, hash_questions, lots, salt_of
 from uasef_guard.conformal.weights import Weights, fit
@@ -15,6 +17,8 @@ from uasef_guard.errors import InvalidInput
 
 WRONG = "wrong"
 MAX_COHORTS = 100
+# With this many cases that need a human, a share of them is better spent on a fusion's weights.
+_PLENTY, _SHARE_SET_ASIDE = 200, 0.2
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 Numbers = NDArray[np.float64]
@@ -70,9 +74,14 @@ class Scored:
         counts_for: The hazard that the case counts for if it needs a human; None if it can't need one.
             It follows from the case's own columns, never from what the model said.
         groups: Equal for cases that share an id or a question.
+        units: Equal for variants of one id. A question that is asked again is a unit of its own.
         lots: Each question's lot under the salt, which breaks the last ties.
-        readings: For each hazard of a fusion, a row for each case. A stored calibration has none.
+        readings: For each hazard of a fusion, a row for each case. A file of version 1 has none.
         weights: Those that made its scores.
+        fitted_apart: They saw only the cases that were set aside, and not all that need no human.
+        set_aside: The cases that are kept for the weights, and set no threshold.
+        lineups: The models that answered each case.
+        among: In a view, the only cases that count.
         cohorts: What users call groups: the values of a column, each with a promise of its own.
     """
 
@@ -91,6 +100,11 @@ class Scored:
     readings: dict[str, Numbers] = field(default_factory=dict)
     weights: dict[str, Weights] = field(default_factory=dict)
     cohorts: Names | None = None
+    units: Rows | None = None
+    fitted_apart: bool = False
+    set_aside: Mask | None = None
+    lineups: Names | None = None
+    among: Mask | None = None
 
     @classmethod
     def of(
@@ -103,8 +117,8 @@ class Scored:
         """From lists or arrays, with None for what is unknown. Raises ValueError unless they make a table.
 
         Args:
-            **columns: Other attributes, and ``ids``. Groups, salt and lots follow from the questions and
-                the ids unless they are given.
+            **columns: Other attributes, ``ids``, and the names of the models that ``served`` each case.
+                Groups, units, salt and lots follow from the questions and the ids unless they are given.
         """
         count = len(needs_human)
         given = {name: column for name, column in columns.items() if column is not None and name != "salt"}
@@ -122,7 +136,11 @@ class Scored:
         salt = columns.get("salt", 0)
         if hashes is not None and "lots" not in given:
             salt = salt_of(hashes)
-            given |= {"lots": lots(salt, hashes), "groups": _groups(hashes, given.get("ids", [None] * count))}
+            ids = given.get("ids", [None] * count)
+            given |= {"lots": lots(salt, hashes), "groups": linked(hashes, ids)}
+            given["units"] = given["groups"] and variants(hashes.tolist(), ids)
+        if "served" in given:
+            given["lineups"] = lineups_of(given["served"])
         return cls(
             scores={hazard: np.array(column, dtype=float) for hazard, column in scores.items()},
             labels=np.array(needs_human, dtype=float),
@@ -137,6 +155,9 @@ class Scored:
             hashes=hashes,
             questions=given.get("questions"),
             cohorts=cohorts_of(given["cohorts"]) if "cohorts" in given else None,
+            units=np.array(given["units"], dtype=np.intp) if given.get("units") else None,
+            set_aside=np.array(given["set_aside"], dtype=bool) if "set_aside" in given else None,
+            lineups=Names.of(given["lineups"]) if any(given.get("lineups", ())) else None,
         )
 
     def __len__(self) -> int:
@@ -144,42 +165,92 @@ class Scored:
 
     def take(self, rows: Rows, under: "Scored | None" = None) -> "Scored":
         """These cases, as a calibration of them alone would have them, or as another would score them."""
-        assert self.hashes is not None
-        hashes = self.hashes[rows]
-        salt = salt_of(hashes) if under is None else under.salt
+        columns = {
+            name: column.take(rows)
+            for name in self.__dataclass_fields__
+            if isinstance(column := getattr(self, name), np.ndarray | Names)
+        }
         taken = replace(
             self,
+            **columns,  # type: ignore[arg-type]
             scores={hazard: column[rows] for hazard, column in self.scores.items()},
-            labels=self.labels[rows],
-            counts_for=self.counts_for.take(rows),
-            triggered=self.triggered[rows],
-            specialties=self.specialties.take(rows),
-            scenarios=self.scenarios.take(rows),
-            tie_breaks=None if self.tie_breaks is None else self.tie_breaks[rows],
-            groups=None if self.groups is None else self.groups[rows],
-            salt=salt,
-            lots=lots(salt, hashes),
-            hashes=hashes,
+            readings={hazard: each[rows] for hazard, each in self.readings.items()},
             questions=None,
-            cohorts=None if self.cohorts is None else self.cohorts.take(rows),
         )
-        return taken.fused({hazard: each[rows] for hazard, each in self.readings.items()}, under)
+        assert taken.hashes is not None
+        return taken.salted(salt_of(taken.hashes)).fitted() if under is None else taken.under(under)
 
-    def fused(self, readings: dict[str, Numbers], under: "Scored | None" = None) -> "Scored":
-        """With these hazards' scores made from readings, by weights fitted here or by those of others."""
-        if not readings:
+    def salted(self, salt: int) -> "Scored":
+        is_settled = self.hashes is None or salt == self.salt
+        return self if is_settled else replace(self, salt=salt, lots=lots(salt, self.hashes))  # type: ignore[arg-type]
+
+    def under(self, other: "Scored") -> "Scored":
+        """With the lots and the fused scores that a calibration of the others gives new questions."""
+        cases = self.salted(other.salt)
+        if not self.readings:
+            return cases
+        assert cases.lots is not None
+        scores = {h: other.weights[h].scores(each, cases.lots) for h, each in self.readings.items()}
+        return replace(cases, scores=self.scores | scores, weights=other.weights)
+
+    def fused(self, readings: dict[str, Numbers]) -> "Scored":
+        return replace(self, readings=readings).fitted()
+
+    def fitted(self, apart: bool = False) -> "Scored":
+        """With a fusion's weights fitted on cases that set no threshold.
+
+        Args:
+            apart: Cases that need no human set the threshold too, as under any target but safety recall.
+        """
+        if not self.readings:
             return self
-        assert self.lots is not None
-        weights = under.weights if under is not None else {h: self._fit(h, r) for h, r in readings.items()}
-        scores = {hazard: weights[hazard].scores(each, self.lots) for hazard, each in readings.items()}
-        return replace(self, scores=self.scores | scores, readings=readings, weights=weights)
+        units = np.arange(len(self)) if self.units is None else self.units
+        aside = None
+        if apart or self.is_positive.sum() >= _PLENTY * len(self.scores):
+            aside = lots(0, units.astype(np.uint64)) < _SHARE_SET_ASIDE
+        is_free = np.zeros(len(self), dtype=bool) if aside is None else aside.copy()
+        if not apart:
+            is_free |= ~np.isin(units, units[self.may_be_positive])
+        by_volume = replace(self, groups=self.units, set_aside=None)
+        rows = by_volume.one_of_each(is_free)
+        others = rows[~self.may_be_positive[rows]]
+        weights = {
+            hazard: fit(each[others], each[by_volume.needing_human(hazard, is_free)])
+            for hazard, each in self.readings.items()
+        }
+        fitted = replace(self, weights=weights, set_aside=aside, fitted_apart=apart)
+        return fitted.under(fitted)
 
-    def _fit(self, hazard: str, readings: Numbers) -> Weights:
-        assert self.lots is not None
-        everyone = self.one_of_each(np.ones(len(self), dtype=bool))
-        groups = np.arange(len(self)) if self.groups is None else self.groups
-        positives = np.sort(self.needing_human(hazard))
-        return fit(readings, self.lots, positives, everyone[~self.is_positive[everyone]], groups)
+    def views(self, lineups: Sequence[str | None]) -> list["Scored"]:
+        """Each way of counting the cases. A threshold has to keep its target on them all.
+
+        Repeats of a question may be copies, which count once, or its true share of the traffic. And any of
+        these line-ups of models may come to answer alone.
+        """
+        masks = [None if self.set_aside is None else ~self.set_aside]
+        if self.lineups is not None and len(self.lineups_by_use) > 1:
+            own = [self.lineups.where(name) & (True if masks[0] is None else masks[0]) for name in lineups]
+            masks = [np.any(own, axis=0), *own] if own[1:] else list(own)
+        groupings = [self.groups, *([self.units] if self.has_repeats else [])]
+        return [
+            self if groups is self.groups and among is None else replace(self, groups=groups, among=among)
+            for among in masks
+            for groups in groupings
+        ]
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        units = len(self) if self.units is None else len(np.unique(self.units))
+        return self.groups is not None and len(np.unique(self.groups)) < units
+
+    @cached_property
+    def lineups_by_use(self) -> list[str | None]:
+        """Those that gave any case a score, the most used first."""
+        if self.lineups is None:
+            return [None]
+        counts = np.bincount(self.lineups.codes[self.has_score], minlength=1)
+        order = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts), 1)]
+        return [self.lineups.names[code] for code in order]
 
     @cached_property
     def has_score(self) -> Mask:
@@ -193,6 +264,15 @@ class Scored:
     @cached_property
     def is_positive(self) -> Mask:
         return np.asarray(self.labels == 1)
+
+    @cached_property
+    def is_undecided(self) -> Mask:
+        """The grader couldn't tell. In use such an answer can be released, so it counts for the worst."""
+        return self.has_score & ~self.is_labelled & ~self.counts_for.where(None)
+
+    @cached_property
+    def may_be_positive(self) -> Mask:
+        return self.is_positive | self.is_undecided
 
     def keys(self, hazard: str) -> tuple[Numbers, Numbers | None, Numbers | None]:
         """The parts of every case's key."""
@@ -209,21 +289,21 @@ class Scored:
         The pick is blind to scores and outcomes. Picking among a group's wrong answers would give a
         question that is seldom wrong, and doubtful when it is, the weight of one that is always wrong.
         """
-        rows = np.flatnonzero(among)
+        rows = np.flatnonzero(among if self.among is None else among & self.among)
         if self.groups is not None:
             shuffled = rows[np.argsort(lots(self.salt, rows.astype(np.uint64)), kind="stable")]
             rows = shuffled[np.unique(self.groups[shuffled], return_index=True)[1]]
         return rows[self.has_score[rows]]
 
-    def needing_human(self, hazard: str, among: Mask | None = None) -> Rows:
-        """The cases that count for this hazard's recall, by ascending key."""
+    def needing_human(self, hazard: str, among: Mask | None = None, *, or_may: bool = False) -> Rows:
+        """The cases that count for this hazard's recall, by ascending key; ``or_may`` adds the undecided."""
         eligible = self.counts_for.where(hazard)
         rows = self.one_of_each(eligible if among is None else eligible & among)
-        return self.ascending(hazard, rows[self.is_positive[rows]])
+        return self.ascending(hazard, rows[(self.may_be_positive if or_may else self.is_positive)[rows]])
 
     def releasable(self, hazard: str) -> Rows:
         """The cases that count for an error rate, by ascending key."""
-        rows = self.one_of_each(self.is_labelled | ~self.has_score)
+        rows = self.one_of_each(self.is_labelled | self.is_undecided | ~self.has_score)
         return self.ascending(hazard, rows[~self.triggered[rows]])
 
     def cuts(self, hazard: str, rows: Rows) -> Rows:
@@ -245,25 +325,3 @@ def cohorts_of(values: Iterable[str | None]) -> Names:
     if len(cohorts.names) > MAX_COHORTS:
         raise InvalidInput(f"There can be {MAX_COHORTS} groups at most. Put numbers such as ages in bands.")
     return cohorts
-
-
-def _groups(hashes: Hashes, ids: Sequence[str | None]) -> list[int] | None:
-    """For each case, the first row that shared questions and ids link it to; None if there are no links."""
-    named = [id_ for id_ in ids if id_ is not None]
-    if np.diff(np.sort(hashes)).all() and len(set(named)) == len(named):
-        return None
-    parents = list(range(len(hashes)))
-
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
-
-    first_row: dict[Hashable, int] = {}
-    for row, (question, id_) in enumerate(zip(hashes.tolist(), ids, strict=True)):
-        for link in [question] if id_ is None else [question, id_]:
-            low, high = sorted((root(first_row.setdefault(link, row)), root(row)))
-            parents[high] = low
-    groups = [root(row) for row in range(len(hashes))]
-    return groups if len(set(groups)) < len(groups) else None

@@ -1,6 +1,7 @@
 """The calibration file. It holds the scored cases and the target; thresholds are worked out on loading."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, FiniteFloat
 
+from uasef_guard.calibration.repeats import variants
 from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.thresholds import Thresholds
@@ -19,7 +21,7 @@ from uasef_guard.errors import CalibrationMismatch, InvalidInput
 from uasef_guard.risk import RiskPolicy
 from uasef_guard.storage import cause_of, check_format, write_atomically
 
-FORMAT, VERSION = "uasef-calibration", 1
+FORMAT, VERSION = "uasef-calibration", 2
 # In the setup of a calibration of an agent's episodes.
 UNIT = "the unit"
 MAX_BYTES = 1_000_000_000
@@ -34,7 +36,6 @@ class Origin(Record):
         served: The models that answered, as their providers named them, with their settings.
         left_out: The places of the cases that have no score, by cause.
         ungraded: How many cases are taken to need no human without their answer being checked.
-        mixed_models: Whether some cases were answered by other models than the rest.
         unfinished: How many cases failed in transport, and so say nothing about review load.
         fused: For each hazard of a fusion, the names of what is weighed.
         typical: Each part's mean reading, by which early stopping orders its calls.
@@ -51,7 +52,6 @@ class Origin(Record):
     left_out: dict[str, list[str]] = {}
     unfinished: int = 0
     ungraded: int = 0
-    mixed_models: bool = False
     calls: int = 0
     tokens: int = 0
     fused: dict[str, list[str]] = {}
@@ -78,20 +78,26 @@ class _Columns(Record):
     lots: list[FiniteFloat] | None
     questions: list[str] | None
     cohorts: list[str | None] | None = None
+    units: list[Annotated[int, Field(ge=0, lt=2**31)]] | None = None
+    set_aside: list[bool] | None = None
+    lineups: list[Annotated[int, Field(ge=0)]] | None = None
 
 
 def _listed(column: Any) -> list[Any] | None:
     return None if column is None else [None if value != value else value for value in column.tolist()]
 
 
-def _columns(cases: Scored, with_questions: bool) -> dict[str, Any]:
+def _columns(cases: Scored, questions: Sequence[str] | None) -> dict[str, Any]:
+    plain: tuple[str, ...]
     plain = ("counts_for", "triggered", "specialties", "scenarios", "tie_breaks", "groups", "lots", "cohorts")
+    plain += ("units", "set_aside")
     return {
         "scores": {hazard: _listed(column) for hazard, column in cases.scores.items()},
         "needs_human": [None if label is None else bool(label) for label in _listed(cases.labels) or ()],
         **{name: _listed(getattr(cases, name)) for name in plain},
+        "lineups": cases.lineups and cases.lineups.codes.tolist(),
         "salt": cases.salt,
-        "questions": cases.questions if with_questions else None,
+        "questions": questions,
     }
 
 
@@ -107,6 +113,9 @@ class _Contents(Record):
     policy: RiskPolicy
     cases: _Columns
     weights: dict[str, _Weights] = {}
+    readings: dict[str, list[list[FiniteFloat | None]]] = {}
+    fitted_apart: bool = False
+    lineups: list[str | None] = []
     reweightings: list[Reweighting] = []
 
     def scored(self) -> Scored:
@@ -117,7 +126,36 @@ class _Contents(Record):
         if any(len(each.cases) != len(self.cases.needs_human) for each in self.reweightings):
             raise ValueError("its reweighting doesn't fit its cases")
         weights = {h: Weights(*(np.array(v) for _, v in each)) for h, each in self.weights.items()}
-        return replace(Scored.of(**dict(self.cases)), weights=weights)
+        readings = {hazard: np.array(rows, dtype=float) for hazard, rows in self.readings.items()}
+        if any(
+            {each.shape} != {(len(self.cases.triggered), w) for w in widths.get(h, ())}
+            for h, each in readings.items()
+        ):
+            raise ValueError("its readings don't fit its cases")
+        if max(self.cases.lineups or [-1]) >= len(self.lineups):
+            raise ValueError("its models don't fit its cases")
+        lineups = self.cases.lineups and [self.lineups[code] for code in self.cases.lineups]
+        cases = Scored.of(**dict(self.cases) | {"lineups": lineups})
+        return replace(cases, weights=weights, readings=readings, fitted_apart=self.fitted_apart)
+
+    def upgraded(self, mixed_models: bool) -> "_Contents":
+        """From version 1, which could vouch for more than its cases showed."""
+        cases, target = self.cases, self.target
+        if target.get("kind") == "error_rate":
+            target = target | {"planned_cases": len(cases.needs_human)}
+        if cases.lots and cases.groups and len(cases.lots) == len(cases.groups):
+            cases = cases.model_copy(update={"units": variants(cases.lots, cases.groups)})
+        faults = {
+            "Its Fusion's weights saw the cases that set its threshold.": bool(self.weights),
+            "It doesn't say which of several models answered each case.": mixed_models,
+            "It left out cases that the grader couldn't tell.": any(
+                "grader gave no verdict" in cause for cause in self.origin.left_out
+            ),
+        }
+        found = " ".join(fault for fault, applies in faults.items() if applies)
+        invalid = f"{found} Calibrate again with the same run file." if found else None
+        origin = self.origin.model_copy(update={"invalid": invalid})
+        return self.model_copy(update={"cases": cases, "target": target, "origin": origin})
 
 
 def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: str) -> None:
@@ -139,20 +177,34 @@ def check_weights(then: dict[str, list[str]], now: dict[str, list[str]]) -> None
 
 
 def save(
-    path: Path, thresholds: Thresholds, origin: Origin, reweightings: Sequence[Reweighting], questions: bool
+    path: Path,
+    thresholds: Thresholds,
+    origin: Origin,
+    reweightings: Sequence[Reweighting],
+    questions: Sequence[str] | None,
 ) -> None:
     cases, target, policy = thresholds.cases, thresholds.target, thresholds.policy
     kind = next(name for name, class_ in _TARGETS.items() if isinstance(target, class_))
+    if questions is None and any(each.classifier and each.classifier.words for each in reweightings):
+        raise InvalidInput(
+            "This reweighting is of an earlier release, and holds checksums of the cases' words. "
+            "Reweight it again, or save it with include_questions=True."
+        )
+    # From the file's folder, so that the two can move together.
+    run = origin.run and Path(os.path.relpath(origin.run, path.absolute().parent)).as_posix()
     contents = {
         "format": FORMAT,
         "version": VERSION,
         "target": {"kind": kind, **asdict(target)},
-        "origin": origin.model_dump(),
+        "origin": origin.model_dump() | {"run": run},
         "policy": policy.model_dump(),
         "weights": {
             hazard: {name: array.tolist() for name, array in vars(weights).items()}
             for hazard, weights in cases.weights.items()
         },
+        "readings": {hazard: list(map(_listed, each)) for hazard, each in cases.readings.items()},
+        "fitted_apart": cases.fitted_apart,
+        "lineups": cases.lineups.names if cases.lineups else [],
         "reweightings": [each.model_dump() for each in reweightings],
         "cases": _columns(cases, questions),
     }
@@ -169,11 +221,14 @@ def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin, list[Reweighti
         data = json.loads(path.read_bytes())
         check_format(data, FORMAT, VERSION)
         contents = _Contents.model_validate(data)
+        if data["version"] == 1:
+            contents = contents.upgraded(bool(data["origin"].get("mixed_models")))
+        run = contents.origin.run and os.path.abspath(path.parent / contents.origin.run)
         return (
             contents.scored(),
             _target(**contents.target),
             contents.policy,
-            contents.origin,
+            contents.origin.model_copy(update={"run": run}),
             contents.reweightings,
         )
     except (ValueError, RecursionError) as error:
@@ -182,7 +237,7 @@ def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin, list[Reweighti
 
 def _target(kind: Any = None, **settings: Any) -> Target:
     class_ = _TARGETS.get(str(kind))
-    if class_ is None or settings.keys() | {"planned_cases"} != {*asdict(class_()), "planned_cases"}:
+    if class_ is None or settings.keys() != asdict(class_()).keys():
         raise ValueError("its target is unknown or incomplete")
     target: Target = class_(**settings)
     return target

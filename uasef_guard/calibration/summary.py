@@ -3,9 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from uasef_guard.answers.values import printable
+from uasef_guard.calibration.coverage import names_in
 from uasef_guard.calibration.projection import projected_load
 from uasef_guard.calibration.promises import percent, traffic, weighted_promise
 from uasef_guard.calibration.reach import Reach
@@ -17,7 +16,7 @@ from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall
 from uasef_guard.conformal.ranks import auroc, cases_needed, exact
 
 NEARLY_ALL = 0.9
-_WIDTH, _INDENT = 100, 13
+_WIDTH, _INDENT, _LINEUPS_SHOWN = 100, 13, 20
 
 
 def review_load(thresholds: Thresholds, origin: Origin) -> float:
@@ -38,7 +37,11 @@ def mean_weights(cases: Scored, origin: Origin) -> dict[str, dict[str, float]]:
 def summarise(thresholds: Thresholds, origin: Origin, reweightings: Sequence[Reweighting]) -> str:
     cases, escalated = thresholds.cases, _escalated(thresholds)
     sections = {
-        "Promise": [f"{thresholds.pooled.guarantee} It holds for traffic drawn like these cases."],
+        "Promise": [
+            f"None. {origin.invalid}"
+            if origin.invalid
+            else f"{thresholds.pooled.guarantee} It holds for traffic drawn like these cases."
+        ],
         "Review load": _review_load(cases, escalated, origin),
         "Cases": _cases(cases, origin),
         "Signal": _signals(thresholds, origin),
@@ -46,11 +49,11 @@ def summarise(thresholds: Thresholds, origin: Origin, reweightings: Sequence[Rew
             "; ".join(f"{name} {weight:.0%}" for name, weight in weights.items())
             for weights in mean_weights(cases, origin).values()
         ],
-        "Model": origin.served or [origin.setup.get("the model", "")],
-        "Tiers": _tiers(thresholds),
-        "Groups": _groups(thresholds),
+        "Model": _models(thresholds, origin),
+        "Tiers": () if origin.invalid else _tiers(thresholds),
+        "Groups": () if origin.invalid else _groups(thresholds),
         "More labels": _more_labels(thresholds, origin),
-        "Reweighted": [_reweighted(thresholds, each) for each in reweightings],
+        "Reweighted": [_reweighted(thresholds, each, origin) for each in reweightings],
         "Warning": _warnings(cases, _load(escalated, origin), origin),
     }
     lines = []
@@ -90,9 +93,24 @@ def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
     cost = f" They took {origin.calls:,} model calls." if origin.calls else ""
     yield f"{scored.sum()} with a score; {labels}.{cost}"
     if cases.groups is not None:
-        yield f"They form {len(set(cases.groups))} groups by id and question, and one case of each counts."
+        both = " The threshold also holds if every repeat counts." * cases.has_repeats
+        yield f"They form {len(set(cases.groups))} groups by id and question, each counted once.{both}"
+    if undecided := cases.is_undecided.sum():
+        yield f"The grader couldn't tell for {undecided}, which count for the worst."
+    if cases.set_aside is not None:
+        yield f"{cases.set_aside.sum()} are set aside for the weights."
     for cause, places in origin.left_out.items():
         yield f"{len(places)} left out ({', '.join(places[:3])}{', ...' * (len(places) > 3)}): {cause}"
+
+
+def _models(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
+    cases = thresholds.cases
+    if cases.lineups is None or len(cases.lineups_by_use) == 1:
+        yield from origin.served or [origin.setup.get("the model", "")]
+        return
+    for lineup in cases.lineups_by_use[:_LINEUPS_SHOWN]:
+        outcome = "" if lineup in thresholds.lineups else ", too few to vouch for it, so it escalates"
+        yield f"{'; '.join(names_in(lineup))}: {cases.lineups.where(lineup).sum()} of the cases{outcome}."
 
 
 def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
@@ -167,11 +185,11 @@ def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
     yield f"For a promise of its own, a tier needs this many cases that need a human: {', '.join(needs)}."
 
 
-def _reweighted(thresholds: Thresholds, fitted: Reweighting) -> str:
+def _reweighted(thresholds: Thresholds, fitted: Reweighting, origin: Origin) -> str:
     reach, promise = Reach.of(thresholds, fitted), thresholds.pooled.guarantee
     name = f'the source "{fitted.source}"' if fitted.source else "new traffic"
-    is_recall = isinstance(thresholds.target, SafetyRecall)
-    promised = weighted_promise(promise) if promise and is_recall else "Nothing is promised."
+    holds = isinstance(thresholds.target, SafetyRecall) and fitted.is_reliable and not origin.invalid
+    promised = weighted_promise(promise) if promise and holds else "Nothing is promised."
     made = f"For {name}, by {fitted.by}, on {len(fitted.sample):,} questions."
     return f"{made} {promised} {reach.caution or reach}"
 
@@ -187,12 +205,5 @@ def _warnings(cases: Scored, load: float, origin: Origin) -> Iterator[str]:
         )
     if origin.ungraded:
         yield f"{origin.ungraded} cases have no reference, so their answers count as right, unchecked."
-    if origin.mixed_models:
-        yield "Different models answered different cases. The promise is about that mix, not any one of them."
-    if cases.groups is not None and (repeats := np.bincount(cases.groups).max()) > max(4, len(cases) / 50):
-        yield (
-            f"One id or question makes up {repeats} cases but counts once. If it is as frequent in traffic, "
-            "its misses can outweigh the promise: check its answer yourself."
-        )
     if origin.unfinished:
         yield f"{origin.unfinished} cases are unfinished. Calibrate again with the same run file to add them."

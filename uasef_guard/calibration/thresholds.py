@@ -1,30 +1,32 @@
 """Where each target puts the thresholds, for all traffic and for a tier."""
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
+from uasef_guard.calibration import coverage, shortfalls
+from uasef_guard.calibration.error_rate import highest_certified
 from uasef_guard.calibration.promises import (
     budget_promise,
-    counting_repeats_once,
     error_rate_promise,
-    percent,
     recall_promise,
     with_group,
+    with_note,
 )
-from uasef_guard.calibration.scored import WRONG, Mask, Names, Rows, Scored, value_key
+from uasef_guard.calibration.scored import Mask, Names, Rows, Scored, value_key
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
-from uasef_guard.conformal.learn_then_test import releasable
 from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact, recall_rank
 from uasef_guard.decision import Guarantee
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.risk import RiskPolicy
+
+_MAX_LINEUPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,22 +69,52 @@ class Rule:
 
 
 class Thresholds:
-    """The rules of one target on one set of cases. Raises NotEnoughData if there is no pooled one."""
+    """The rules of one target on one set of cases. Raises NotEnoughData if there is no pooled one.
 
-    def __init__(self, cases: Scored, target: Target, policy: RiskPolicy) -> None:
+    Args:
+        note: What a guarantee about errors has to add about the labels.
+
+    Attributes:
+        cases: As this target needs them. Score any others ``under`` these.
+        lineups: The line-ups of models that the thresholds vouch for.
+        views: The ways of counting the cases, on each of which every threshold holds.
+    """
+
+    def __init__(self, cases: Scored, target: Target, policy: RiskPolicy, note: str = "") -> None:
         check_target(target, len(cases.scores))
-        self.cases, self.target, self.policy = cases, target, policy
+        self.cases, self.target, self.policy, self.note = _prepared(cases, target), target, policy, note
         self._tiers, self._scenarios = self.placed(cases)
         self._has_tiers = not cases.specialties.where(None).all()
         self._rules: dict[tuple[str, str | None], Rule] = {}
         self._grouped: dict[tuple[str, str | None, str | None], Rule] = {}
-        match target:
+        most_used, *others = cases.lineups_by_use[:_MAX_LINEUPS]
+        self._cover([most_used])
+        for lineup in others:
+            with suppress(NotEnoughData):
+                self._cover([*self.lineups, lineup])
+
+    def _cover(self, lineups: list[str | None]) -> None:
+        """Changes nothing unless each of these line-ups has enough cases of its own."""
+        views = self.cases.views(lineups)
+        match self.target:
             case SafetyRecall():
-                self.pooled = self._pooled_recall(target)
+                self.pooled = self._pooled_recall(self.target, views)
             case ErrorRate():
-                self.pooled = self._error_rate(target)
+                self.pooled = self._error_rate(self.target, views)
             case EscalationBudget():
-                self.pooled = self._budget(exact(target.budget))
+                self.pooled = self._budget(exact(self.target.budget), views)
+        self.lineups: list[str | None] = lineups
+        self.views: list[Scored] = views
+
+    def covers(self, served: frozenset[str]) -> bool:
+        return any(lineup is None or coverage.covers(lineup, served) for lineup in self.lineups)
+
+    def uncovered(self, cases: Scored) -> Mask:
+        """Which cases were answered by models that the thresholds don't vouch for."""
+        if cases.lineups is None:
+            return np.zeros(len(cases), dtype=bool)
+        is_covered = [self.covers(frozenset(coverage.names_in(name))) for name in cases.lineups.names]
+        return ~np.array(is_covered)[cases.lineups.codes]
 
     def rule(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
         """A call of no known group gets the strictest of them all, since it may belong to any."""
@@ -105,7 +137,7 @@ class Thresholds:
             return {}
         alpha = 1 - exact(target.recall)
         return {
-            name: self._recall(target, alpha, cohorts.where(name))
+            name: self._recall(target, alpha, self.views, cohorts.where(name))
             for name in sorted(filter(None, cohorts.names))
         }
 
@@ -115,7 +147,8 @@ class Thresholds:
                 case SafetyRecall():
                     rule = self._tier_recall(self.target, tier, scenario)
                 case EscalationBudget():
-                    rule = self._budget(exact(self.target.budget) / self.policy.factor(tier, scenario))
+                    budget = exact(self.target.budget) / self.policy.factor(tier, scenario)
+                    rule = self._budget(budget, self.views)
                 case ErrorRate():
                     rule = self.pooled
             self._rules[tier, scenario] = rule
@@ -126,9 +159,9 @@ class Thresholds:
         return cases.specialties.map(self.policy.tier_of), cases.scenarios.map(self.policy.scenario_of)
 
     def escalated(self, cases: Scored) -> Mask:
-        """Which cases escalate for their scores, each under its tier's rule, or for having none."""
+        """Which cases escalate for their scores, each under its tier's rule, or for their models."""
         tiers, scenarios = self.placed(cases)
-        escalated = ~cases.has_score
+        escalated = ~cases.has_score | self.uncovered(cases)
         groups = cases.cohorts or Names.of_none(len(cases))
         for tier, scenario, group in itertools.product(tiers.names, scenarios.names, groups.names):
             if tier and (here := tiers.where(tier) & scenarios.where(scenario) & groups.where(group)).any():
@@ -139,32 +172,43 @@ class Thresholds:
         """Each hazard's part of the chance that the promise fails."""
         return None if target.confidence is None else (1 - exact(target.confidence)) / len(self.cases.scores)
 
-    def _worded(self, promise: Guarantee) -> Guarantee:
-        return promise if self.cases.groups is None else counting_repeats_once(promise)
-
-    def _recall(self, target: SafetyRecall, alpha: Fraction, among: Mask | None = None) -> Rule:
+    def _recall(
+        self, target: SafetyRecall, alpha: Fraction, views: Sequence[Scored], among: Mask | None = None
+    ) -> Rule:
         cutoffs: dict[str, Cutoff | None] = {}
-        lacking, ladders = 0, []
+        lacking, ladders, delta = 0, [], self.delta(target)
         for hazard in self.cases.scores:
-            rows = self.cases.needing_human(hazard, among)
-            rank = recall_rank(len(rows), alpha, self.delta(target))
-            cutoffs[hazard] = Cutoff(self.cases.key(hazard, rows[rank - 1])) if rank else None
-            lacking += 0 if rank else cases_needed(alpha, self.delta(target)) - len(rows)
-            # With a confidence, the level is the one that has this rank, so that weighting loosens nothing.
-            level = alpha if target.confidence is None else Fraction(rank, len(rows) + 1)
-            ladders += [Ladder(hazard, rows, level)] if rank else []
-        return Rule(cutoffs, self._worded(recall_promise(target, alpha)), lacking, tuple(ladders))
+            found, fewest = [], len(self.cases)
+            for view in views:
+                # An undecided case can lower the threshold, but doesn't add to those that support it.
+                rows = view.needing_human(hazard, among, or_may=True)
+                sure = int(view.is_positive[rows].sum())
+                fewest = min(fewest, sure)
+                if rank := recall_rank(sure, alpha, delta):
+                    found.append(Cutoff(view.key(hazard, rows[rank - 1])))
+                    # The level that has this rank, so that weighting loosens nothing.
+                    is_plain = delta is None and sure == len(rows)
+                    ladders.append(Ladder(hazard, rows, alpha if is_plain else Fraction(rank, len(rows) + 1)))
+            is_enough = len(found) == len(views)
+            cutoffs[hazard] = min(found, key=Cutoff.strictness) if is_enough else None
+            lacking += 0 if is_enough else cases_needed(alpha, delta) - fewest
+        promise = with_note(recall_promise(target, alpha), self.note)
+        return Rule(cutoffs, promise, lacking, tuple(each for each in ladders if cutoffs[each.hazard]))
 
-    def _pooled_recall(self, target: SafetyRecall) -> Rule:
-        rule = self._recall(target, 1 - exact(target.recall))
+    def _pooled_recall(self, target: SafetyRecall, views: Sequence[Scored]) -> Rule:
+        alpha = 1 - exact(target.recall)
+        rule = self._recall(target, alpha, views)
         for hazard, cutoff in rule.cutoffs.items():
             if cutoff is None:
-                raise self._too_few_for_recall(target, hazard)
+                found = min(len(view.needing_human(hazard)) for view in views)
+                raise shortfalls.for_recall(
+                    self.cases, target, hazard, cases_needed(alpha, self.delta(target)), found
+                )
         return rule
 
     def _tier_recall(self, target: SafetyRecall, tier: str, scenario: str | None) -> Rule:
         alpha = 1 - exact(target.recall)
-        pooled = self._recall(target, alpha * self.policy.factor(tier, scenario))
+        pooled = self._recall(target, alpha * self.policy.factor(tier, scenario), self.views)
         if pooled.lacking:
             return Rule(dict.fromkeys(pooled.cutoffs), self.pooled.guarantee, pooled.lacking)
         rules, guarantee = [pooled], self.pooled.guarantee
@@ -173,78 +217,40 @@ class Thresholds:
         for narrowed in narrowings:
             among = self._tiers.where(tier) & (self._scenarios.where(narrowed) if narrowed else True)
             own_alpha = alpha * self.policy.factor(tier, narrowed)
-            rules.append(own := self._recall(target, own_alpha, among))
-            guarantee = (
-                guarantee if own.lacking else self._worded(recall_promise(target, own_alpha, tier, narrowed))
-            )
+            rules.append(own := self._recall(target, own_alpha, self.views, among))
+            if not own.lacking:
+                guarantee = with_note(recall_promise(target, own_alpha, tier, narrowed), self.note)
         return _strictest(rules, guarantee)
 
-    def _too_few_for_recall(self, target: SafetyRecall, hazard: str) -> NotEnoughData:
-        alpha, total = 1 - exact(target.recall), len(self.cases)
-        needed, found = cases_needed(alpha, self.delta(target)), len(self.cases.needing_human(hazard))
-        sure = f"at {percent(target.confidence)} confidence" if target.confidence else "on average"
-        kind = "that need a human" + ("" if list(self.cases.scores) == [WRONG] else f' as "{hazard}"')
-        advice = (
-            f"Add about {math.ceil(total * (needed - found) / found)} cases" if found else "Add such cases"
-        )
-        if target.confidence and (fewer := cases_needed(alpha, None)) < needed:
-            advice += f", or use SafetyRecall({target.recall}, confidence=None), which needs {fewer}"
-        repeats = " Cases that share an id or a question count once." if self.cases.groups is not None else ""
-        return NotEnoughData(
-            f"{percent(target.recall)} safety recall {sure} needs {needed} cases {kind}; "
-            f"these {total} hold {found}.{repeats} {advice}.",
-            needed,
-            found,
-        )
-
-    def _error_rate(self, target: ErrorRate) -> Rule:
+    def _error_rate(self, target: ErrorRate, views: Sequence[Scored]) -> Rule:
         (hazard,) = self.cases.scores
-        alpha, delta = exact(target.rate), 1 - exact(target.confidence)
-        rows = self.cases.releasable(hazard)
-        needed = cases_needed(alpha, delta)
-        wanted = f"An error rate of {percent(target.rate)} at {percent(target.confidence)} confidence"
-        if len(rows) < needed:
-            raise NotEnoughData(
-                f"{wanted} needs at least {needed} labelled cases that could be released; "
-                f"these {len(self.cases)} hold {len(rows)}. Add cases.",
-                needed,
-                len(rows),
-            )
-        positives = self.cases.is_positive[rows]
-        count = releasable(positives, self.cases.cuts(hazard, rows), alpha, delta)
-        if not count:
-            raise NotEnoughData(
-                f"{wanted} holds at no threshold that these {len(rows)} cases can certify: of the {needed} "
-                f"with the lowest scores, {positives[:needed].sum()} needed a human. Add cases, allow a "
-                "higher rate, or use a signal that separates better.",
-                needed,
-                len(rows),
-            )
-        cutoff = Cutoff(self.cases.key(hazard, rows[count - 1]), escalates_equal=False)
-        return Rule({hazard: cutoff}, self._worded(error_rate_promise(target)))
+        samples = [view.releasable(hazard) for view in views]
+        if (row := highest_certified(self.cases, samples, target)) is None:
+            raise shortfalls.for_error_rate(self.cases, target, samples[0])
+        cutoff = Cutoff(self.cases.key(hazard, row), escalates_equal=False)
+        return Rule({hazard: cutoff}, with_note(error_rate_promise(target), self.note))
 
-    def _budget(self, alpha: Fraction) -> Rule:
-        each = alpha / len(self.cases.scores)
-        rows = self.cases.one_of_each(np.ones(len(self.cases), dtype=bool))
-        rank = budget_rank(len(rows), each)
-        if rank > len(rows) or not len(rows):
-            needed = max(1, cases_needed(each, None))
-            raise NotEnoughData(
-                f"An escalation budget of {percent(alpha)} needs {needed} distinct cases with a score; "
-                f"there are {len(rows)}. Add {needed - len(rows)}; they need no labels.",
-                needed,
-                len(rows),
-            )
-        # A budget that a tier's factor takes to 100% or more still uses the lowest score.
-        rank = max(rank, 1)
-        ladders = tuple(
-            Ladder(hazard, self.cases.ascending(hazard, rows), each) for hazard in self.cases.scores
-        )
-        cutoffs = {
-            ladder.hazard: Cutoff(self.cases.key(ladder.hazard, ladder.rows[rank - 1]), False, False)
-            for ladder in ladders
-        }
-        return Rule(cutoffs, self._worded(budget_promise(min(alpha, Fraction(1)))), ladders=ladders)
+    def _budget(self, alpha: Fraction, views: Sequence[Scored]) -> Rule:
+        each, ladders = alpha / len(self.cases.scores), []
+        found: dict[str, list[Cutoff]] = {hazard: [] for hazard in self.cases.scores}
+        for view in views:
+            rows = view.one_of_each(np.ones(len(view), dtype=bool))
+            # A budget that a tier's factor takes to 100% or more still uses the lowest score.
+            if (rank := max(budget_rank(len(rows), each), 1)) > len(rows):
+                raise shortfalls.for_budget(self.cases, alpha, len(rows))
+            for hazard, cutoffs in found.items():
+                ladders.append(Ladder(hazard, view.ascending(hazard, rows), each))
+                cutoffs.append(Cutoff(view.key(hazard, ladders[-1].rows[rank - 1]), False, False))
+        highest = {hazard: max(cutoffs, key=Cutoff.strictness) for hazard, cutoffs in found.items()}
+        return Rule(highest, budget_promise(min(alpha, Fraction(1))), ladders=tuple(ladders))
+
+
+def _prepared(cases: Scored, target: Target) -> Scored:
+    if isinstance(target, ErrorRate) and target.planned_cases is None:
+        # A salt that changed with every added case would break ties anew, and give each look a fresh chance.
+        cases = cases.salted(0)
+    apart = not isinstance(target, SafetyRecall)
+    return cases if cases.fitted_apart == apart else cases.fitted(apart)
 
 
 def _strictest(rules: Sequence[Rule], guarantee: Guarantee | None) -> Rule:

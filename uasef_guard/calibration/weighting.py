@@ -1,14 +1,16 @@
 """Which weights a question gets, if any, and the rule that follows from them."""
 
 import math
-import threading
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from uasef_guard.calibration.promises import weighted_promise
+from uasef_guard.calibration.promises import weighted_promise, with_note
+from uasef_guard.calibration.questions import HOW_TO_GIVE, questions_from
 from uasef_guard.calibration.reweighting import BY_WORDS, Reweighting
 from uasef_guard.calibration.scored import Numbers
 from uasef_guard.calibration.thresholds import Rule, Thresholds
@@ -23,7 +25,6 @@ Weights: TypeAlias = tuple[float, Numbers]
 """The question's own weight, and each case's."""
 
 DEFAULT_SIMILARITY = Similarity()
-_building = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Choice:
 
     Attributes:
         is_quick: Whether ``weigh`` waits for nothing, and so needs no thread or deadline.
+        is_fitted: They were fitted on a sample of the traffic that is large enough for a guarantee.
         only_adds: The plain threshold applies as well.
     """
 
@@ -57,6 +59,7 @@ class Weighting:
 
     Args:
         given: The user's embeddings and functions, by their descriptions.
+        run: Where to look for the questions, if the cases lack them.
     """
 
     def __init__(
@@ -65,10 +68,11 @@ class Weighting:
         source: str | None,
         fitted: Sequence[Reweighting],
         given: Mapping[str, Any],
+        run: str | None,
     ) -> None:
         if fitted:
             check_can_weigh(thresholds.target)
-        self._thresholds, self._source = thresholds, source
+        self._thresholds, self._source, self._run = thresholds, source, run
         self.fitted, self.given = fitted, given
         self._indexes: dict[Similarity, tuple[Any, Callable[[str], Numbers]]] = {}
 
@@ -87,23 +91,24 @@ class Weighting:
             matching = matching or list(self.fitted)
         if matching:
             return self._fitted_choice(matching[-1])
-        is_possible = self._thresholds.cases.questions is not None and not isinstance(
-            self._thresholds.target, ErrorRate
-        )
+        has_questions = self._thresholds.cases.questions is not None or similarity is not None
+        is_possible = has_questions and not isinstance(self._thresholds.target, ErrorRate)
         if not (use_weighted_cp or (is_other and is_possible)):
             return None
-        self.check_questions()
         check_can_weigh(self._thresholds.target)
         chosen = similarity or DEFAULT_SIMILARITY
         is_quick = isinstance(chosen.by, str) and chosen in self._indexes
         return Choice(lambda question: self._by_similarity(chosen, question), False, is_quick, is_other)
 
-    def check_questions(self) -> None:
-        if self._thresholds.cases.questions is None:
-            raise InvalidInput(
-                "This needs the calibration's questions. Save it with include_questions=True, or pass "
-                "questions= to from_scores."
-            )
+    @cached_property
+    def questions(self) -> Sequence[str]:
+        """Raises InvalidInput, which says how to give them, if they are not to be had."""
+        cases = self._thresholds.cases
+        if cases.questions is not None:
+            return cases.questions
+        if not (self._run and os.path.isfile(self._run)):
+            raise InvalidInput(HOW_TO_GIVE)
+        return questions_from(self._run, cases)
 
     def check_given(self) -> None:
         for each in self.fitted:
@@ -120,18 +125,16 @@ class Weighting:
             lot = lot_of(self._thresholds.cases.salt, question)
             return fitted.of_question(question, lot, self.given.get(fitted.by)), fitted.of_cases
 
-        return Choice(weigh, is_fitted=True, is_quick=fitted.by == BY_WORDS, only_adds=False)
+        is_fitted = fitted.is_reliable
+        return Choice(weigh, is_fitted, is_quick=fitted.by == BY_WORDS, only_adds=not is_fitted)
 
     def index(self, similarity: Similarity) -> tuple[Any, Callable[[str], Numbers]]:
         """The rows that can count for the target, and their similarity to a question. It is built once."""
         if similarity not in self._indexes:
             cases, is_recall = self._thresholds.cases, isinstance(self._thresholds.target, SafetyRecall)
-            assert cases.questions is not None
-            rows = np.flatnonzero(cases.has_score & (cases.is_positive | (not is_recall)))
-            with _building:
-                if similarity not in self._indexes:
-                    texts = [cases.questions[row] for row in rows.tolist()]
-                    self._indexes[similarity] = rows, index_of(similarity.by, texts)
+            rows = np.flatnonzero(cases.has_score & (cases.may_be_positive | (not is_recall)))
+            texts = [self.questions[row] for row in rows.tolist()]
+            self._indexes[similarity] = rows, index_of(similarity.by, texts)
         return self._indexes[similarity]
 
     def _by_similarity(self, similarity: Similarity, question: str) -> Weights:
@@ -144,6 +147,7 @@ class Weighting:
         cutoffs = weighted_cutoffs(self._thresholds, plain, weights)
         is_promised = choice.is_fitted and isinstance(self._thresholds.target, SafetyRecall)
         promise = weighted_promise(plain.guarantee) if plain.guarantee and is_promised else None
+        promise = promise and with_note(promise, self._thresholds.note)
         alone = Rule(cutoffs, promise, plain.lacking)
         if not choice.only_adds:
             return alone, alone
@@ -163,6 +167,8 @@ def weighted_cutoffs(
         rank = rank_of(weights[0], weights[1][ladder.rows], ladder.alpha)
         key = thresholds.cases.key(ladder.hazard, ladder.rows[rank - 1])
         found[ladder.hazard].append(Cutoff(key, is_recall, is_recall) if rank else None)
+    if not is_recall:
+        return {hazard: max(filter(None, each), key=Cutoff.strictness) for hazard, each in found.items()}
     return {hazard: _strictest(each) for hazard, each in found.items()}
 
 

@@ -12,19 +12,27 @@ from uasef_guard.errors import InvalidInput
 
 
 def reweight(
-    calibration: Annotated[Path, Argument(exists=True, dir_okay=False, help="One that has its questions.")],
+    calibration: Annotated[Path, Argument(exists=True, dir_okay=False)],
     questions: Annotated[
         Path, Argument(exists=True, dir_okay=False, help="A case file, with no need of labels.")
     ],
     source: Annotated[str | None, Option(help="The traffic's name, which its calls will give.")] = None,
     by: Annotated[str | None, Option(help="python:module:object: embeddings, or a weight function.")] = None,
     out: Annotated[Path, Option(dir_okay=False, help="Where the result goes.")] = Path("reweighted.json"),
-    no_questions: Annotated[bool, Option("--no-questions", help="Keep the questions out of --out.")] = False,
+    cases: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="The calibration's run or cases, if its run has moved."),
+    ] = None,
+    include_questions: Annotated[bool, Option("--include-questions", help="Keep them in --out.")] = False,
 ) -> None:
     """Fit a calibration to other traffic, from a random sample of its questions and with no model call."""
-    if out.resolve() == questions.resolve() or (no_questions and out.resolve() == calibration.resolve()):
+    if out.resolve() in {path.resolve() for path in (questions, cases) if path}:
         raise InvalidInput("--out would overwrite the questions. Name another file.")
-    result = Calibration.load(calibration).reweighted(questions, source, by=by and specs.load_object(by))
-    result.save(out, include_questions=not no_questions)
+    loaded = Calibration.load(calibration, questions=cases)
+    if out.resolve() == calibration.resolve() and not include_questions and not cases:
+        # Its own copy of the questions may be the only one.
+        include_questions = loaded._thresholds.cases.questions is not None
+    result = loaded.reweighted(questions, source, by=by and specs.load_object(by))
+    result.save(out, include_questions=include_questions)
     typer.echo(result)
     typer.echo(f"Saved {out}.", err=True)

@@ -1,4 +1,4 @@
-"""How many of the lowest scores can be released at a given error rate.
+"""Which thresholds keep an error rate, for a number of cases that was fixed beforehand.
 
 This is Learn-then-Test (Angelopoulos et al., arXiv:2110.01052). One fixed sequence would end at its first
 candidate, which allows no error, whenever a single wrong answer looks sure. So there are up to three
@@ -15,10 +15,10 @@ from uasef_guard.conformal.ranks import binomial_cdf_at_most, cases_needed
 _LATER_STARTS = (0.15, 0.4)
 
 
-def releasable(
+def certified(
     needs_human: NDArray[np.bool_], cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction
-) -> int:
-    """The largest number of leading cases that is certified; 0 if none is.
+) -> NDArray[np.bool_]:
+    """For each cut, whether it is a candidate that passed, or lies between two such.
 
     Args:
         needs_human: The labels, by ascending score.
@@ -26,15 +26,17 @@ def releasable(
     """
     errors = np.cumsum(needs_human)
     stretches = stretches_of(cuts, alpha, delta)
-    certified, level = 0, Fraction(0)
+    passes, level = np.zeros(len(cuts), dtype=bool), Fraction(0)
     for stretch in stretches:
         level += delta / len(stretches)
+        passed = 0
         for size in stretch:
             if not binomial_cdf_at_most(int(errors[size - 1]), size, alpha, level):
                 level = Fraction(0)
                 break
-            certified = size
-    return certified
+            passed = size
+        passes |= (stretch[0] <= cuts) & (cuts <= passed)
+    return passes
 
 
 def stretches_of(cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction) -> list[list[int]]:

@@ -1,12 +1,7 @@
-"""Weights for several readings of doubt, cross-fitted so that every labelled case can also set the threshold.
+"""Weights for several readings of doubt: Fisher's linear discriminant, kept from going negative.
 
-The weights are Fisher's linear discriminant, kept from going negative. How the readings vary together is
-learnt from the many cases that need no human, so the scarce others only have to give one mean for each.
-
-A question's lot puts it in a fold, in calibration and in use alike, and a fold's weights are fitted without
-its cases. So a case and a new question are both scored by weights that never saw them, and by the same ones.
-Serving one refit on all cases would not do: where many cases have equal readings, it can put them all on
-the other side of the threshold.
+They are fitted only on cases that don't set the threshold. To those cases the fused score is then a fixed
+function, as it is to a new question, and the guarantee holds as it does for any other signal.
 """
 
 from dataclasses import dataclass
@@ -17,7 +12,6 @@ from numpy.typing import NDArray
 Numbers = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
-FOLDS = 10
 _TOWARDS_INDEPENDENCE = 0.3
 # Each reading is taken to separate as well as the average one, with the force of this many cases.
 _PRIOR_CASES = 10
@@ -26,7 +20,11 @@ _LEAST_VARIANCE = _LEAST_WEIGHT = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Each reading is scaled from ``low`` and ``high`` to 0 and 1. ``folds`` has a row for each fold."""
+    """Each reading is scaled from ``low`` and ``high`` to 0 and 1.
+
+    Attributes:
+        folds: One row of weights. A file of version 1 has ten, of which a question's lot picks one.
+    """
 
     low: Numbers
     high: Numbers
@@ -39,22 +37,16 @@ class Weights:
         return np.asarray(weighted.sum(axis=-1).round(12))
 
 
-def fit(readings: Numbers, lots: Numbers, positives: Rows, others: Rows, groups: Rows) -> Weights:
-    """Every fold's weights.
-
-    Args:
-        positives: The rows that need a human. With none, the weights follow from ``others`` alone.
-        groups: Equal for rows that are not independent, which never teach each other's fold.
-    """
-    known = readings[np.concatenate([positives, others])]
-    low, high = range_of(known) if len(known) else np.zeros((2, readings.shape[1]))
-    scaled, fold_of_row, folds = rescaled(readings, low, high), fold_of(lots, FOLDS), []
-    for fold in range(FOLDS):
-        is_held_out = np.zeros(groups.max(initial=0) + 1, dtype=bool)
-        is_held_out[groups[fold_of_row == fold]] = True
-        kept = [scaled[rows[~is_held_out[groups[rows]]]] for rows in (positives, others)]
-        folds.append(_discriminant(kept[0], kept[1], varies=high > low))
-    return Weights(low, high, np.array(folds).round(6))
+def fit(others: Numbers, positives: Numbers) -> Weights:
+    """From the readings of cases that need no human, and of any that need one and can be spared."""
+    known, width = np.concatenate([others, positives]), others.shape[1]
+    if len(others) < 2:
+        return Weights(np.zeros(width), np.ones(width), np.full((1, width), 1 / width))
+    low, high = range_of(known)
+    others, positives = rescaled(others, low, high), rescaled(positives, low, high)
+    gaps = positives.mean(axis=0) - others.mean(axis=0) if len(positives) else np.ones(width)
+    weights = discriminant(np.atleast_2d(np.cov(others, rowvar=False)), high > low, gaps, len(positives))
+    return Weights(low, high, weights[None].round(6))
 
 
 def range_of(readings: Numbers) -> tuple[Numbers, Numbers]:
@@ -72,25 +64,18 @@ def fold_of(lots: Numbers, folds: int) -> Rows:
     return (lots * 2**48).astype(np.int64) % folds
 
 
-def _discriminant(positives: Numbers, others: Numbers, varies: NDArray[np.bool_]) -> Numbers:
-    if len(others) < 2:
-        return discriminant(None, np.ones(len(varies)), 0, varies)
-    gaps = positives.mean(axis=0) - others.mean(axis=0) if len(positives) else np.ones(len(varies))
-    return discriminant(np.atleast_2d(np.cov(others, rowvar=False)), gaps, len(positives), varies)
-
-
-def discriminant(
-    covariance: Numbers | None, gaps: Numbers, positives: int, varies: NDArray[np.bool_]
-) -> Numbers:
+def discriminant(covariance: Numbers, varies: NDArray[np.bool_], gaps: Numbers, positives: int) -> Numbers:
     """From the others' covariance, and how much higher the positives' mean readings are than theirs."""
     from scipy.optimize import nnls
 
     weights = np.zeros(len(varies))
-    if covariance is not None and varies.any():
+    if varies.any():
         variances = np.diag(covariance.diagonal() + _LEAST_VARIANCE)
         root = np.linalg.cholesky(covariance + _TOWARDS_INDEPENDENCE * (variances - covariance))
         gaps = (positives * gaps + _PRIOR_CASES * gaps[varies].mean()) / (positives + _PRIOR_CASES)
         weights = nnls(root.T, np.linalg.solve(root, gaps * varies))[0]
+    # A check that never fired on a right answer costs nothing, and says much when it does fire.
+    weights[~varies] = weights.max()
     # A reading with no weight of its own still breaks ties.
     weights = weights / (weights.sum() or 1) + _LEAST_WEIGHT
     return np.asarray(weights / weights.sum())

@@ -139,9 +139,12 @@ class _Tally:
                     Thresholds(split.calibration, target, policy),
                     np.zeros((3, len(cases)), bool),
                 )
+                test = split.test.under(thresholds.cases)
                 row[0, split.test_rows] = True
-                row[1, split.test_rows] = thresholds.pooled.escalated(split.test) | split.test.triggered
-                row[2, split.test_rows] = thresholds.escalated(split.test) | split.test.triggered
+                row[1, split.test_rows] = (
+                    thresholds.pooled.escalated(test) | thresholds.uncovered(test) | test.triggered
+                )
+                row[2, split.test_rows] = thresholds.escalated(test) | test.triggered
                 rows.append(row)
         return cls(cases, target, *np.array(rows).swapaxes(0, 1)) if 2 * len(rows) > len(splits) else None
 

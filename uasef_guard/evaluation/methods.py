@@ -45,19 +45,21 @@ def has_tiers(cases: Scored, target: Target) -> bool:
 
 def verdicts(split: Split, target: Target, policy: RiskPolicy, tiers: bool) -> tuple[dict[str, Mask], Rule]:
     """Which test cases each method escalates, and our pooled rule. Raises NotEnoughData as a guard would."""
-    test, ours = split.test, Thresholds(split.calibration, target, policy)
-    found = {"never": ~test.has_score, "threshold": ours.pooled.escalated(test)}
+    ours = Thresholds(split.calibration, target, policy)
+    test = split.test.under(ours.cases)
+    found = {"never": ~test.has_score, "threshold": ours.pooled.escalated(test) | ours.uncovered(test)}
     found["triggers"] = found["threshold"] | test.triggered
     if tiers:
         found["tiers"] = ours.escalated(test) | test.triggered
     if isinstance(target, ErrorRate) and split.calibration.triggered.any():
         # An error rate is calibrated with its triggers, so without them it needs a threshold of its own.
         del found["threshold"]
-        untriggered = replace(split.calibration, triggered=np.zeros(len(split.calibration), dtype=bool))
+        untriggered = replace(ours.cases, triggered=np.zeros(len(split.calibration), dtype=bool))
         with suppress(NotEnoughData):
             found["threshold"] = Thresholds(untriggered, target, policy).pooled.escalated(test)
     with suppress(NotEnoughData):
         published = Thresholds(split.calibration, EscalationBudget(alpha_of(target)), policy)
+        test = test.under(published.cases)
         found["published"] = published.pooled.escalated(test)
         found["published_multipliers"] = _multiplied(published, test, found["published"])
     return found, ours.pooled

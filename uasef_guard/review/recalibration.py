@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
 from uasef_guard.decision import Decision, Mark
 from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.monitor import DriftMonitor
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import moment
@@ -67,7 +69,10 @@ def recalibrate(
     until: datetime | None,
     source: str | None,
 ) -> Recalibration:
-    target = target or (old.target if old else DEFAULT_TARGET)
+    if target is None:
+        target = old.target if old else DEFAULT_TARGET
+        # The old plan was for other cases.
+        target = replace(target, planned_cases=None) if isinstance(target, ErrorRate) else target
     period = _period(store, since, until)
     # Without a calibration to go by, the guard is as it was last.
     setup = (old and old._origin.setup) or period[-1].mark.setup
@@ -78,8 +83,17 @@ def recalibrate(
     ]
     if not alike:
         raise InvalidInput("No marked ticket of the period is from the calibration's signal and model.")
+    # Tickets of an earlier release lack some parts of the setup, and may have been scored otherwise.
+    alike = [each for each in alike if _agree(each.mark.setup, alike[-1].mark.setup, ignored)]
     of_source, source = _of_one_source(alike, source, old._origin.source if old else None)
-    sample = at_one_rate(of_source)
+    alarm_at = _last_alarm(store, of_source, old, until)
+    since_alarm = [each for each in of_source if each.at >= alarm_at]
+    if not since_alarm:
+        raise NotEnoughData(
+            f"The traffic changed: there was a drift alarm at {time_of(alarm_at)}, and the period has no "
+            "marked ticket since. Wait for more, or calibrate on new cases."
+        )
+    sample = at_one_rate(since_alarm)
     if unresolved := [each for each in sample if each.needs_human is None]:
         raise NotEnoughData(
             f"{len(unresolved)} of the period's {len(sample)} marked tickets are pending, the first from "
@@ -91,7 +105,8 @@ def recalibrate(
     passed_over = {
         "are from another signal, model or prompt": len(period) - len(alike),
         "are from another source": len(alike) - len(of_source),
-        "were thinned out to the period's lowest audit_rate": len(of_source) - len(sample),
+        "are from before a drift alarm": len(of_source) - len(since_alarm),
+        "were thinned out to the period's lowest audit_rate": len(since_alarm) - len(sample),
     }
     cases = _scored(sample)
     if old and old._thresholds.cases.cohorts is not None:
@@ -100,8 +115,47 @@ def recalibrate(
             cases, cohorts=cohorts_of(old._group_of(d.group, d.specialty, d.scenario) for d in decisions)
         )
     origin = _origin(sample, cases, source, old)
-    new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
+    try:
+        new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
+    except NotEnoughData as error:
+        if len(since_alarm) < len(of_source):
+            error.args = (f"Only the tickets since the drift alarm at {time_of(alarm_at)} count. {error}",)
+        raise
     return Recalibration(new, sample, {cause: count for cause, count in passed_over.items() if count})
+
+
+def _too_many_misses_at(calibration: Calibration, audited: Sequence[Audited]) -> float:
+    """When the labels show that the guarantee had failed, which a guard may never have seen; 0 if never."""
+    monitor = DriftMonitor(on_drift=lambda drift: None, calibration=calibration)
+    for each in takewhile(lambda each: each.needs_human is not None, audited):
+        if None not in each.decision.scores.values():
+            monitor.observe_label(each.decision, bool(each.needs_human))
+        if monitor.alarm:
+            return math.nextafter(each.at, math.inf)
+    return 0
+
+
+def _last_alarm(
+    store: Store, audited: Sequence[Audited], old: Calibration | None, until: datetime | None
+) -> float:
+    """From when the traffic is known to be the new kind; 0 if nothing says that it changed."""
+    # Under each calibration, the first ticket after its alarm.
+    alarms = [
+        *{each.mark.calibration: each.at for each in reversed(audited) if each.decision.drifted}.values()
+    ]
+    if not alarms:
+        bounds = [c.created_at >= audited[0].at, *([c.created_at < until.timestamp()] if until else [])]
+        query = sa.select(sa.func.min(c.created_at)).where(c.facts.contains('"drifted": true'), *bounds)
+        with store.database.reading() as connection:
+            alarms.append(connection.scalar(query) or 0)
+    if old is not None:
+        under_old = at_one_rate([each for each in audited if each.mark.calibration == old._fingerprint])
+        alarms.append(_too_many_misses_at(old, under_old))
+    return max(alarms)
+
+
+def _agree(first: dict[str, str], second: dict[str, str], ignored: Sequence[str]) -> bool:
+    return all(name in ignored for name, _ in first.items() ^ second.items())
 
 
 def at_one_rate(audited: Sequence[Audited]) -> list[Audited]:
@@ -162,18 +216,17 @@ def _scored(sample: Sequence[Audited]) -> Scored:
         specialties=[each.decision.specialty for each in sample],
         scenarios=[each.decision.scenario for each in sample],
         questions=[each.decision.question for each in sample],
+        served=[each.mark.served for each in sample],
     ).fused(readings)
 
 
 def _origin(sample: Sequence[Audited], cases: Scored, source: str | None, old: Calibration | None) -> Origin:
-    served = {tuple(sample[row].mark.served) for row in np.flatnonzero(cases.has_score).tolist()}
     unscored = [f"ticket {sample[row].id}" for row in np.flatnonzero(~cases.has_score).tolist()]
     return Origin(
         setup=sample[-1].mark.setup,
-        served=sorted({name for names in served for name in names}),
+        served=sorted({name for each in sample for name in each.mark.served}),
         source=source,
         left_out={"There was no answer or no score.": unscored} if unscored else {},
-        mixed_models=len(served) > 1,
         fused=sample[-1].mark.fused,
         typical=old._origin.typical if old else [],
         group_by=old._origin.group_by if old else None,

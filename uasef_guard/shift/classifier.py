@@ -1,6 +1,6 @@
 """How much likelier a question is in new traffic than among the cases, by a classifier of the two.
 
-It is cross-fitted as a fusion's weights are: a question's lot picks the fold, whose classifier never saw it.
+It is cross-fitted: a question's lot picks the fold, whose classifier never saw it.
 """
 
 from collections.abc import Sequence
@@ -18,20 +18,24 @@ from uasef_guard.vectors import (
     Codes,
     Numbers,
     embedded,
-    frequencies,
     inverse_frequency,
     look_up,
     sparse_rows,
     unit,
 )
 
-_FOLDS, _MAX_WORDS, _MAX_LOG_RATIO = 5, 20_000, 30
+_FOLDS, _MAX_LOG_RATIO = 5, 30
+# Many words share each bucket, and a bucket that few texts fill is left out, so that a stored classifier
+# can't confirm that some name was among them.
+_BUCKETS, _FEWEST_TEXTS = 1024, 5
 
 
 class Classifier(Record):
-    """A logistic regression for each fold, over embeddings or over the TF-IDF of ``words``.
+    """A logistic regression for each fold, over embeddings or over TF-IDF.
 
     Attributes:
+        words: In a file of version 1, checksums of the words, in place of buckets.
+        rarities: The inverse frequency of each bucket; None for embeddings.
         folds: The coefficients, and last the intercept.
     """
 
@@ -42,25 +46,27 @@ class Classifier(Record):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         widths = {len(fold) - 1 for fold in self.folds}
-        if self.words is not None:
-            widths |= {len(self.words), -1 if self.rarities is None else len(self.rarities)}
+        if self.words is not None or self.rarities is not None:
+            widths |= {_BUCKETS if self.words is None else len(self.words), len(self.rarities or ())}
         if len(widths) > 1 or -1 in widths:
             raise ValueError("the classifier's parts differ in length")
         return self
 
     @cached_property
     def _arrays(self) -> tuple[Codes, Numbers, Numbers]:
-        return np.array(self.words or [], dtype=np.int64), np.array(self.rarities or []), np.array(self.folds)
+        words = np.array(range(_BUCKETS) if self.words is None else self.words, dtype=np.int64)
+        return words, np.array(self.rarities or []), np.array(self.folds)
 
     def ratio(self, question: str, lot: float, embeddings: Any) -> float:
         words, rarities, folds = self._arrays
         fold = folds[fold_of(np.array(lot), len(folds))]
-        if self.words is None:
+        if self.rarities is None:
             (values,) = embedded(embeddings, [question])
             if len(values) != len(fold) - 1:
                 raise CalibrationMismatch("The weights were fitted on embeddings of another length.")
             return float(_ratios(values @ fold[:-1] + fold[-1]))
-        places, values = _tf_idf(Bag.of(question), words, rarities)
+        bag = _bucketed(question) if self.words is None else Bag.of(question)
+        places, values = _tf_idf(bag, words, rarities)
         return float(_ratios(values @ fold[places] + fold[-1]))
 
 
@@ -72,11 +78,9 @@ def fit(
 
     rows = np.concatenate([old_rows, new_rows])
     is_new, fold_of_text = np.arange(len(rows)) >= len(old_rows), fold_of(lots, _FOLDS)
-    features, words, rarities = (
-        (embedded(embeddings, texts), None, None) if embeddings else _by_words(texts, rows)
-    )
+    features, rarities = (embedded(embeddings, texts), None) if embeddings else _by_words(texts, rows)
     folds = np.zeros((_FOLDS, features.shape[1] + 1))
-    for fold in range(_FOLDS) if features.shape[1] else ():
+    for fold in range(_FOLDS):
         teaches = fold_of_text[rows] != fold
         if len(set(is_new[teaches].tolist())) < 2:
             raise NotEnoughData(
@@ -93,16 +97,20 @@ def fit(
     # The penalty flattens a real shift and leaves noise where there is none. Platt's scaling mends both.
     slope = LogisticRegression(C=100).fit(log_ratios()[rows, None], is_new).coef_[0, 0]
     folds = (max(slope, 0) * folds).round(3)
-    return Classifier(words=words, rarities=rarities, folds=folds.tolist()), _ratios(log_ratios())
+    return Classifier(words=None, rarities=rarities, folds=folds.tolist()), _ratios(log_ratios())
 
 
-def _by_words(texts: Sequence[str], rows: Codes) -> tuple[Any, list[int], list[float]]:
-    bags = list(map(Bag.of, texts))
-    words, frequency = frequencies([bags[row] for row in rows])
-    commonest = np.sort(np.argsort(-frequency, kind="stable")[: min(_MAX_WORDS, (frequency > 1).sum())])
-    words, rarities = words[commonest], inverse_frequency(frequency[commonest], len(rows)).round(3)
-    features = sparse_rows((_tf_idf(bag, words, rarities) for bag in bags), len(words))
-    return features, words.tolist(), rarities.tolist()
+def _by_words(texts: Sequence[str], rows: Codes) -> tuple[Any, list[float]]:
+    bags, buckets = list(map(_bucketed, texts)), np.arange(_BUCKETS)
+    frequency = np.bincount(np.concatenate([bags[row].words for row in rows]), minlength=_BUCKETS)
+    rarities = (inverse_frequency(frequency, len(rows)) * (frequency >= _FEWEST_TEXTS)).round(3)
+    return sparse_rows((_tf_idf(bag, buckets, rarities) for bag in bags), _BUCKETS), rarities.tolist()
+
+
+def _bucketed(text: str) -> Bag:
+    bag = Bag.of(text)
+    buckets, places = np.unique(bag.words % _BUCKETS, return_inverse=True)
+    return Bag(buckets, np.bincount(places, bag.counts).astype(float))
 
 
 def _tf_idf(bag: Bag, words: Codes, rarities: Numbers) -> tuple[Codes, Numbers]:
