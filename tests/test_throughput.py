@@ -16,7 +16,6 @@ from langchain_core.prompts import ChatPromptTemplate
 from tests.mock_server import chat, error
 from tests.support import no_doubt, numbered_cases, student
 from uasef_guard import EscalationBudget, GuardError, InvalidInput, SafetyRecall, UASEFGuard
-from uasef_guard.calling import limits
 from uasef_guard.evaluation import evaluate
 from uasef_guard.models import OpenAIModel
 from uasef_guard.signals import SecondOpinion
@@ -65,19 +64,6 @@ def test_one_limit_covers_threads_tasks_helpers_and_calibration():
             # Once calibrated, the guard may escalate a tie.
             assert result.exception() is None or "Escalated" in str(result.exception())
     assert gauge.most == 3
-
-
-def test_starts_are_spaced_and_one_past_its_deadline_books_nothing(monkeypatch):
-    waits = []
-    monkeypatch.setattr(limits, "time", type("Clock", (), {"monotonic": lambda: 100, "sleep": waits.append}))
-    shared = limits.Limits(requests_per_second=4)
-    for deadline in (None, None, 100.4, None):
-        try:
-            with shared.turn(deadline):
-                pass
-        except TimeoutError:
-            waits.append("refused")
-    assert waits == [0, 0.25, "refused", 0.5]
 
 
 def test_a_call_that_gets_no_turn_is_never_made_and_escalates():

@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any
 
@@ -12,9 +13,16 @@ from langchain_core.runnables import RunnableLambda
 
 from uasef_guard.calling.anatomy import is_container
 from uasef_guard.calling.options import call_options
+from uasef_guard.calling.threads import PerProcess
 
-_lock = threading.Lock()
-_calls_in_flight = 0
+
+@dataclass
+class _InFlight:
+    calls: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_in_flight = PerProcess(_InFlight)
 
 
 def uncached(model: Any) -> Any:
@@ -74,16 +82,16 @@ class _CacheForOthers(BaseCache):
 
 def stand_in_for_global_cache() -> None:
     """Reaches models that a function hides, too. LangChain has no switch for a single call."""
-    global _calls_in_flight
-    with _lock:
-        _calls_in_flight += 1
+    in_flight = _in_flight.get()
+    with in_flight.lock:
+        in_flight.calls += 1
         if (cache := get_llm_cache()) is not None and not isinstance(cache, _CacheForOthers):
             set_llm_cache(_CacheForOthers(cache))
 
 
 def restore_global_cache() -> None:
-    global _calls_in_flight
-    with _lock:
-        _calls_in_flight -= 1
-        if not _calls_in_flight and isinstance(cache := get_llm_cache(), _CacheForOthers):
+    in_flight = _in_flight.get()
+    with in_flight.lock:
+        in_flight.calls -= 1
+        if not in_flight.calls and isinstance(cache := get_llm_cache(), _CacheForOthers):
             set_llm_cache(cache.cache)

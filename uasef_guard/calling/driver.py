@@ -5,25 +5,26 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import copy_context
+from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 
 from uasef_guard.calling.endpoint import Endpoint
-from uasef_guard.calling.limits import Limits
+from uasef_guard.calling.forks import leave_inherited_connections
+from uasef_guard.calling.limits import Limits, Visit
 from uasef_guard.calling.options import CallOptions, Round
-from uasef_guard.calling.threads import job_with_future, run_in_threads, spare_loop
-from uasef_guard.reply import Call, Failure, Reply, Steps
+from uasef_guard.calling.queued_round import TIMED_OUT, QueuedRound
+from uasef_guard.calling.sizes import are_large
+from uasef_guard.calling.threads import in_own_thread, job_with_future, run_in_threads, spare_loop
+from uasef_guard.reply import Call, Reply, Steps
 
 T = TypeVar("T")
 _Outcome: TypeAlias = Reply | BaseException
-
-_TIMED_OUT = Reply(failure=Failure.TIMEOUT)
-_NEVER_SENT = Reply(failure=Failure.BUSY, calls=0)
 
 
 class Driver:
@@ -50,73 +51,112 @@ class Driver:
         self._helpers = {id(helper): (helper, Endpoint(helper, True, helper_tools)) for helper in helpers}
 
     def run(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
+        """``deadline_per_round`` is for calibration, where waiting for the limits doesn't count either."""
+        leave_inherited_connections()
         deadline = self._deadline()
-        replies: Any = None
-        while True:
-            try:
-                calls = steps.send(replies)
-            except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
-            replies = self._round(calls, config, self._deadline() if deadline_per_round else deadline)
+        with self._visit(None if deadline_per_round else deadline) as visit:
+            step = _advance(steps, None)
+            while not isinstance(step, _End):
+                deadline = self._deadline() if deadline_per_round else deadline
+                if visit and any(call.is_model for call in step):
+                    with QueuedRound(visit, step) as queued:
+                        if visit.wait(queued.may_go_on):
+                            queued.replies = self._round(step, config, deadline, queued)
+                    step = _advance(steps, queued.replies)
+                else:
+                    step = _advance(steps, self._round(step, config, deadline))
+            return step.result
 
     async def arun(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
-        deadline = self._deadline()
-        replies: Any = None
-        while True:
-            try:
-                calls = steps.send(replies)
-            except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
-            replies = await self._around(calls, config, self._deadline() if deadline_per_round else deadline)
+        leave_inherited_connections()
+        deadline, is_large = self._deadline(), False
+        with self._visit(None if deadline_per_round else deadline) as visit:
+            step = _advance(steps, None)
+            while not isinstance(step, _End):
+                deadline = self._deadline() if deadline_per_round else deadline
+                if visit and any(call.is_model for call in step):
+                    with QueuedRound(visit, step) as queued:
+                        if await visit.await_(queued.may_go_on):
+                            queued.replies = await self._around(step, config, deadline, queued)
+                    replies = queued.replies
+                else:
+                    replies = await self._around(step, config, deadline)
+                # Later steps read the earlier replies again.
+                is_large = is_large or are_large(replies)
+                step = await in_own_thread(_advance, steps, replies) if is_large else _advance(steps, replies)
+            return step.result
 
-    def _round(self, calls: Sequence[Call], config: RunnableConfig, deadline: float | None) -> list[Reply]:
+    def _visit(self, deadline: float | None) -> AbstractContextManager[Visit | None]:
+        return self.limits.visit(self.timeout, deadline) if self.limits else nullcontext()
+
+    def _round(
+        self,
+        calls: Sequence[Call],
+        config: RunnableConfig,
+        deadline: float | None,
+        queued: QueuedRound | None = None,
+    ) -> list[Reply]:
         """Raises the first call's exception, if there is one. A call that is still running has timed out."""
         round_, outcomes = _round_of(calls), _Outcomes(len(calls))
         blocking, awaited = [], []
         try:
             for at, call in enumerate(calls):
-                endpoint = self._endpoint(call)
+                endpoint, options = self._endpoint(call), _options(call, round_, deadline)
                 if endpoint.only_awaits:
-                    coroutine = self._acall(endpoint, call, config, round_, deadline)
+                    start = partial(endpoint.acall, call.input, config)
+                    coroutine = queued.acall(at, start, options) if queued else start(options)
                     awaited.append(asyncio.run_coroutine_threadsafe(coroutine, spare_loop()))
                     awaited[-1].add_done_callback(partial(outcomes.take_result, at))
                     continue
-                work = partial(self._call, endpoint, call, config, round_, deadline, spare_loop)
+                make = partial(endpoint.call, call.input, config, loop=spare_loop)
+                work = partial(queued.call, at, make, options) if queued else partial(make, options)
                 if len(calls) == 1 and deadline is None:
                     return [work()]
                 blocking.append(partial(copy_context().run, outcomes.take, at, work))
             run_in_threads(blocking)
+            if queued and queued.is_patient:
+                queued.visit.wait(queued.last_turn)
+                deadline = self._deadline()
             return outcomes.wait(CallOptions(deadline).seconds_left())
         finally:
-            round_.is_over = True
             for future in awaited:
                 future.cancel()
 
     async def _around(
-        self, calls: Sequence[Call], config: RunnableConfig, deadline: float | None
+        self,
+        calls: Sequence[Call],
+        config: RunnableConfig,
+        deadline: float | None,
+        queued: QueuedRound | None = None,
     ) -> list[Reply]:
         round_, loop = _round_of(calls), asyncio.get_running_loop()
         pending: list[asyncio.Future[Reply]] = []
         blocking = []
-        for call in calls:
-            endpoint = self._endpoint(call)
+        for at, call in enumerate(calls):
+            endpoint, options = self._endpoint(call), _options(call, round_, deadline)
             if endpoint.blocks:
-                work = partial(self._call, endpoint, call, config, round_, deadline, lambda: loop)
+                make = partial(endpoint.call, call.input, config, loop=lambda: loop)
+                work = partial(queued.call, at, make, options) if queued else partial(make, options)
                 future, job = job_with_future(work)
                 pending.append(future)
                 blocking.append(job)
             else:
-                pending.append(loop.create_task(self._acall(endpoint, call, config, round_, deadline)))
+                start = partial(endpoint.acall, call.input, config)
+                pending.append(
+                    loop.create_task(queued.acall(at, start, options) if queued else start(options))
+                )
         try:
             run_in_threads(blocking)
+            if queued and queued.is_patient:
+                await queued.visit.await_(queued.last_turn)
+                deadline = self._deadline()
             seconds = CallOptions(deadline).seconds_left()
             done, _ = await asyncio.wait(pending, timeout=seconds, return_when=asyncio.FIRST_EXCEPTION)
             # Asking each for its exception keeps asyncio from logging it, message and all.
             for error in filter(None, [future.exception() for future in pending if future in done]):
                 raise error
-            return [future.result() if future in done else _TIMED_OUT for future in pending]
+            return [future.result() if future in done else TIMED_OUT for future in pending]
         finally:
-            round_.is_over = True
             for future in pending:
                 future.cancel()
 
@@ -133,41 +173,28 @@ class Driver:
             else Endpoint(call.model, call.is_model, self.helper_tools if call.is_model else None)
         )
 
-    def _call(
-        self,
-        endpoint: Endpoint,
-        call: Call,
-        config: RunnableConfig,
-        round_: Round,
-        deadline: float | None,
-        loop: Callable[[], asyncio.AbstractEventLoop],
-    ) -> Reply:
-        options = CallOptions(deadline, call.top_logprobs, round_ if call.model is None else None)
-        if not (self.limits and call.is_model):
-            return endpoint.call(call.input, config, options, loop)
-        # A model's own time-out is a reply by now, so this one can only be the queue's.
-        with suppress(TimeoutError), self.limits.turn(deadline):
-            if not round_.is_over:
-                return endpoint.call(call.input, config, options, loop)
-        return _NEVER_SENT
 
-    async def _acall(
-        self, endpoint: Endpoint, call: Call, config: RunnableConfig, round_: Round, deadline: float | None
-    ) -> Reply:
-        options = CallOptions(deadline, call.top_logprobs, round_ if call.model is None else None)
-        if not (self.limits and call.is_model):
-            return await endpoint.acall(call.input, config, options)
-        with suppress(TimeoutError):
-            async with self.limits.aturn(deadline):
-                return await endpoint.acall(call.input, config, options)
-        return _NEVER_SENT
+@dataclass(frozen=True)
+class _End(Generic[T]):
+    result: T
+
+
+def _advance(steps: Steps[T], replies: Any) -> list[Call] | _End[T]:
+    try:
+        return steps.send(replies)
+    except StopIteration as end:
+        return _End(end.value)
+
+
+def _options(call: Call, round_: Round, deadline: float | None) -> CallOptions:
+    return CallOptions(deadline, call.top_logprobs, round_ if call.model is None else None)
 
 
 class _Outcomes:
     """Gathers a round's replies from other threads, and wakes the caller only at the end or at an error."""
 
     def __init__(self, count: int) -> None:
-        self._replies, self._arrivals = [_TIMED_OUT] * count, itertools.count(1)
+        self._replies, self._arrivals = [TIMED_OUT] * count, itertools.count(1)
         self._ends: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def take(self, at: int, work: Callable[[], Reply]) -> None:

@@ -2,19 +2,20 @@
 
 import asyncio
 import math
-import threading
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import partial
 from numbers import Real
 
+from uasef_guard.calling.line import Entry, Line, Turn
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.errors import InvalidInput
 
 
 class Limits:
-    """Calls wait their turn in order. One whose turn would come after its deadline raises TimeoutError."""
+    """They hold in each process by itself."""
 
     def __init__(self, max_concurrency: int | None = None, requests_per_second: float | None = None) -> None:
         if max_concurrency is not None and (type(max_concurrency) is not int or max_concurrency < 1):
@@ -23,56 +24,72 @@ class Limits:
         if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
             raise InvalidInput(f"requests_per_second must be a positive number, not {rate!r}.")
         self.max_concurrency, self.requests_per_second = max_concurrency, rate
-        self._free: float = max_concurrency or math.inf
-        self._waiting: deque[tuple[Future[None], int]] = deque()
-        self._next_start = 0.0
-        self._lock = threading.Lock()
+        self._line = PerProcess(partial(Line, max_concurrency, rate))
 
     def __bool__(self) -> bool:
         return bool(self.max_concurrency or self.requests_per_second)
 
-    @contextmanager
-    def turn(self, deadline: float | None, calls: int = 1) -> Iterator[None]:
-        with self._queued(calls) as place:
-            place.result(None if deadline is None else deadline - time.monotonic())
-            time.sleep(self._book(deadline, calls))
-            yield
-
-    @asynccontextmanager
-    async def aturn(self, deadline: float | None) -> AsyncIterator[None]:
-        with self._queued(1) as place:
-            if not place.done():
-                await asyncio.wrap_future(place)
-            await asyncio.sleep(self._book(deadline, 1))
-            yield
+    def visit(self, timeout: float | None, deadline: float | None) -> "Visit":
+        return Visit(self._line.get(), timeout, deadline)
 
     @contextmanager
-    def _queued(self, calls: int) -> Iterator[Future[None]]:
-        place: Future[None] = Future()
-        slots = min(calls, self.max_concurrency or calls)
-        with self._lock:
-            self._waiting.append((place, slots))
-            self._admit()
-        try:
-            yield place
-        finally:
-            with self._lock:
-                self._free += 0 if place.cancel() else slots
-                self._admit()
+    def turn(self, deadline: None, calls: int) -> Iterator[None]:
+        """Hold the place of calls that another process makes, however long the wait."""
+        turn = Turn(calls)
+        with self.visit(None, deadline) as visit:
+            visit.wait(visit.ask([turn]))
+            visit.wait(turn.given)
+            yield
 
-    def _admit(self) -> None:
-        while self._waiting and (self._waiting[0][0].cancelled() or self._waiting[0][1] <= self._free):
-            place, slots = self._waiting.popleft()
-            if place.set_running_or_notify_cancel():
-                self._free -= slots
-                place.set_result(None)
 
-    def _book(self, deadline: float | None, calls: int) -> float:
-        """Seconds until the call may start. Starts are evenly spaced, so there is no burst after a lull."""
-        with self._lock:
-            now = time.monotonic()
-            start = max(now, self._next_start)
-            if deadline is not None and start >= deadline:
-                raise TimeoutError
-            self._next_start = start + calls / (self.requests_per_second or math.inf)
-            return start - now
+class Visit:
+    """One decision's way through the limits. It is let in or turned away whole, before its first call.
+
+    Args:
+        deadline: None to wait as long as the line moves, as a calibration does.
+    """
+
+    def __init__(self, line: Line, timeout: float | None, deadline: float | None) -> None:
+        self.line, self.timeout, self.deadline = line, timeout, deadline
+        self._entry: Entry | None = None
+
+    def __enter__(self) -> "Visit":
+        return self
+
+    def __exit__(self, error: object, *details: object) -> None:
+        if self._entry:
+            self.line.leave(self._entry, is_finished=error is None)
+
+    def ask(self, turns: list[Turn]) -> Future[bool]:
+        """Put a round's calls in line. The result says whether they are to wait for their turns."""
+        if self._entry is None:
+            self._entry = Entry(turns, self.timeout, self.deadline)
+            self.line.join(self._entry)
+            return self._entry.let_in
+        may_go_on: Future[bool] = Future()
+        may_go_on.set_result(
+            self._entry.is_in and (self.deadline is None or time.monotonic() < self.deadline)
+        )
+        if may_go_on.result():
+            self.line.ask(turns)
+        return may_go_on
+
+    def withdraw(self, turns: list[Turn]) -> None:
+        assert self._entry is not None
+        self.line.withdraw(turns, self._entry)
+
+    def wait(self, answer: Future[bool]) -> bool:
+        while not answer.done() and (seconds := self._patience()) != 0:
+            wait([answer], seconds)
+        return answer.done() and answer.result()
+
+    async def await_(self, answer: Future[bool]) -> bool:
+        while not answer.done() and (seconds := self._patience()) != 0:
+            await asyncio.wait([asyncio.wrap_future(answer)], timeout=seconds)
+        return answer.done() and answer.result()
+
+    def _patience(self) -> float | None:
+        """Seconds until the next look; 0 to give up."""
+        if self.deadline is not None:
+            return max(0, self.deadline - time.monotonic())
+        return 0 if self.timeout is not None and self.line.is_stuck(self.timeout) else self.timeout

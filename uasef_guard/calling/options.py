@@ -13,12 +13,10 @@ class Round:
     Attributes:
         draws: How many of them are samples of the guarded model.
         shared: Where those can meet, to make one request between them.
-        is_over: Nobody waits for their replies any more.
     """
 
     draws: int
     shared: dict[str, Any] = field(default_factory=dict)
-    is_over: bool = False
 
 
 @dataclass(frozen=True)

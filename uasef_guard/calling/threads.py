@@ -5,6 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
@@ -39,6 +40,9 @@ class PerProcess(Generic[T]):
                     self._values[process] = self._make()
         return self._values[process]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PerProcess, (self._make,)
+
 
 _idle: PerProcess[list[Inbox]] = PerProcess(list)
 
@@ -48,6 +52,20 @@ async def in_own_thread(function: Callable[..., T], *args: Any) -> T:
     future, job = job_with_future(partial(function, *args))
     _wake(job)
     return await future
+
+
+def wait_for_thread(work: Callable[[], T], seconds: float | None) -> T:
+    """Run it in another thread, in the caller's context. If it is late, abandon it with a TimeoutError."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    _wake(partial(copy_context().run, run))
+    return future.result(seconds)
 
 
 def job_with_future(work: Callable[[], T]) -> tuple[asyncio.Future[T], Callable[[], None]]:

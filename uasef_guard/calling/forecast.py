@@ -1,0 +1,83 @@
+"""Whether a decision that waits for a guard's limits can still be finished in time."""
+
+import math
+from collections import deque
+from statistics import median
+
+_REMEMBERED = 32
+# Before an overload is plain, a wait is forecast at half of what the quickest recent decision suggests,
+# and only once the line has stood for a quarter of the time-out: the first calls are often the slowest.
+_HOPE, _SHARE_TO_WATCH = 0.5, 0.25
+_CAUTION = 1.25
+
+
+class Forecast:
+    """Learns from one busy spell, so that a past outage or overload never counts against a new burst.
+
+    It is hopeful until a decision is lost to the wait, so that a burst that fits is answered whole. Then it
+    is cautious for a while, so that the excess is turned away on arrival and the rest has time to spare.
+    """
+
+    def __init__(self) -> None:
+        self._running: dict[object, float] = {}
+        self._durations: deque[float] = deque(maxlen=_REMEMBERED)
+        self._shortest = self._usual = self._longest = 0.0
+        self._finished = 0
+        self._last_loss = -math.inf
+        self._line_since: float | None = None
+        self._let_in: deque[float] = deque(maxlen=1000)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._running
+
+    def note_line(self, is_empty: bool, now: float) -> None:
+        if is_empty:
+            self._line_since = None
+            self._let_in.clear()
+        elif self._line_since is None:
+            self._line_since = now
+
+    def note_start(self, decision: object, now: float) -> None:
+        self._running[decision] = now
+        self._let_in.append(now)
+
+    def note_end(self, decision: object, now: float, is_finished: bool, timeout: float | None = None) -> None:
+        """``timeout`` is given if the decision ran out of time. One that was given up teaches nothing."""
+        took = now - self._running.pop(decision)
+        if is_finished:
+            self._finished += 1
+            # All that a time-out tells is that more time was needed.
+            self._durations.append(took if timeout is None else min(2 * took, timeout))
+            ordered = sorted(self._durations)
+            self._shortest, self._usual, self._longest = ordered[0], median(ordered), ordered[-1]
+
+    def note_loss(self, now: float) -> None:
+        self._last_loss = now
+
+    def seconds_needed(self, timeout: float, now: float) -> float:
+        """From a decision's first call to its end, with all of its rounds."""
+        if not self._durations:
+            return now - next(iter(self._running.values()), now)
+        if not self._is_overloaded(timeout, now):
+            return self._usual
+        # One straggler mustn't empty the line, which would leave slots unused.
+        return min(_CAUTION * self._longest, (self._usual + timeout) / 2)
+
+    def seconds_in_line(self, ahead: int, timeout: float, now: float, is_new: bool) -> float:
+        """Until the decisions ahead have been let in."""
+        if self._line_since is None:
+            return 0
+        if is_new and self._is_overloaded(timeout, now):
+            while self._let_in and self._let_in[0] < now - timeout:
+                self._let_in.popleft()
+            is_full = len(self._let_in) == self._let_in.maxlen
+            since = self._let_in[0] if is_full else max(self._line_since, now - timeout)
+            return _CAUTION * ahead * (now - since) / max(len(self._let_in), 1)
+        at_once = len(self._running) + 1
+        if now - self._line_since < _SHARE_TO_WATCH * timeout or self._finished < 2 * at_once:
+            return 0
+        return _HOPE * ahead * self._shortest / at_once
+
+    def _is_overloaded(self, timeout: float, now: float) -> bool:
+        return now - self._last_loss < timeout
