@@ -65,7 +65,6 @@ def failure(model):
         (openai_error(403, 403, metadata={"reasons": ["x"], "flagged_input": "Okonkwo"}), Failure.FILTERED),
         (openai_error(400, None, innererror={"code": "ResponsibleAIPolicyViolation"}), Failure.FILTERED),
         (openai_error(400, "image_parse_error"), Failure.BAD_ATTACHMENT),
-        (openai_error(200, "bio_policy"), Failure.FILTERED),
         (openai_error(200, 502), Failure.UNAVAILABLE),
         (chat("Give 10", "error"), Failure.UNAVAILABLE),
         (chat("Give 10", "insufficient_system_resource"), Failure.UNAVAILABLE),
@@ -80,6 +79,7 @@ def test_servers_that_speak_openais_protocol(server, provider, response, expecte
 @pytest.mark.parametrize(
     ("provider", "response", "expected"),
     [
+        (OpenAI(), openai_error(200, "bio_policy"), Failure.FILTERED),
         (Azure(), openai_error(400, "content_filter"), Failure.FILTERED),
         (Anthropic(), anthropic_message("", "refusal"), Failure.REFUSED),
         (Anthropic(), anthropic_message("Give 10", "model_context_window_exceeded"), Failure.TRUNCATED),
