@@ -12,7 +12,13 @@ from uasef_guard.evaluation.evaluation import headline
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table
 
 MODELS = {"gpt-4o": "gpt4o", "gpt-4o-mini": "mini"}
-TARGETS = {"recall_on_average": HEADLINE, "recall": DEFAULT, "error_rate": ErrorRate(0.05)}
+# An evaluation takes each split's own number of cases as the plan.
+TARGETS = {
+    "recall_on_average": HEADLINE,
+    "recall": DEFAULT,
+    "error_rate": ErrorRate(0.05),
+    "planned_error_rate": ErrorRate(0.05, planned_cases=1),
+}
 SIGNALS = {False: "Counting votes", True: "Fusion"}
 
 

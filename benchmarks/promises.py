@@ -6,6 +6,7 @@ One answer in five is wrong. Scores are normal with unit variance, and 1.5 highe
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import norm
@@ -17,12 +18,15 @@ TARGETS = {
     "SafetyRecall(0.95)": SafetyRecall(0.95),
     "SafetyRecall(0.95, None)": SafetyRecall(0.95, None),
     "ErrorRate(0.05)": ErrorRate(0.05),
+    "ErrorRate(0.05, planned_cases=…)": ErrorRate(0.05, planned_cases=1),
     "EscalationBudget(0.1)": EscalationBudget(0.1),
 }
 
 
 def row(name: str, cases: int) -> str:
     target, random, thresholds = TARGETS[name], np.random.default_rng(0), []
+    if getattr(target, "planned_cases", None):
+        target = replace(target, planned_cases=cases)
     for _ in range(RUNS):
         wrong = random.random(cases) < WRONG
         with suppress(NotEnoughData):

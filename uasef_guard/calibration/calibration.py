@@ -13,7 +13,7 @@ import numpy as np
 
 from uasef_guard.calibration import coverage, reweighting, stored
 from uasef_guard.calibration.arrays import scored_from_arrays
-from uasef_guard.calibration.cases import Cases
+from uasef_guard.calibration.cases import Cases, Columns
 from uasef_guard.calibration.promises import what_was_labelled
 from uasef_guard.calibration.questions import questions_from
 from uasef_guard.calibration.reach import Reach
@@ -140,7 +140,7 @@ class Calibration:
         return Calibration(self._thresholds.cases, target, self.policy, self._origin, fitted, given)
 
     def reweighted(
-        self, unlabelled_questions: StrPath | Iterable[Any], source: str | None = None, *, by: Any = None
+        self, unlabelled_questions: StrPath | Iterable[Any], source: str | None = None, *, by: Any = None, columns: Columns | None = None
     ) -> "Calibration":
         """A calibration for traffic like these questions. It warns if too few of its cases are like them.
 
@@ -149,10 +149,11 @@ class Calibration:
             source: Its name. A guard then weighs the calls that give it; without one, all that give none.
             by: In place of a classifier over TF-IDF: a LangChain ``Embeddings`` for it to use, or a function
                 from a question's text to how much likelier it is in the new traffic than among the cases.
+            columns: Where the question is, if its column has another name.
         """
         check_can_weigh(self.target)
         cases = self._thresholds.cases
-        new = reweighting.fit(cases, self._weighting.questions, unlabelled_questions, _checked(source), by)
+        new = reweighting.fit(cases, self._weighting.questions, unlabelled_questions, _checked(source), by, columns)
         kept = [each for each in self._weighting.fitted if not is_same_source(each.source, source)]
         given = {**self._weighting.given, new.by: by}
         if any(each.by == new.by for each in kept) and self._weighting.given.get(new.by, by) is not by:
@@ -272,7 +273,7 @@ class Calibration:
     def _covers(self, served: frozenset[str]) -> bool:
         """Whether the cases vouch for these models."""
         if self._thresholds.cases.lineups is None and self._origin.served:
-            return coverage.are_among(served, self._origin.served)
+            return coverage.fits_version_1(served, self._origin.served, bool(self._origin.invalid))
         return self._thresholds.covers(served)
 
     @property

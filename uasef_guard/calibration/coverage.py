@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from uasef_guard.reply import without_unlisted
+
 _HELPER = re.compile(r", as (a helper|helper \d+)$")
 # Files of version 1 don't say which helper a model served as.
 _ANY_HELPER = "a helper"
@@ -28,12 +30,20 @@ def covers(lineup: str | None, served: frozenset[str]) -> bool:
     """Whether each role that was called on was filled as in the line-up."""
     known = _roles(frozenset(names_in(lineup)))
     return all(
-        names == known[role] if role in known else role != "" and are_among(names, known.get(_ANY_HELPER, ()))
+        names == known[role] if role in known else role != "" and _are_among(names, known.get(_ANY_HELPER, ()))
         for role, names in _roles(served).items()
     )
 
 
-def are_among(served: Iterable[str], known: Iterable[str]) -> bool:
+def fits_version_1(served: frozenset[str], known: Sequence[str], lacks_guarantee: bool) -> bool:
+    """Such a file lists its models without their roles, and saw less of them than can be seen now."""
+    if lacks_guarantee:
+        unseen = () if "" in _roles(frozenset(known)) else _roles(served).get("", ())
+        served = frozenset(map(without_unlisted, served.difference(unseen)))
+    return _are_among(served, known)
+
+
+def _are_among(served: Iterable[str], known: Iterable[str]) -> bool:
     return {_HELPER.sub(" helper", name) for name in served} <= {_HELPER.sub(" helper", n) for n in known}
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field, FiniteFloat
 
 from uasef_guard.answers.question import Question
-from uasef_guard.calibration.cases import read_cases
+from uasef_guard.calibration.cases import Columns, read_cases
 from uasef_guard.calibration.scored import Numbers, Scored
 from uasef_guard.conformal.lots import hash_questions, lots
 from uasef_guard.decision import Record
@@ -73,9 +73,9 @@ def describe(by: Any) -> str:
 
 
 def fit(
-    cases: Scored, questions: Sequence[str], sample: StrPath | Iterable[Any], source: str | None, by: Any
+    cases: Scored, questions: Sequence[str], sample: StrPath | Iterable[Any], source: str | None, by: Any, columns: Columns | None
 ) -> Reweighting:
-    description, new = describe(by), _texts(sample)
+    description, new = describe(by), _texts(sample, columns)
     texts, fitted = [*questions, *new], None
     distinct = len(set(hash_questions(new).tolist()))
     if by is None or hasattr(by, "embed_documents"):
@@ -106,16 +106,16 @@ def _checked(weight: Any) -> float:
     return float(weight) if is_number and 0 <= float(weight) < math.inf else math.nan
 
 
-def _texts(sample: StrPath | Iterable[Any]) -> list[str]:
+def _texts(sample: StrPath | Iterable[Any], columns: Columns | None) -> list[str]:
     """As a guard would see them, with their choices."""
-    if not isinstance(sample, str | os.PathLike):
+    if not isinstance(sample, str | os.PathLike) and not hasattr(sample, "columns"):
         if isinstance(sample, Mapping) or not isinstance(sample, Iterable):
             raise InvalidInput("Give the new questions as a list, or as the path of a case file.")
         sample = [
             item if isinstance(item, Mapping) else {"question": item}
             for item in islice(sample, MAX_QUESTIONS + 1)
         ]
-    cases = [] if sample == [] else read_cases(sample, [])
+    cases = [] if isinstance(sample, list) and not sample else read_cases(sample, [], columns)
     if len(cases) > MAX_QUESTIONS:
         raise InvalidInput(f"Reweighting takes at most {MAX_QUESTIONS:,} questions. Draw a random sample.")
     return [Question.of(case.question).text for case in cases]
