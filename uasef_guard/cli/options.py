@@ -7,6 +7,7 @@ from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from typer import Option
 
+from uasef_guard.calibration.cases import Columns
 from uasef_guard.cli import specs
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.errors import InvalidInput
@@ -33,6 +34,19 @@ Match = Annotated[str | None, Option(help=f"Compare answers by meaning: {specs.M
 MaxCalls = Annotated[int | None, Option(help="Model calls in flight at most.")]
 CallRate = Annotated[float | None, Option(help="Model calls to start in a second at most.")]
 Concurrency = Annotated[int | None, Option(help="Cases at a time; 4, or 1 for a local model.")]
+Planned = Annotated[
+    int | None, Option(help="With --error-rate: the number of cases, fixed in advance, for a sharper test.")
+]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=SOURCE",
+        help="Where the cases keep a value: a column, a dotted path or a position (repeat for more).",
+    ),
+]
+IncludeQuestions = Annotated[
+    bool, Option("--include-questions", help="Keep the cases' questions in the saved calibration.")
+]
 
 
 def guard_of(
@@ -61,6 +75,17 @@ def guard_of(
         max_concurrency=flags["max_concurrency"],
         requests_per_second=flags["requests_per_second"],
     )
+
+
+def columns_of(flags: list[str] | None) -> Columns | None:
+    """A name that is given several times gets all its sources."""
+    sources: dict[str, list[str]] = {}
+    for flag in flags or ():
+        name, equals, source = map(str.strip, flag.partition("="))
+        if not (name and equals):
+            raise InvalidInput("--column takes NAME=SOURCE, such as --column question=inputs.text.")
+        sources.setdefault(name, []).extend([source] if source else [])
+    return sources or None
 
 
 def given(flags: dict[str, Any]) -> list[str]:
