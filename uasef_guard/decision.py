@@ -21,6 +21,7 @@ class Reason(StrEnum):
     UNCALIBRATED_TIER = "uncalibrated_tier"
     OUT_OF_SCOPE = "out_of_scope"
     DRIFT = "drift"
+    QUEUE_UNAVAILABLE = "queue_unavailable"
 
 
 class Record(BaseModel):
@@ -84,11 +85,15 @@ class Action(Record):
 
 
 class Pause(Record):
-    """An agent's step that waits for a human. ``thread_id`` is None if the agent has no checkpointer."""
+    """An agent's step that waits for a human. ``thread_id`` is None if the agent has no checkpointer.
+
+    ``request`` is a digest of what the run was asked, which a retry shares.
+    """
 
     id: str
     thread_id: str | None = Field(repr=False)
     actions: tuple[Action, ...]
+    request: str | None = None
 
 
 class Mark(Record):
@@ -116,6 +121,9 @@ class Decision(Record):
     """The verdict on one question. Its repr leaves out all text, so it is safe to log.
 
     Attributes:
+        inputs: By name and as JSON-like data, what the model was given besides the question. Like
+            ``prompts``, it is filled only for a decision that escalates or is marked.
+        prompts: The role and text of each other message that a chain sent to its model.
         draft: The model's answer, released or not; None if no call returned one.
         samples: Everything that the guarded model returned, with None for a failed call.
         dissent: As JSON-like data, the samples and second opinions that gave another answer than the draft.
@@ -134,6 +142,8 @@ class Decision(Record):
 
     escalated: bool
     question: str = Field(default="", repr=False)
+    inputs: dict[str, Any] = Field(default={}, repr=False)
+    prompts: tuple[tuple[str, str], ...] = Field(default=(), repr=False)
     draft: Any = Field(default=None, repr=False)
     reasons: tuple[Reason, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -21,6 +21,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel
 
+from uasef_guard.answers.given import for_reviewer, is_text
 from uasef_guard.answers.question import QUESTION_NAMES, Arguments, Question
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
@@ -143,6 +144,7 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
     def __init__(self, function: Callable[..., Any], question: Any = None, **options: Any) -> None:
         self._signature = inspect.signature(function)
         named = [p for p in self._signature.parameters.values() if p.kind not in _VARIADIC]
+        self._variadic = self._signature.parameters.keys() - {p.name for p in named}
         self._required = [p.name for p in named if p.default is p.empty]
         self._optional = [p.name for p in named if p.default is not p.empty]
         names = [p.name for p in named]
@@ -176,6 +178,19 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         if not asked:
             raise InvalidInput("No argument holds the question. Pass question=, a function of the arguments.")
         return Question.of(next(iter(asked.values())) if len(asked) == 1 else asked, call)
+
+    def _inputs(self, question: Question) -> dict[str, Any]:
+        bound = self._signature.bind(*question.input.args, **question.input.kwargs)
+        bound.apply_defaults()
+        inputs = {
+            name: value
+            for name, value in bound.arguments.items()
+            if value is not None and name != "cls" and (name not in self._variadic or value)
+        }
+        named = question.asked if isinstance(question.asked, Mapping) else {}
+        said = [name for name, value in inputs.items() if name in named and named[name] is value]
+        said += [name for name, value in inputs.items() if value is question.asked][:1]
+        return {name: value for name, value in inputs.items() if name not in said or not is_text(value)}
 
     def _arguments(self, input: Any) -> Arguments:
         names = [*self._required, *self._optional]
@@ -216,4 +231,5 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         # The question may leave out an argument, such as the patient, that makes this another request.
         passed = self._signature.bind(*call.args, **call.kwargs).arguments
         data = {n: plain(v, lenient=True) for n, v in passed.items() if isinstance(v, _DATA) and n != "self"}
+        data |= for_reviewer({n: v for n, v in passed.items() if n not in (*data, "self") and v is not None})
         return replace(context, idempotency_key=f"{context.idempotency_key} {digest(data)}")

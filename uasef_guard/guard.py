@@ -1,17 +1,17 @@
 """The guard: a Runnable that answers or escalates."""
 
-import inspect
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
 
+from uasef_guard.answers.given import beyond_text
 from uasef_guard.answers.question import Question
 from uasef_guard.auditing import Auditing
 from uasef_guard.basis import fitting, fixed_rule
@@ -23,12 +23,15 @@ from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import is_async
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.once import OneRun, ToolsOnce
+from uasef_guard.calling.recent import RecentEscalations
 from uasef_guard.calling.tool_use import allowed_tools, running_tools_once
+from uasef_guard.calling.wrapper import Wrapper
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.conformal import Target
-from uasef_guard.decision import Decision
+from uasef_guard.decision import Decision, Finding
 from uasef_guard.errors import GuardError, InvalidInput
-from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, earlier_escalation, settle
+from uasef_guard.finality import Attempt, FinalAttempt
+from uasef_guard.handling import ASYNC_HANDLER, Handler, asettle, settle
 from uasef_guard.logs import log_decision
 from uasef_guard.method import Method, SignalLike
 from uasef_guard.monitor import DriftMonitor
@@ -41,6 +44,7 @@ from uasef_guard.shift import Similarity
 from uasef_guard.signals.base import check_model
 from uasef_guard.storage import StrPath
 from uasef_guard.triggers import Triggers
+from uasef_guard.witness import Witness
 
 # Only calibration needs these, and a process that serves shouldn't wait for them.
 if TYPE_CHECKING:
@@ -52,7 +56,7 @@ if TYPE_CHECKING:
 _CONTEXT = [field.name for field in fields(Context)]
 
 
-class UASEFGuard(NeverRetried[Input, Output]):
+class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
     """Returns the model's answer if it is reliable enough, and raises ``Escalation`` if not.
 
     One guard is safe to share between threads and tasks.
@@ -130,15 +134,10 @@ class UASEFGuard(NeverRetried[Input, Output]):
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
         self._setup = self._method.describe() | anatomy.describe(model, self._method.helpers)
-        self._driver = Driver(
-            self._sampled,
-            self._method.helpers,
-            timeout,
-            Limits(max_concurrency, requests_per_second),
-            allowed,
-            allowed,
-        )
+        limits = Limits(max_concurrency, requests_per_second)
+        self._driver = Driver(self._sampled, self._method.helpers, timeout, limits, allowed, allowed)
         self._default_context = Context(specialty, scenario, source, group)
+        self._recent = RecentEscalations()
         self._fixed_rule = fixed_rule(threshold, self._method)
         self._calibration: Calibration | None = None
         if calibration is not None:
@@ -155,33 +154,16 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._serving.prepare(fits)
         self._calibration = fits
 
-    def invoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
-        """The model's answer, or the handler's.
-
-        Args:
-            **context: ``specialty``, ``scenario``, ``source``, ``group`` and ``idempotency_key``.
-
-        Raises:
-            Escalation: The question needs a human, and no handler resolved it.
-        """
-        if is_async(self._handler):
-            raise InvalidInput(ASYNC_HANDLER)
-        return self._call_with_config(_answer, input, config, guard=self, context=context)
-
-    async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
-        return await self._acall_with_config(_aanswer, input, config, guard=self, context=context)
-
     def decide(self, input: Input, config: RunnableConfig | None = None, **context: str | None) -> Decision:
-        """Like ``invoke``, but returns the ``Decision`` either way and never calls the handler."""
-        config = ensure_config(config)
-        return self._auditing.hand_over(self._driver.run(self._deciding(input, config, context), config))
+        """Like ``invoke``, but returns the ``Decision`` either way. No handler or later call learns of it."""
+        attempt = Attempt(*self._request(input, ensure_config(config), context))
+        return self._auditing.hand_over(self._decision(attempt))
 
     async def adecide(
         self, input: Input, config: RunnableConfig | None = None, **context: str | None
     ) -> Decision:
-        config = ensure_config(config)
-        decision = await self._driver.arun(self._deciding(input, config, context), config)
-        return self._auditing.hand_over(decision)
+        attempt = Attempt(*self._request(input, ensure_config(config), context))
+        return self._auditing.hand_over(await self._adecision(attempt))
 
     def calibrate(
         self,
@@ -248,19 +230,6 @@ class UASEFGuard(NeverRetried[Input, Output]):
             return self._install(collection, target, policy, source, group_by)
 
     @property
-    def InputType(self) -> Any:
-        return self._model.InputType if isinstance(self._model, Runnable) else Any
-
-    @property
-    def OutputType(self) -> Any:
-        return self._model.OutputType if isinstance(self._model, Runnable) else Any
-
-    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
-        if isinstance(self._model, Runnable):
-            return self._model.get_input_schema(config)
-        return super().get_input_schema(config)
-
-    @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
         own = [ConfigurableFieldSpec(f"uasef_{name}", str | None) for name in _CONTEXT]
         return own + (self._model.config_specs if isinstance(self._model, Runnable) else [])
@@ -268,6 +237,9 @@ class UASEFGuard(NeverRetried[Input, Output]):
     def _question(self, input: Any) -> Question:
         question = Question.of(input)
         return replace(question, input=OneRun(input)) if isinstance(self._sampled, ToolsOnce) else question
+
+    def _inputs(self, question: Question) -> dict[str, Any]:
+        return beyond_text(question.asked)
 
     def _case_input(self, case: Case, arguments: Mapping[str, Any] | None) -> Any:
         return chain_input(self._model, case, arguments)
@@ -290,16 +262,55 @@ class UASEFGuard(NeverRetried[Input, Output]):
             )
         return basis
 
-    def _deciding(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Steps[Decision]:
-        started, basis, question = time.monotonic(), self._basis(), self._question(input)
-        context = self._context(question, config, given)
-        earlier = yield from earlier_escalation(self._handler, context.idempotency_key, question.text)
-        mark = None if earlier else self._auditing.draw(basis, self._setup)
+    def _answer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any:
+        if is_async(self._handler):
+            raise InvalidInput(ASYNC_HANDLER)
+        with FinalAttempt(*self._request(input, config, context)).among(self._recent, is_in_chain) as attempt:
+            decision = self._decision(attempt)
+            try:
+                return settle(decision, attempt.handler_to_call())
+            finally:
+                self._auditing.hand_over(decision)
+
+    async def _aanswer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any:
+        with FinalAttempt(*self._request(input, config, context)).among(self._recent, is_in_chain) as attempt:
+            decision = await self._adecision(attempt)
+            try:
+                return await asettle(decision, attempt.handler_to_call())
+            finally:
+                self._auditing.hand_over(decision)
+
+    def _request(
+        self, input: Any, config: RunnableConfig, given: Mapping[str, Any]
+    ) -> tuple[Question, Context, Calibration | Rule, Handler | None, Witness]:
+        basis, question = self._basis(), self._question(input)
+        witness = Witness(partial(self._inputs, question), config, self._method)
+        return question, self._context(question, config, given), basis, self._handler, witness
+
+    def _decision(self, attempt: Attempt) -> Decision:
+        """The last checks have their own deadline, since a hung sample uses up the first."""
+        drawn = self._driver.run(attempt.drawing(partial(self._draw, attempt)), attempt.witness.config)
+        return self._driver.run(self._release(attempt, drawn), attempt.witness.config)
+
+    async def _adecision(self, attempt: Attempt) -> Decision:
+        drawn = await self._driver.arun(attempt.drawing(partial(self._draw, attempt)), attempt.witness.config)
+        return await self._driver.arun(self._release(attempt, drawn), attempt.witness.config)
+
+    def _draw(self, attempt: Attempt, objection: Finding | None) -> Steps[Decision]:
+        basis, context = attempt.basis, attempt.context
+        # Only doubtful questions have repeats, which would skew both the spot checks and the monitor.
+        mark = None if objection else self._auditing.draw(basis, self._setup)
         terms = self._serving.terms(basis, context.source, mark)
-        terms = replace(terms, objections=(*terms.objections, earlier)) if earlier else terms
-        decision = yield from decide(question, context, self._method, terms)
-        log_decision(decision, time.monotonic() - started, self._log_text)
-        self._serving.observe(decision, basis)
+        if objection:
+            terms = replace(terms, objections=(objection, *terms.objections), is_promised=False)
+        decision = yield from decide(attempt.question, context, self._method, terms)
+        if not objection:
+            self._serving.observe(decision, basis)
+        return decision
+
+    def _release(self, attempt: Attempt, drawn: Decision) -> Steps[Decision]:
+        decision = yield from attempt.releasing(drawn)
+        log_decision(decision, time.monotonic() - attempt.started, self._log_text)
         return decision
 
     def _jobs(
@@ -343,27 +354,3 @@ class UASEFGuard(NeverRetried[Input, Output]):
         self._serving.prepare(calibration)
         self._calibration = calibration
         return calibration
-
-
-def _signed(function: Callable[..., Any]) -> Any:
-    """LangChain inspects the signature twice in every call, which takes longer than scoring."""
-    vars(function)["__signature__"] = inspect.signature(function)
-    return function
-
-
-@_signed
-def _answer(input: Any, config: RunnableConfig, guard: UASEFGuard[Any, Any], context: Any) -> Any:
-    decision = guard._driver.run(guard._deciding(input, config, context), config)
-    try:
-        return settle(decision, guard._handler)
-    finally:
-        guard._auditing.hand_over(decision)
-
-
-@_signed
-async def _aanswer(input: Any, config: RunnableConfig, guard: UASEFGuard[Any, Any], context: Any) -> Any:
-    decision = await guard._driver.arun(guard._deciding(input, config, context), config)
-    try:
-        return await asettle(decision, guard._handler)
-    finally:
-        guard._auditing.hand_over(decision)

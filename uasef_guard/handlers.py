@@ -15,6 +15,7 @@ from tenacity import Retrying
 from uasef_guard import rulings
 from uasef_guard.answers.values import printable
 from uasef_guard.calling.locality import is_loopback
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.decision import VERBS, Action, Decision, Resolved
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.models.retries import retry_policy
@@ -22,14 +23,18 @@ from uasef_guard.verdicts import Verdict, read_verdicts
 
 __all__ = ["Webhook", "ask_in_terminal"]
 
-_terminal = threading.Lock()
+_terminal = PerProcess(threading.Lock)
 _KEYS = dict(zip("aers", VERBS, strict=True))
 
 
 def ask_in_terminal(decision: Decision) -> Resolved[Any] | None:
     """Show the decision and ask for a verdict, one at a time. With no input it stays an ``Escalation``."""
-    with _terminal:
+    with _terminal.get():
         _show("Question", decision.question)
+        for name, data in decision.inputs.items():
+            _show(printable(name), rulings.as_text(data))
+        for role, text in decision.prompts:
+            _show(f"Sent to the model ({printable(role)})", text)
         _show("Why", "\n".join(finding.detail for finding in decision.findings))
         _show("Other answers", "\n".join(dict.fromkeys(map(rulings.as_text, filter(None, decision.dissent)))))
         try:
@@ -64,7 +69,7 @@ class Webhook:
 
     Args:
         secret: ``whsec_`` and a key in base64; or any other text of 16 characters or more, as it is.
-        include_text: False leaves out the question, the drafts and an agent's calls.
+        include_text: False leaves out all that the model was given, the drafts and an agent's calls.
         timeout: Seconds for all the attempts together.
     """
 

@@ -1,18 +1,15 @@
 """From a decision to what the caller gets: the draft, a human's answer, or an Escalation."""
 
-import asyncio
 import inspect
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from uasef_guard.answers.question import Arguments
 from uasef_guard.calling.endpoint import is_async
-from uasef_guard.decision import Decision, Filed, Finding, Reason, Resolved
+from uasef_guard.calling.threads import in_own_thread
+from uasef_guard.decision import Decision, Filed, Resolved
 from uasef_guard.errors import Escalation, InvalidInput
-from uasef_guard.reply import Call, Steps
 
 Handler: TypeAlias = Callable[[Decision], object]
 
@@ -22,36 +19,22 @@ ASYNC_HANDLER = "on_escalate is async, so it can't serve a sync call. Use ainvok
 class Desk(ABC):
     """A handler that keeps tickets."""
 
+    # Whether a request that has a ticket still needs a draft, for the type of the answer that it waits for.
+    _needs_draft = True
+
     @abstractmethod
     def __call__(self, decision: Decision) -> object: ...
 
     async def _acall(self, decision: Decision) -> object:
-        return await asyncio.to_thread(self, decision)
+        return await in_own_thread(self, decision)
 
     @abstractmethod
     def _keep_for_audit(self, decision: Decision) -> None:
         """Returns at once."""
 
     @abstractmethod
-    def _escalated_before(self, key: str, question: str) -> Decision | None: ...
-
-
-def earlier_escalation(handler: Handler | None, key: str | None, question: str) -> Steps[Finding | None]:
-    """A retried request must not get round its ticket by drawing a luckier draft."""
-    if not key:
-        return None
-    if not isinstance(handler, Desk):
-        warnings.warn(
-            "Only a ReviewQueue as on_escalate can tell that a request was escalated before. With this "
-            "handler, a retry whose draft passes is answered.",
-            stacklevel=2,
-        )
-        return None
-    (reply,) = yield [Call(handler._escalated_before, Arguments((key, question), {}), is_model=False)]
-    if reply.value is None:
-        return None
-    reason = next(iter(reply.value.reasons), Reason.UNCERTAIN)
-    return Finding(reason=reason, detail="The same request was escalated before, and has a ticket.")
+    def _escalated_before(self, key: str, question: str) -> Decision | None:
+        """Raises ``QueueUnavailable`` if it can't tell."""
 
 
 def settle(decision: Decision, handler: Handler | None) -> Any:
@@ -71,9 +54,7 @@ async def asettle(decision: Decision, handler: Handler | None) -> Any:
         return settle(decision, None)
     handler = handler._acall if isinstance(handler, Desk) else handler
     with _keeping(decision):
-        outcome: object = (
-            handler(decision) if is_async(handler) else await asyncio.to_thread(handler, decision)
-        )
+        outcome: object = handler(decision) if is_async(handler) else await in_own_thread(handler, decision)
         if inspect.isawaitable(outcome):
             outcome = await outcome
     return _resolved(decision, outcome)

@@ -14,16 +14,21 @@ from uasef_guard.storage import cause_of
 from uasef_guard.verdicts import Verdict, read_verdicts
 
 MAX_CHARACTERS, MAX_DEPTH = 200_000, 50
+# What outlives a purge. A new field counts as text until it is listed.
 _WITHOUT_TEXT: Any = {
-    **dict.fromkeys(("question", "draft", "samples", "dissent", "idempotency_key", "pause"), True),
-    "findings": {"__all__": {"words"}},
+    **dict.fromkeys(("escalated", "reasons", "guarantee", "drifted", "mark"), True),
+    **dict.fromkeys(("score", "scores", "score_is_bound", "threshold", "thresholds"), True),
+    **dict.fromkeys(("weighted_cp_used", "weighted_thresholds", "unweighted_thresholds"), True),
+    **dict.fromkeys(("tier", "tier_rank", "specialty", "scenario", "source", "group"), True),
+    **dict.fromkeys(("calls", "input_tokens", "output_tokens"), True),
+    "findings": {"__all__": {"reason", "detail"}},
 }
 
 
 def as_data(decision: Decision, with_text: bool = True) -> dict[str, Any]:
     """As strict JSON can hold it, with a message as its text."""
     if not with_text:
-        return decision.model_dump(mode="json", exclude=_WITHOUT_TEXT)
+        return decision.model_dump(mode="json", include=_WITHOUT_TEXT)
     data = decision.model_dump(exclude={"draft", "samples"})
     data |= {"draft": plain(decision.draft, True), "samples": plain(decision.samples, True)}
     return dict(_strict(data))

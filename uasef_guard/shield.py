@@ -1,12 +1,25 @@
 """Keeping LangChain's retries and fallbacks from handling an escalation."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableLambda
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableBranch,
+    RunnableConfig,
+    RunnableLambda,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
+from langchain_core.runnables.base import RunnableBindingBase, RunnableEachBase, coerce_to_runnable
+from langchain_core.runnables.configurable import RunnableConfigurableAlternatives
 from langchain_core.runnables.utils import Input, Output
 
-from uasef_guard.errors import Escalation
+from uasef_guard.calling.anatomy import language_models
+from uasef_guard.errors import Escalation, InvalidInput
 
 
 class NeverRetried(Runnable[Input, Output]):
@@ -16,9 +29,16 @@ class NeverRetried(Runnable[Input, Output]):
         """Retries errors, and never an escalation."""
         return _released(_Holding(self).with_retry(**settings))
 
-    def with_fallbacks(self, fallbacks: Sequence[Runnable[Input, Output]], **settings: Any) -> Any:
-        """Falls back after errors, and never after an escalation. Only a guarded fallback is checked."""
-        return _released(_Holding(self).with_fallbacks([_Holding(other) for other in fallbacks], **settings))
+    def with_fallbacks(self, fallbacks: Sequence[Any], **settings: Any) -> Any:
+        """Falls back after errors, and never after an escalation. Each fallback must be guarded too."""
+        others = list(map(coerce_to_runnable, fallbacks))
+        for number, other in enumerate(others, 1):
+            if not _is_guarded(other):
+                raise InvalidInput(
+                    f"Fallback {number} is not guarded, so its answer would go out unchecked. Wrap it, as in "
+                    "guard.with_fallbacks([UASEFGuard(backup)]). For a fixed message, catch the error."
+                )
+        return _released(_Holding(self).with_fallbacks(list(map(_Holding, others)), **settings))
 
     def bind(self, **kwargs: Any) -> Runnable[Input, Output]:
         return RunnableBinding.bind(self._binding(), **kwargs)
@@ -49,6 +69,33 @@ class _Binding(NeverRetried[Input, Output], RunnableBinding[Input, Output]):
         if name not in ("decide", "adecide"):
             return attribute
         return lambda *args, **kwargs: attribute(*args, **{**self.kwargs, **kwargs})
+
+
+def _is_guarded(step: Any) -> bool:
+    """Whether every way through it passes a guard, with no model after that."""
+    match step:
+        case NeverRetried():
+            return True
+        case RunnableSequence():
+            last = next((s for s in reversed(step.steps) if _is_guarded(s) or language_models(s)), None)
+            return _is_guarded(last)
+        case RunnableBindingBase() | RunnableEachBase():
+            ways = [step.bound]
+        case RunnableWithFallbacks():
+            ways = list(step.runnables)
+        case RunnableBranch():
+            ways = [step.default, *(branch for _, branch in step.branches)]
+        case RunnableParallel():
+            ways = list(step.steps__.values())
+        case RunnableConfigurableAlternatives():
+            return all(map(_is_guarded, [step.default, *step.alternatives.values()]))
+        case RunnableLambda():
+            ways = [vars(step)[name] for name in ("func", "afunc") if name in vars(step)]
+        case partial():
+            return _is_guarded(step.func)
+        case _:
+            return isinstance(getattr(step, "guard", None), NeverRetried)
+    return bool(ways) and all(map(_is_guarded, ways))
 
 
 class _Held:

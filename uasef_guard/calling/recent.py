@@ -1,26 +1,29 @@
 """Which requests were escalated lately, and which are being decided now. It holds digests and no text."""
 
 import hashlib
-import os
 import secrets
 import threading
 import time
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from itertools import takewhile
+from typing import Any, TypeAlias
 
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.decision import Reason
 
 # Without a key, a repeat may be another user's question, so it is held back only while clients retry.
 SECONDS, SECONDS_WITH_KEY = 600.0, 3600.0
 _SLOTS, _DIGEST_BYTES = 2**21, 16
 
-_lock = threading.Lock()
-_running: dict[bytes, dict[Future[None], Any]] = {}
+Tries: TypeAlias = dict[Future[None], Any]
+
+_lock = PerProcess(threading.Lock)
+_running: PerProcess[dict[bytes, Tries]] = PerProcess(dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ class RecentEscalations:
         return Escalated(Reason.UNCERTAIN, until) if until > time.monotonic() else None
 
     def remember(self, request: bytes, escalated: Escalated) -> None:
-        with _lock:
+        with _lock.get():
             known = self._entries.get(request)
             if known is None or known.until <= escalated.until:
                 self._entries[request] = escalated
@@ -84,34 +87,29 @@ def _slots_of(request: bytes) -> list[int]:
 
 
 @contextmanager
-def running(request: bytes, note: Any = None) -> Iterator[tuple[Future[None], dict[Future[None], Any]]]:
-    """Gives this try's future, and those of the tries that began earlier, each with its note.
+def running(request: bytes, note: Any = None) -> Iterator[tuple[Future[None], Callable[[], Tries]]]:
+    """Gives this try's future, and a function that finds the earlier tries that are left, with their notes.
 
     A try ends when the block does, or sooner by setting its own future's result.
     """
     ended: Future[None] = Future()
     # So that a try that gives up waiting can't cancel it.
     ended.set_running_or_notify_cancel()
-    with _lock:
-        tries = _running.setdefault(request, {})
-        earlier = dict(tries)
+    lock, requests = _lock.get(), _running.get()
+
+    def earlier() -> Tries:
+        with lock:
+            return dict(takewhile(lambda other: other[0] is not ended, tries.items()))
+
+    with lock:
+        tries = requests.setdefault(request, {})
         tries[ended] = note
     try:
         yield ended, earlier
     finally:
-        with _lock:
+        with lock:
             del tries[ended]
             if not tries:
-                _running.pop(request, None)
+                del requests[request]
         if not ended.done():
             ended.set_result(None)
-
-
-def _forget_other_threads() -> None:
-    global _lock
-    _lock = threading.Lock()
-    _running.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_other_threads)

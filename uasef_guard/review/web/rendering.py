@@ -26,6 +26,7 @@ REASONS = {
     Reason.UNCALIBRATED_TIER: "Tier not calibrated",
     Reason.OUT_OF_SCOPE: "Unfamiliar question",
     Reason.DRIFT: "The traffic has changed",
+    Reason.QUEUE_UNAVAILABLE: "The queue was down",
 }
 # These can hide text, or show a dose's digits in another order than the caller gets them.
 _INVISIBLE = re.compile(

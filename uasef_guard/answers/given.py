@@ -1,0 +1,182 @@
+"""The data in whatever a model is given: any object, read without running its code."""
+
+import dataclasses
+import re
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Set
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import partial
+from itertools import islice
+from numbers import Number
+from pathlib import PurePath
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any
+from uuid import UUID, uuid4
+
+import numpy as np
+from langchain_core.messages import BaseMessage
+from langchain_core.prompt_values import PromptValue
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+
+from uasef_guard.answers.question import MAX_CHARACTERS, text_of
+from uasef_guard.storage import digest
+
+MAX_VALUES, MAX_DEPTH = 20_000, 20
+HIDDEN, CUT = "[hidden]", "[more, which is too long to show]"
+
+_NOT_DATA = object()
+_identities: dict[int, str] = {}
+_WRITTEN_OUT = (date, time, timedelta, Decimal, Number, UUID, PurePath, range)
+_CLIENT_METHODS = ("invoke", "close", "aclose", "connect", "__exit__", "__aexit__")
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
+# Whole words, since "secretions", "key_findings" and "prior_authorization" are a patient's data.
+_SECRET_NAME = re.compile(
+    r"\b(?:pass(?:word|wd|phrase)|pwd|secrets?|credentials?|apikey|cookies?|dsn|jwt|bearer)\b"
+    r"|\b(?:(?:api|access|private|signing|license) keys?|connection string|auth header)\b"
+    r"|\b(?:key|token)$|^(?:proxy )?auth(?:orization)?$"
+)
+_SECRET_TEXT = re.compile(
+    r"\b(?:sk-|whsec_|hf_|AIza|AKIA|ghp_|xox[bp]-|eyJ)[\w.+/=-]{16,}|(?<=Bearer )[\w.+/=-]{16,}"
+    r"|(?<=://)[^\s/:@]*:[^\s/@]+(?=@)"
+)
+
+
+def for_reviewer(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON-like data, without clients, secrets and private attributes. Each value has its own limits."""
+    return _each(values, partial(_Reader, is_shown=True))
+
+
+def fingerprint(values: Mapping[str, Any], with_clients: bool = False) -> str:
+    """Tells requests apart, also by what a reviewer isn't shown. A client can count, by its identity."""
+    return digest(_each(values, partial(_Reader, with_clients=with_clients)))
+
+
+def identity_of(value: Any) -> str:
+    """Unlike ``id``, it doesn't pass to a new object at the same address."""
+    if id(value) not in _identities:
+        try:
+            weakref.finalize(value, _identities.pop, id(value), None)
+        except TypeError:
+            return str(id(value))
+    return _identities.setdefault(id(value), uuid4().hex)
+
+
+def beyond_text(asked: Any) -> dict[str, Any]:
+    """The parts of a question that its text may not say in full."""
+    parts = asked if isinstance(asked, Mapping) else {"input": asked}
+    return {str(name): part for name, part in parts.items() if not is_text(part)}
+
+
+def without_secrets(text: str) -> str:
+    return _SECRET_TEXT.sub(HIDDEN, text)
+
+
+def is_text(value: Any, depth: int = MAX_DEPTH) -> bool:
+    """Whether a question's text says all that this part of it holds."""
+    if isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return depth > 0 and all(is_text(item, depth - 1) for item in items)
+    return isinstance(value, str | int | float | BaseMessage | PromptValue | None)
+
+
+def _each(values: Mapping[str, Any], reader: Callable[[], "_Reader"]) -> dict[str, Any]:
+    found = {name: reader().named(name, value, ()) for name, value in values.items()}
+    return {name: data for name, data in found.items() if data is not _NOT_DATA}
+
+
+class _Reader:
+    def __init__(self, is_shown: bool = False, with_clients: bool = False) -> None:
+        self._is_shown, self._with_clients = is_shown, with_clients
+        self._values_left, self._characters_left = MAX_VALUES, MAX_CHARACTERS
+
+    def named(self, name: str, value: Any, parents: tuple[int, ...]) -> Any:
+        is_flag = isinstance(value, bool | None)
+        if self._is_shown and not is_flag and _SECRET_NAME.search(_WORD_BREAK.sub(" ", name).strip().lower()):
+            return HIDDEN
+        return self._read(value, parents)
+
+    def _read(self, value: Any, parents: tuple[int, ...]) -> Any:
+        self._values_left -= 1
+        if isinstance(value, Enum):
+            return value.value if isinstance(value.value, str) else value.name
+        if isinstance(value, np.generic | np.ndarray):
+            return self._read(value.tolist() if value.size <= MAX_VALUES else CUT, parents)
+        if isinstance(value, bool | int | float | None):
+            return value
+        if isinstance(value, (str, *_WRITTEN_OUT)):
+            return self._text(str(value))
+        if isinstance(value, Secret | SecretStr | SecretBytes):
+            return HIDDEN if self._is_shown else self._read(value.get_secret_value(), parents)
+        if isinstance(value, bytes | bytearray):
+            return f"[{len(value):,} bytes, {digest(value.hex())[:8]}]"
+        if isinstance(value, BaseMessage):
+            return self._text(f"{value.type}: {text_of(value)}")
+        if id(value) in parents:
+            return _NOT_DATA
+        return self._container(value, (*parents, id(value))) if len(parents) < MAX_DEPTH else CUT
+
+    def _text(self, text: str) -> str:
+        if not self._is_shown:
+            return text
+        kept = text[: self._characters_left]
+        self._characters_left -= len(kept)
+        return without_secrets(kept) + CUT * (len(kept) < len(text))
+
+    def _container(self, value: Any, parents: tuple[int, ...]) -> Any:
+        if _is_client(value):
+            return identity_of(value) if self._with_clients else _NOT_DATA
+        if isinstance(value, list | tuple | deque | Set) and not hasattr(value, "_fields"):
+            items = self._items([("", item) for item in list(islice(value, MAX_VALUES + 1))], parents)
+            return sorted(items.values(), key=str) if isinstance(value, Set) else list(items.values())
+        pairs = [(str(name), item) for name, item in _fields_of(value, self._is_shown)]
+        data = {pairs[at][0]: item for at, item in self._items(pairs, parents).items()}
+        return data if data or isinstance(value, Mapping) else _NOT_DATA
+
+    def _items(self, pairs: list[tuple[str, Any]], parents: tuple[int, ...]) -> dict[int, Any]:
+        found = {}
+        for at, (name, item) in enumerate(pairs):
+            if self._values_left <= 0:
+                return found | {at: CUT}
+            if (data := self.named(name, item, parents)) is not _NOT_DATA:
+                found[at] = data
+        return found
+
+
+def _is_client(value: Any) -> bool:
+    """Also a model, a function, a file, a lock or a stream."""
+    kind = type(value)
+    is_library = kind.__module__.partition(".")[0] in sys.stdlib_module_names
+    is_container = isinstance(value, Mapping | list | tuple | deque | Set | SimpleNamespace)
+    if is_library and not (is_container or dataclasses.is_dataclass(value)):
+        return True
+    return isinstance(value, type) or any(callable(getattr(kind, name, None)) for name in _CLIENT_METHODS)
+
+
+def _fields_of(value: Any, is_shown: bool) -> list[tuple[Any, Any]]:
+    kind = type(value)
+    if isinstance(value, Mapping):
+        return list(islice(value.items(), MAX_VALUES + 1))
+    if isinstance(value, tuple):
+        return list(zip(value._fields, value, strict=True))  # type: ignore[attr-defined]
+    if kind.__module__.partition(".")[0] in ("pandas", "polars") and hasattr(kind, "head"):
+        rows = value.head(MAX_VALUES + 1)
+        return list(rows.to_dict().items() if hasattr(kind, "to_dict") else enumerate(rows))
+    slots = [
+        name
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType) and not name.startswith("__")
+    ]
+    fields = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    if isinstance(value, BaseModel):
+        fields |= (value.__pydantic_extra__ or {}) | (value.__pydantic_private__ or {})
+    # A private attribute is often a cache of other patients' data, unless a property makes it public.
+    return [
+        (name.lstrip("_") if is_shown else name, item)
+        for name, item in fields.items()
+        if not (is_shown and name.startswith("_")) or isinstance(getattr(kind, name[1:], None), property)
+    ]

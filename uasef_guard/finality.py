@@ -1,0 +1,202 @@
+"""An escalation is final: no repeat of a request is released on a luckier draw."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self, TypeAlias
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from uasef_guard.answers.given import fingerprint, identity_of
+from uasef_guard.answers.question import Arguments, Question
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.thresholds import Rule
+from uasef_guard.calling.recent import SECONDS, SECONDS_WITH_KEY, Escalated, RecentEscalations, running
+from uasef_guard.decision import Decision, Filed, Finding, Reason
+from uasef_guard.errors import Escalation, QueueUnavailable
+from uasef_guard.handling import Desk, Handler
+from uasef_guard.procedure import Context
+from uasef_guard.reply import Call, Steps
+from uasef_guard.risk import RiskPolicy
+from uasef_guard.witness import Witness
+
+Draw: TypeAlias = Callable[[Finding | None], Steps[Decision]]
+
+# The longest pause after which a chain's retry still joins the ticket of its last try.
+_RETRY_SECONDS = 60
+QUEUE_UNAVAILABLE = Finding(
+    reason=Reason.QUEUE_UNAVAILABLE,
+    detail="The review queue could not be asked whether this request already has a ticket.",
+)
+STILL_RUNNING = Finding(
+    reason=Reason.MODEL_ERROR, detail="An earlier try of the same request has not ended in time."
+)
+
+
+@dataclass
+class Attempt:
+    """One try of a request. As it is, it knows only of keyed tickets, which is all that ``decide`` heeds."""
+
+    question: Question
+    context: Context
+    basis: Calibration | Rule
+    handler: Handler | None
+    witness: Witness
+    started: float = field(default_factory=time.monotonic)
+
+    def drawing(self, draw: Draw) -> Steps[Decision]:
+        """``draw`` is given the ground to escalate whatever the draft, if there is one."""
+        return (yield from self.witness.watching(draw((yield from self._ticket()))))
+
+    def releasing(self, decision: Decision) -> Steps[Decision]:
+        """Another try may have been escalated while this one was drawn."""
+        if not decision.escalated and (objection := (yield from self._late_objection())):
+            changes = {"escalated": True, "findings": (objection,), "reasons": (objection.reason,)}
+            decision = decision.model_copy(update=changes | {"guarantee": None})
+        return self.witness.added_to(decision)
+
+    def _late_objection(self) -> Steps[Finding | None]:
+        return self._ticket()
+
+    def _ticket(self) -> Steps[Finding | None]:
+        if not (self.context.idempotency_key and isinstance(self.handler, Desk)):
+            return None
+        asked = Arguments((self.handler, self.context.idempotency_key, self.question.text), {})
+        (reply,) = yield [Call(_look_up, asked, is_model=False)]
+        return QUEUE_UNAVAILABLE if reply.failure else reply.value
+
+
+class FinalAttempt(Attempt):
+    """A try of ``invoke``, which is remembered if it escalates for doubt."""
+
+    # The ticket of an enclosing chain's last try, which this try shares.
+    _shared: Filed | None = None
+
+    @contextmanager
+    def among(self, recent: RecentEscalations, is_in_chain: bool) -> Iterator[Self]:
+        """Around the whole try, with its handler."""
+        key, basis = self.context.idempotency_key, self.basis
+        # A new calibration has another threshold, so it starts afresh. A key is final under any.
+        conditions = key or (vars(self.context), isinstance(basis, Calibration) and basis._fingerprint)
+        # Quick to compute. The other data is read only if some try has the same topic.
+        self._recent, self._topic = recent, recent.digest(self.question.text, conditions)
+        self._is_in_chain = is_in_chain
+        with running(self._topic, self) as (self._ended, self._earlier):
+            try:
+                yield self
+            except Escalation as escalation:
+                if escalation.ticket_id and self._chain_run:
+                    reason, until = escalation.decision.reasons[0], time.monotonic() + _RETRY_SECONDS
+                    recent.remember(self._chain_run, Escalated(reason, until, escalation.ticket_id))
+                raise
+
+    def drawing(self, draw: Draw) -> Steps[Decision]:
+        ticket = yield from self._ticket()
+        known = self._recall()
+        has_ticket = ticket is not None and ticket != QUEUE_UNAVAILABLE
+        objection = _repeat_of(known) if known and not has_ticket else ticket
+        self._shared = self._ticket_of_chain() if known else None
+        # A ticket has the first draft. Anyone else needs one, which is drawn but can't be released.
+        if self._shared or (has_ticket and isinstance(self.handler, Desk) and not self.handler._needs_draft):
+            assert objection is not None
+            decision = self._without_draft(objection)
+        else:
+            decision = yield from self.witness.watching(draw(objection))
+        # A repeat doesn't prolong the memory, or a common question would never be answered again.
+        if decision.escalated and not known:
+            if self.witness.saw_only_an_outage(decision):
+                self._shared = self._ticket_of_chain()
+            else:
+                self._remember(decision.reasons[0])
+        self._ended.set_result(None)
+        return decision
+
+    def handler_to_call(self) -> Handler | None:
+        return (lambda decision: self._shared) if self._shared else self.handler
+
+    def _late_objection(self) -> Steps[Finding | None]:
+        earlier = [end for end, other in self._earlier().items() if not end.done() and self._is_same(other)]
+        if earlier:
+            (reply,) = yield [Call(all_ended, Arguments((earlier,), {}), is_model=False)]
+            if reply.failure:
+                return STILL_RUNNING
+        ticket = yield from self._ticket()
+        return _repeat_of(known) if (known := self._recall()) else ticket
+
+    def _is_same(self, other: Self) -> bool:
+        return not self._digests.isdisjoint(other._digests)
+
+    def _recall(self) -> Escalated | None:
+        if self._recent.recall(self._topic) is None:
+            return None
+        return next(filter(None, map(self._recent.recall, self._digests)), None)
+
+    def _remember(self, reason: Reason) -> None:
+        seconds = SECONDS_WITH_KEY if self.context.idempotency_key else SECONDS
+        escalated = Escalated(reason, time.monotonic() + seconds)
+        for digest in (self._topic, *self._digests):
+            self._recent.remember(digest, escalated)
+
+    @cached_property
+    def _digests(self) -> set[bytes]:
+        """Two tries are of the same request if they share one."""
+        if self.context.idempotency_key:
+            return {self._topic}
+        inputs = self.witness.inputs()
+        # A method's object may count its calls, or be built anew for each of them.
+        forms = [inputs, inputs | {"self": identity_of(inputs["self"])}] if "self" in inputs else [inputs]
+        return {self._recent.digest(self._topic, fingerprint(form)) for form in forms}
+
+    @cached_property
+    def _chain_run(self) -> bytes | None:
+        """What the tries of an enclosing chain have in common; None outside a chain, or with a key.
+
+        It takes in all that could name the user, since a shared ticket would give two patients one answer.
+        """
+        if self.context.idempotency_key or not self._is_in_chain:
+            return None
+        variables = {str(id(v)): x for v, x in copy_context().items() if v is not var_child_runnable_config}
+        everything = self.witness.inputs() | variables | {"": self.witness.config.get("metadata")}
+        return self._recent.digest(self._topic, "chain", fingerprint(everything, with_clients=True))
+
+    def _ticket_of_chain(self) -> Filed | None:
+        found = self._recent.recall(self._chain_run, exactly=True) if self._chain_run else None
+        return Filed(id=found.ticket_id) if found and found.ticket_id else None
+
+    def _without_draft(self, objection: Finding) -> Decision:
+        policy = self.basis.policy if isinstance(self.basis, Calibration) else RiskPolicy()
+        tier = policy.tier_of(self.context.specialty)
+        return Decision(
+            escalated=True,
+            question=self.question.text,
+            reasons=(objection.reason,),
+            findings=(objection,),
+            tier=tier,
+            tier_rank=policy.rank_of(tier),
+            **vars(self.context),
+        )
+
+
+def _repeat_of(earlier: Escalated) -> Finding:
+    return Finding(reason=earlier.reason, detail="The same request was escalated a short while ago.")
+
+
+def _look_up(desk: Desk, key: str, question: str) -> Finding | None:
+    try:
+        earlier = desk._escalated_before(key, question)
+    except QueueUnavailable:
+        return QUEUE_UNAVAILABLE
+    if earlier is None:
+        return None
+    reason = next(iter(earlier.reasons), Reason.UNCERTAIN)
+    return Finding(reason=reason, detail="The same request was escalated before, and has a ticket.")
+
+
+async def all_ended(tries: Iterable[Future[None]]) -> None:
+    for ended in tries:
+        await asyncio.wrap_future(ended)
