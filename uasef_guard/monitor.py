@@ -11,6 +11,7 @@ import numpy as np
 
 from uasef_guard.calibration import Calibration
 from uasef_guard.calling.endpoint import is_async
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.conformal import ErrorRate, SafetyRecall
 from uasef_guard.conformal.martingales import RankMartingale, RateMartingale
 from uasef_guard.conformal.ranks import exact, recall_rank
@@ -58,7 +59,8 @@ class DriftMonitor:
         if on_drift is not None and (not callable(on_drift) or is_async(on_drift)):
             raise InvalidInput("on_drift must be a function that takes the Drift, and not an async one.")
         self._delta, self._on_drift, self.escalate_all = false_alarm_probability, on_drift, escalate_all
-        self._random, self._lock = np.random.default_rng(seed), threading.Lock()
+        self._lock = PerProcess(threading.Lock)
+        self._random = np.random.default_rng(seed)
         self._calibration: Calibration | None = None
         self._alarm: Drift | None = None
         if calibration is not None:
@@ -77,7 +79,7 @@ class DriftMonitor:
         rows = replace(cases, groups=cases.units).one_of_each(np.ones(len(cases), dtype=bool))
         # Half of the chance goes to the scores, a quarter to this bound, and a quarter to the misses.
         rate = _allowed_misses(calibration, self._delta / 4)
-        with self._lock:
+        with self._lock.get():
             self._scores = {h: RankMartingale(each[rows], self._random) for h, each in cases.scores.items()}
             self._misses = None if rate is None else RateMartingale(rate)
             self._calibration, self._alarm = calibration, None
@@ -96,7 +98,7 @@ class DriftMonitor:
         if given.keys() != hazards:
             raise InvalidInput(f"Give a score for each hazard, as a mapping: {', '.join(hazards)}.")
         scores = {hazard: math.nan if score is None else float(score) for hazard, score in given.items()}
-        with self._lock:
+        with self._lock.get():
             if self._alarm or not all(map(math.isfinite, scores.values())):
                 return
             for hazard, test in self._scores.items():
@@ -116,7 +118,7 @@ class DriftMonitor:
         if not isinstance(decision, Decision) or not isinstance(needs_human, bool | np.bool_):
             raise InvalidInput("observe_label takes a Decision, and True or False.")
         is_error_rate = isinstance(self._watched().target, ErrorRate)
-        with self._lock:
+        with self._lock.get():
             counts = not decision.escalated if is_error_rate else needs_human
             if self._alarm or self._misses is None or decision.guarantee is None or not counts:
                 return

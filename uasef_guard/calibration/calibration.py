@@ -140,7 +140,12 @@ class Calibration:
         return Calibration(self._thresholds.cases, target, self.policy, self._origin, fitted, given)
 
     def reweighted(
-        self, unlabelled_questions: StrPath | Iterable[Any], source: str | None = None, *, by: Any = None, columns: Columns | None = None
+        self,
+        unlabelled_questions: StrPath | Iterable[Any],
+        source: str | None = None,
+        *,
+        by: Any = None,
+        columns: Columns | None = None,
     ) -> "Calibration":
         """A calibration for traffic like these questions. It warns if too few of its cases are like them.
 
@@ -153,7 +158,9 @@ class Calibration:
         """
         check_can_weigh(self.target)
         cases = self._thresholds.cases
-        new = reweighting.fit(cases, self._weighting.questions, unlabelled_questions, _checked(source), by, columns)
+        new = reweighting.fit(
+            cases, self._weighting.questions, unlabelled_questions, _checked(source), by, columns
+        )
         kept = [each for each in self._weighting.fitted if not is_same_source(each.source, source)]
         given = {**self._weighting.given, new.by: by}
         if any(each.by == new.by for each in kept) and self._weighting.given.get(new.by, by) is not by:

@@ -30,7 +30,9 @@ def covers(lineup: str | None, served: frozenset[str]) -> bool:
     """Whether each role that was called on was filled as in the line-up."""
     known = _roles(frozenset(names_in(lineup)))
     return all(
-        names == known[role] if role in known else role != "" and _are_among(names, known.get(_ANY_HELPER, ()))
+        names == known[role]
+        if role in known
+        else role != "" and _are_among(names, known.get(_ANY_HELPER, ()))
         for role, names in _roles(served).items()
     )
 

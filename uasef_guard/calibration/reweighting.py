@@ -73,7 +73,12 @@ def describe(by: Any) -> str:
 
 
 def fit(
-    cases: Scored, questions: Sequence[str], sample: StrPath | Iterable[Any], source: str | None, by: Any, columns: Columns | None
+    cases: Scored,
+    questions: Sequence[str],
+    sample: StrPath | Iterable[Any],
+    source: str | None,
+    by: Any,
+    columns: Columns | None,
 ) -> Reweighting:
     description, new = describe(by), _texts(sample, columns)
     texts, fitted = [*questions, *new], None

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
-from uasef_guard.calibration.thresholds import check_target
+from uasef_guard.calibration.thresholds import check_planned, check_target
 from uasef_guard.collect.scored_run import ScoredRun
-from uasef_guard.conformal import EscalationBudget, SafetyRecall, Target
+from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.decision import Record
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.evaluation.evaluation import random_design
@@ -174,6 +174,9 @@ def compare(
     )
     comparison = Comparison(measured, easier, design, cautions)
     winner = runs[comparison.best].take(rest)
+    if isinstance(target, ErrorRate) and target.planned_cases:
+        check_planned(target, len(scored.cases))
+        target = replace(target, planned_cases=len(rest))
     try:
         comparison.calibration = Calibration(winner.cases, target, policy, winner.origin)
     except NotEnoughData as error:
