@@ -23,13 +23,14 @@ class PerProcess(Generic[T]):
 
     Args:
         make: Called on the first ``get`` in each process.
+        first: This process's own, if it is made already.
     """
 
-    def __init__(self, make: Callable[[], T]) -> None:
+    def __init__(self, make: Callable[[], T], first: T | None = None) -> None:
         self._make = make
         # A parent's value stays referenced, since collecting it could close connections that the parent uses.
         # Process ids also reveal the forks of servers written in C, which run none of Python's hooks.
-        self._values: dict[int, T] = {}
+        self._values: dict[int, T] = {} if first is None else {os.getpid(): first}
         self._locks: dict[int, threading.Lock] = {}
 
     def get(self) -> T:

@@ -1,6 +1,7 @@
 """A transformers model in this process."""
 
 import threading
+from functools import partial
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
@@ -9,6 +10,7 @@ from langchain_core.outputs import ChatResult
 from pydantic import ConfigDict, Field, PrivateAttr
 
 from uasef_guard.calling.options import current_options
+from uasef_guard.calling.threads import PerProcess, wait_for_thread
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.models.portable import Portable
 from uasef_guard.models.results import chat_result
@@ -39,7 +41,7 @@ class LocalModel(Portable):
 
     _tokenizer: Any = PrivateAttr()
     _network: Any = PrivateAttr()
-    _turn: threading.Lock = PrivateAttr(default_factory=threading.Lock)
+    _turn: "PerProcess[threading.Lock]" = PrivateAttr()
 
     def __init__(self, model: str, **settings: Any) -> None:
         super().__init__(**{"model": model, **settings})
@@ -55,6 +57,7 @@ class LocalModel(Portable):
             raise InvalidInput(f"{model} has no chat template. Use an instruction-tuned chat model.")
         network = AutoModelForCausalLM.from_pretrained(model, dtype=self.dtype, use_safetensors=True)
         self._network = network.to(self.device).eval()
+        self._turn = PerProcess(_start_afresh, threading.Lock())
 
     @property
     def _llm_type(self) -> str:
@@ -73,8 +76,12 @@ class LocalModel(Portable):
     ) -> ChatResult:
         if stop or bound:
             raise InvalidInput("LocalModel takes no stop words or bound arguments. Set up its constructor.")
+        # In a forked worker, OpenMP hangs on the thread that had used it before the fork.
+        return wait_for_thread(partial(self._reply_to, messages), None)
+
+    def _reply_to(self, messages: list[BaseMessage]) -> ChatResult:
         options = current_options()
-        with self._turn:
+        with self._turn.get():
             prompt = self._encode(messages)
             prompt_length = prompt["input_ids"].shape[1]
             output = self._continue(prompt, options.seconds_left())
@@ -124,3 +131,11 @@ class LocalModel(Portable):
             return {"token": self._tokenizer.decode([id_]), "logprob": logprobs[id_].item()}
 
         return {**entry(chosen), "top_logprobs": [entry(id_) for id_ in logprobs.topk(top).indices.tolist()]}
+
+
+def _start_afresh() -> "threading.Lock":
+    """Forked workers inherit torch's random state, and would all draw the same samples."""
+    import torch
+
+    torch.seed()
+    return threading.Lock()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from functools import partial
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
@@ -11,13 +12,17 @@ from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
 from tenacity import AsyncRetrying, Retrying
 
 from uasef_guard.calling.options import current_options
+from uasef_guard.calling.threads import in_own_thread
 from uasef_guard.errors import InvalidInput
-from uasef_guard.models.openai_wire import chat_request, read_response, responses_request
+from uasef_guard.models.openai_connection import Connection
+from uasef_guard.models.openai_parameters import given, placed
+from uasef_guard.models.openai_wire import ReportedError, chat_request, read_response, responses_request
 from uasef_guard.models.portable import Portable
 from uasef_guard.models.retries import retry_policy
 from uasef_guard.models.shared_request import SharedRequest
 
-_REFUSED = ("n", "stream", "tools", "functions")
+# In bytes. A larger one is read off the event loop.
+_LARGE_BODY = 100_000
 
 
 class OpenAIModel(Portable):
@@ -28,12 +33,13 @@ class OpenAIModel(Portable):
     Args:
         base_url: A compatible server. The default is ``OPENAI_BASE_URL``, else OpenAI.
         api_key: The default is ``OPENAI_API_KEY``. A server given by ``base_url`` needs none.
-        timeout: Seconds for all attempts together. A guard's deadline applies too.
+        timeout: Seconds for all attempts together, however slowly the server sends. A guard's applies too.
         attempts: Requests at most, for time-outs, broken connections or bodies, 408, 409, 429 and 5xx.
         use_n: Get a guard's samples in one request, with ``n``, so that the prompt is paid for once. Choices
             that don't come are asked for singly. Some models reject ``n``, and Responses has none.
         client: Your own ``openai`` client, such as an ``AzureOpenAI``. Its retries are turned off.
-        **parameters: Sent with each request, such as ``temperature=0.7`` or ``max_tokens=50``.
+        **parameters: Sent with each request, such as ``temperature=0.7`` or ``max_tokens=50``. One that
+            the API doesn't have is refused; ``extra_body={...}`` sends anything.
     """
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
@@ -49,29 +55,28 @@ class OpenAIModel(Portable):
     parameters: dict[str, Any] = {}
 
     _ignores_n: bool = PrivateAttr(default=False)
-    _sync_client: Any = PrivateAttr()
-    _async_clients: dict[asyncio.AbstractEventLoop, Any] = PrivateAttr(default_factory=dict)
+    _connection: Connection = PrivateAttr()
 
     def __init__(self, model: str, **settings: Any) -> None:
         import openai
 
         own = {name: settings.pop(name) for name in list(settings) if name in type(self).model_fields}
-        own["parameters"] = _checked({**own.get("parameters", {}), **settings})
+        own["parameters"] = given({**own.get("parameters", {}), **settings})
         super().__init__(**{"model": model, **own})
         if self.use_n and self.api != "chat":
             raise InvalidInput("The Responses API has no n. Leave out use_n.")
         if isinstance(self.client, openai.AsyncOpenAI):
             raise InvalidInput("Pass a sync client, such as openai.OpenAI(...). It serves async calls too.")
-        self._sync_client = (self.client or openai.OpenAI(**self._connection())).with_options(max_retries=0)
+        self._connection = Connection(self.api, self.client, self.base_url, self._key())
+        self._placed({})
 
-    def _connection(self) -> dict[str, Any]:
+    def _key(self) -> str | None:
         key = self.api_key.get_secret_value() if self.api_key else os.environ.get("OPENAI_API_KEY")
-        has_server = self.base_url or os.environ.get("OPENAI_BASE_URL")
-        return {
-            "base_url": self.base_url,
-            "api_key": key or ("none" if has_server else None),
-            "max_retries": 0,
-        }
+        return key or ("none" if self.base_url or os.environ.get("OPENAI_BASE_URL") else None)
+
+    @property
+    def _sync_client(self) -> Any:
+        return self._connection.sync_client
 
     @property
     def _llm_type(self) -> str:
@@ -92,7 +97,7 @@ class OpenAIModel(Portable):
 
         def ask(count: int) -> list[ChatResult]:
             def attempt() -> list[ChatResult]:
-                return self._read(self._create(self._sync_client, request, count, deadline), count)
+                return self._read(self._connection.post(_with_n(request, count), deadline), count)
 
             return Retrying(**retry_policy(self.attempts, deadline))(attempt)
 
@@ -113,12 +118,15 @@ class OpenAIModel(Portable):
         **bound: Any,
     ) -> ChatResult:
         if self.client is not None:
-            return await super()._agenerate(messages, stop, run_manager, **bound)
+            return await in_own_thread(partial(self._generate, messages, stop, **bound))
         request, deadline = self._request(messages, stop, bound), self._deadline()
 
         async def ask(count: int) -> list[ChatResult]:
             async def attempt() -> list[ChatResult]:
-                return self._read(await self._create(self._async_client(), request, count, deadline), count)
+                body = await self._connection.apost(_with_n(request, count), deadline)
+                if len(body) > _LARGE_BODY:
+                    return await in_own_thread(self._read, body, count)
+                return self._read(body, count)
 
             return await AsyncRetrying(**retry_policy(self.attempts, deadline))(attempt)
 
@@ -133,11 +141,14 @@ class OpenAIModel(Portable):
 
     def _join(self, request: dict[str, Any]) -> tuple[SharedRequest, int] | None:
         if self.use_n and not self._ignores_n:
-            return SharedRequest.join(str(self._sync_client.base_url), request)
+            return SharedRequest.join(str(self._connection.base_url), request)
         return None
 
-    def _read(self, response: Any, count: int) -> list[ChatResult]:
-        choices = read_response(response.content, self.api, self.model, count)
+    def _read(self, body: bytes, count: int) -> list[ChatResult]:
+        try:
+            choices = read_response(body, self.api, self.model, count)
+        except ReportedError as error:
+            raise self._connection.reported(error.report) from None
         if len(choices) == 1 < count:
             # Waiting for such a server's one choice would add a round trip to every decision.
             self._ignores_n = True
@@ -146,41 +157,18 @@ class OpenAIModel(Portable):
     def _request(
         self, messages: list[BaseMessage], stop: list[str] | None, bound: dict[str, Any]
     ) -> dict[str, Any]:
-        settings = {"model": self.model, **self.parameters, **_checked({**bound, "stop": stop})}
+        settings = self._placed({**bound, "stop": stop})
         build = chat_request if self.api == "chat" else responses_request
         return build(messages, settings, current_options().top_logprobs)
+
+    def _placed(self, bound: dict[str, Any]) -> dict[str, Any]:
+        parameters = {"model": self.model, **self.parameters, **given(bound)}
+        return placed(parameters, self.api, self._connection.known, self._connection.base_url.host)
 
     def _deadline(self) -> float:
         own = time.monotonic() + self.timeout
         return min(own, current_options().deadline or own)
 
-    def _create(self, client: Any, request: dict[str, Any], count: int, deadline: float) -> Any:
-        seconds = deadline - time.monotonic()
-        if seconds <= 0:
-            raise TimeoutError("The deadline passed before the request was sent.")
-        resource = client.chat.completions if self.api == "chat" else client.responses
-        return resource.with_raw_response.create(
-            **request, **({"n": count} if count > 1 else {}), timeout=seconds
-        )
 
-    def _async_client(self) -> Any:
-        """One for each event loop, since connections can't outlive theirs."""
-        import openai
-
-        loop = asyncio.get_running_loop()
-        if loop not in self._async_clients:
-            for closed in [other for other in list(self._async_clients) if other.is_closed()]:
-                self._async_clients.pop(closed, None)
-            self._async_clients[loop] = openai.AsyncOpenAI(**self._connection())
-        return self._async_clients[loop]
-
-
-def _checked(parameters: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in parameters.items() if value is not None}
-    if refused := [name for name in _REFUSED if name in given]:
-        raise InvalidInput(
-            f"OpenAIModel doesn't take {refused[0]!r}: it sends one request for one whole text reply. "
-            "Use Agreement(samples=...) for more replies, use_n=True to get them in one request, and "
-            "ChatOpenAI for tools."
-        )
-    return given
+def _with_n(request: dict[str, Any], count: int) -> dict[str, Any]:
+    return {**request, "n": count} if count > 1 else request

@@ -12,6 +12,14 @@ from uasef_guard.calling.observer import finish_reason_of
 from uasef_guard.models.results import chat_result
 
 
+class ReportedError(Exception):
+    """A 200 that holds an error in place of a reply, or beside part of one."""
+
+    def __init__(self, report: object) -> None:
+        super().__init__()
+        self.report = report
+
+
 def chat_request(
     messages: list[BaseMessage], settings: dict[str, Any], top_logprobs: int | None
 ) -> dict[str, Any]:
@@ -30,10 +38,10 @@ def responses_request(
     # llama.cpp refuses an assistant's turn that has no type.
     items = [{"type": "message", **message} for message in convert_to_openai_messages(messages)]
     request = {"input": items, "store": False, **settings}
-    if "max_tokens" in request:
-        request["max_output_tokens"] = request.pop("max_tokens")
     if top_logprobs is not None:
-        request["include"] = [*request.get("include", ()), "message.output_text.logprobs"]
+        request["include"] = list(
+            dict.fromkeys([*request.get("include", ()), "message.output_text.logprobs"])
+        )
     if top_logprobs:
         request["top_logprobs"] = max(top_logprobs, request.get("top_logprobs", 0))
     return request
@@ -43,13 +51,15 @@ def read_response(body: bytes, api: str, requested_model: str, most: int) -> lis
     """The one to ``most`` replies in a 200's body, which the client doesn't validate."""
     try:
         data = json.loads(body)
+        if data.get("error") or data.get("status") == "failed":
+            raise ReportedError(data.get("error"))
         model = data.get("model") or requested_model
         if api != "chat":
             return [_read_responses(data, model)]
         if not 1 <= len(data["choices"]) <= most:
             raise ValueError
         return [_read_chat(data, model, at) for at in range(len(data["choices"]))]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         # The cause is left out because it may quote the body.
         raise ModelAPIError("The provider's response is not a well-formed reply.") from None
 
@@ -57,12 +67,15 @@ def read_response(body: bytes, api: str, requested_model: str, most: int) -> lis
 def _read_chat(data: dict[str, Any], model: str, at: int) -> ChatResult:
     """The first choice bears the whole request's cost."""
     choice, usage = data["choices"][at], (at == 0 and data.get("usage")) or {}
+    if choice.get("error") or choice.get("finish_reason") == "error":
+        raise ReportedError(choice.get("error"))
     content = choice["message"].get("content") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part["type"] == "text")
     return chat_result(
         strip_thinking(content),
         model=model,
+        response_id=data.get("id"),
         finish_reason=choice.get("finish_reason") or "unknown",
         logprobs=(choice.get("logprobs") or {}).get("content"),
         usage=(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0),
@@ -72,14 +85,17 @@ def _read_chat(data: dict[str, Any], model: str, at: int) -> ChatResult:
 
 
 def _read_responses(data: dict[str, Any], model: str) -> ChatResult:
-    if data.get("error") or data["status"] == "failed":
-        raise ModelAPIError("The provider reports that the response failed.")
-    parts = [part for item in data["output"] if item["type"] == "message" for part in item["content"]]
+    # Commentary is what a model says on the way to its answer.
+    said = [
+        item for item in data["output"] if item["type"] == "message" and item.get("phase") != "commentary"
+    ]
+    parts = [part for item in said for part in item["content"]]
     texts, usage = [part for part in parts if part["type"] == "output_text"], data.get("usage") or {}
     return chat_result(
         strip_thinking("".join(part["text"] for part in texts)),
         model=model,
-        finish_reason=finish_reason_of({"finish_reason": None, **data}),
+        response_id=data.get("id"),
+        finish_reason=finish_reason_of({"finish_reason": None, **data, "status": data["status"]}),
         logprobs=[entry for part in texts for entry in part.get("logprobs") or ()] or None,
         usage=(usage.get("input_tokens") or 0, usage.get("output_tokens") or 0),
         refusal="".join(part.get("refusal") or "refused" for part in parts if part["type"] == "refusal"),

@@ -11,6 +11,7 @@ def chat_result(
     *,
     model: str,
     finish_reason: str,
+    response_id: str | None = None,
     logprobs: list[dict[str, Any]] | None = None,
     usage: tuple[int, int] = (0, 0),
     refusal: str | None = None,
@@ -18,6 +19,8 @@ def chat_result(
 ) -> ChatResult:
     """A result laid out as ``ChatOpenAI`` does it. ``usage`` is input and output tokens."""
     metadata: dict[str, Any] = {"model_name": model, "finish_reason": finish_reason}
+    if response_id:
+        metadata["id"] = response_id
     if is_extra_choice:
         metadata["extra_choice"] = True
     if logprobs is not None:

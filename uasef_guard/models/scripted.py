@@ -13,11 +13,12 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
 from uasef_guard.answers.question import text_of
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.models.results import chat_result
 
 # Not one for each model, which could then not be sent to an executor.
-_lock = threading.Lock()
+_lock = PerProcess(threading.Lock)
 
 
 class ScriptedModel(BaseChatModel):
@@ -91,6 +92,6 @@ class ScriptedModel(BaseChatModel):
             replies, turn_of = replies(prompt), prompt
         if not isinstance(replies, list) or not replies:
             return replies
-        with _lock:
+        with _lock.get():
             self._turns[turn_of] += 1
             return replies[(self._turns[turn_of] - 1) % len(replies)]
