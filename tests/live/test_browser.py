@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.review_support import escalation
 from tests.support import unsure
 from uasef_guard import UASEFGuard
+from uasef_guard.decision import Action, Decision, Pause
 
 CHROMIUM = shutil.which("chromium")
 QUESTION = "Which dose? <script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
@@ -57,3 +59,78 @@ def test_a_reviewers_answer_reaches_the_waiting_caller(queue, served, page):
     expect(page.get_by_role("status")).to_have_text("The ticket is resolved.")
     assert all(url.startswith(address) for url in requested)
     assert [text for text in complaints if "401" not in text] == []
+
+
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def show(queue, served, page):
+    """Opens a new ticket, and gives a function that presses Ctrl+Enter and returns it as it then is."""
+    token, address = served
+    page.goto(address)
+    page.get_by_label("Your token").fill(token)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+    def show(decision):
+        ticket = queue.submit(decision)
+        page.goto(f"{address}tickets/{ticket.id}")
+
+        def resolve():
+            with page.expect_navigation():
+                page.keyboard.press("Control+Enter")
+            return queue.get(ticket.id)
+
+        return resolve
+
+    return show
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+@on_sqlite
+def test_typing_never_changes_a_verdict(page, show):
+    def by_mouse(name):
+        page.locator(".verbs label", has_text=name).click()
+
+    ways = [
+        ("reject", lambda: press(page, "r")),
+        ("approve", lambda: press(page, "a")),
+        ("reject", lambda: by_mouse("Reject")),
+        ("approve", lambda: by_mouse("Approve")),
+        ("reject", lambda: (press(page, "r"), page.locator("h1").click())),
+        ("reject", lambda: press(page, "Escape", "Tab", "ArrowRight", "ArrowRight", "Enter")),
+        ("reject", lambda: press(page, "a", "Escape", "r")),
+    ]
+    for verdict, choose in ways:
+        resolve = show(escalation())
+        choose()
+        page.keyboard.type("a fatal dose, or close")
+        expect(page.locator("#send")).to_contain_text(f"Resolve: {verdict}")
+        ticket = resolve()
+        assert (ticket.verdict, ticket.note) == (verdict, "a fatal dose, or close")
+
+
+@on_sqlite
+def test_a_word_typed_before_any_choice_chooses_nothing(page, show):
+    show(escalation())
+    page.keyboard.type("fatal dose")
+    expect(page.locator("[type=radio]:checked")).to_have_count(0)
+
+
+@on_sqlite
+def test_each_of_several_calls_keeps_its_own_verdict(page, show):
+    calls = tuple(Action(name="order", args={"mg": mg}) for mg in (5, 50, 500))
+    resolve = show(Decision(escalated=True, question="q", pause=Pause(id="p", thread_id=None, actions=calls)))
+    press(page, "r")
+    page.keyboard.type("fatal")
+    expect(page.locator("#send")).to_contain_text("Resolve: reject, undecided, undecided")
+    press(page, "Escape", "a", "Escape", "s")
+    page.keyboard.type("Ask a pharmacist")
+    ticket = resolve()
+    assert [verdict.type for verdict in ticket.verdicts] == ["reject", "approve", "respond"]
+    assert (ticket.note, ticket.verdicts[2].message) == ("fatal", "Ask a pharmacist")

@@ -1,22 +1,62 @@
-// A key presses the first control that names it in data-key. No single key resolves a ticket.
+// A key presses the control that names it in data-key. No single key resolves a ticket.
+const send = document.getElementById("send");
+const actions = [...document.querySelectorAll("fieldset")];
+const choiceOf = (action) => action.querySelector(":checked");
+const boxOf = (choice) => document.getElementById(choice.dataset.opens);
+
+let lastChoice = actions.map(choiceOf).findLast(Boolean);
+// Once a reviewer has chosen or begun to type, letters are text until Esc, wherever the cursor is.
+let isTyping = Boolean(lastChoice);
+let isArrowDown = false;
+
+function nameVerdict() {
+  const verbs = actions.map((action) => choiceOf(action)?.value);
+  const names = verbs.map((verb) => verb ?? "undecided").join(", ");
+  document.getElementById("verdict").textContent = verbs.some(Boolean) ? `: ${names}` : "";
+}
+
+function nextAction() {
+  return actions.find((action) => !choiceOf(action)) ?? lastChoice?.closest("fieldset");
+}
+
+if (send) {
+  addEventListener("pageshow", nameVerdict);
+  addEventListener("keyup", () => (isArrowDown = false));
+  addEventListener("input", () => (isTyping = true));
+  addEventListener("click", ({ target }) => {
+    if (!target.dataset.opens) return;
+    [lastChoice, isTyping] = [target, true];
+    nameVerdict();
+    // The arrow keys must be able to pass over a choice.
+    if (!isArrowDown) boxOf(target).focus();
+  });
+}
+
 addEventListener("keydown", (event) => {
-  const target = event.target;
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+  const { target, key = "" } = event;
+  isArrowDown = key.startsWith("Arrow");
+  if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
     event.preventDefault();
-    return document.getElementById("send")?.click();
+    return send?.click();
   }
-  if (event.key === "Escape") return target.blur?.();
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (key === "Enter" && target.type === "radio") return event.preventDefault();
+  if (key === "Escape" && !event.isComposing) {
+    isTyping = false;
+    return send ? nextAction().focus() : target.blur?.();
+  }
+  if (event.ctrlKey || event.metaKey || event.altKey || key.length > 1 || key === " ") return;
   if (target.matches("textarea, select, input:not([type=radio])")) return;
+  if (isTyping) return lastChoice && boxOf(lastChoice).focus();
 
   const rows = [...document.querySelectorAll("a.ticket")];
-  const step = { j: 1, k: -1 }[event.key];
+  const step = { j: 1, k: -1 }[key];
   if (step && rows.length) return rows[Math.max(0, rows.indexOf(target) + step)]?.focus();
 
-  const selector = `[data-key="${CSS.escape(event.key)}"]`;
-  const control = target.closest("fieldset")?.querySelector(selector) ?? document.querySelector(selector);
+  const selector = `[data-key="${CSS.escape(key)}"]`;
+  const action = target.closest("fieldset") ?? nextAction();
+  const control = action?.querySelector(selector) ?? document.querySelector(`${selector}:not([type=radio])`);
+  isTyping = Boolean(send) && !control;
   if (!control || event.repeat) return;
   event.preventDefault();
   control.click();
-  (document.getElementById(control.dataset.opens) ?? control).focus();
 });
