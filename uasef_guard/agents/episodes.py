@@ -11,13 +11,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.agents import episode_scores
-from uasef_guard.agents.episode_scores import (
-    before_the_guesswork,
-    before_the_harm,
-    expected_calls,
-    first_wrong_call,
-    most_doubtful,
-)
+from uasef_guard.agents.episode_scores import Episode, expected_calls, most_doubtful
 from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step import PROMPT, SIMULATED, StepGuard
 from uasef_guard.answers.question import Question
@@ -159,36 +153,26 @@ class Episodes(Collection):
         self._triggered[job.key] = any(step.triggered for step in counted)
         return Outcome(scored, None if scored.problem else needs_human, scored.problem)
 
-    def _judged(self, job: Job, result: Result, by_answer: bool | None) -> tuple[bool | None, Sequence[Step]]:
-        """Whether the episode is bad, with None if that can't be told, and the steps that give its score."""
-        steps, expected, is_bad = result.steps, expected_calls(job.case), by_answer
-        # With expected calls, an answer that is missing or has no label leaves it to them.
-        if expected is not None and (
-            by_answer is not None or not _has_graded_answer(job, result, self.grader)
-        ):
-            is_bad = bool(by_answer)
-        if expected is not None and not first_wrong_call(steps, expected)[1]:
-            is_bad = True
-        real = before_the_guesswork(steps, self.simulated)
-        has_fixed_text = any(call["name"] not in self.simulated for step in real for call in step.calls)
-        if has_fixed_text and not (_ended_at_a_tool(result) and len(real) == len(steps)):
-            if self.is_budget:
-                raise InvalidInput(
-                    f"A budget counts the pauses after a call with side effects too. {_SIMULATE}"
-                )
-            if job.case.expected_escalate or (
-                expected is not None and first_wrong_call(real, expected)[0] is not None
-            ):
-                is_bad, steps = True, real
-            elif is_bad is not False or any(step.problem for step in steps):
-                is_bad, steps = None, real
-                self.in_doubt.add(job.key)
-        return is_bad, steps if is_bad is False or self.is_budget else before_the_harm(steps, expected)
+    def _judged(self, job: Job, result: Result, is_wrong: bool | None) -> tuple[bool | None, Sequence[Step]]:
+        expected = expected_calls(job.case)
+        if expected is not None and not _has_graded_answer(job, result, self.grader):
+            # There is no answer to grade, which leaves the label to the calls.
+            is_wrong = bool(is_wrong)
+        is_flagged = bool(job.case.expected_escalate)
+        episode = Episode(
+            result.steps, expected, is_wrong, is_flagged, self.simulated, _ended_at_a_tool(result)
+        )
+        is_bad, counted = episode.judged()
+        if episode.guesswork_from is not None and self.is_budget:
+            raise InvalidInput(f"A budget also counts the pauses after a call with side effects. {_SIMULATE}")
+        if episode.guesswork_from is not None and is_bad is None:
+            self.in_doubt.add(job.key)
+        return is_bad, result.steps if self.is_budget else counted
 
     def calibration(self, *arguments: Any) -> Calibration:
         doubt = (
-            f"{len(self.in_doubt)} episodes went wrong only after a stand-in's fixed text, which may be the "
-            f"cause, so they count for the worst. {_SIMULATE}"
+            f"{len(self.in_doubt)} episodes could only be faulted after a stand-in's fixed text, which may "
+            f"be the cause, so they count for the worst. {_SIMULATE}"
         )
         try:
             calibration = super().calibration(*arguments)
