@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from uasef_guard.agents import episode_scores
 from uasef_guard.agents.episode_scores import Episode, expected_calls, most_doubtful
 from uasef_guard.agents.rehearsal import Rehearsal
-from uasef_guard.agents.step import PROMPT, SIMULATED, StepGuard
+from uasef_guard.agents.step_guard import PROMPT, SIMULATED, StepGuard
 from uasef_guard.answers.question import Question
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration

@@ -16,7 +16,7 @@ from uasef_guard.errors import InvalidInput
 from uasef_guard.storage import check_format
 from uasef_guard.verdicts import Verdict, read_verdicts
 
-FORMAT, VERSION = "uasef-pause", 1
+FORMAT, VERSION = "uasef-pause", 2
 # In the metadata of a message, where the tool node of any graph can find it.
 APPROVAL = "uasef_approval"
 
@@ -28,12 +28,14 @@ class Held:
     Attributes:
         keys: Of each call under review, by position.
         after: The id of the last message that the model was given.
+        ticket_id: Of the ticket that an earlier try has under the same key. It is then not put up for review.
     """
 
     decision: Decision
     proposal: Proposal
     keys: dict[int, str]
     after: str | None
+    ticket_id: str | None = None
 
     @property
     def pause(self) -> Pause:
@@ -51,6 +53,7 @@ class Held:
             "structured": self.proposal.structured,
             "keys": list(map(list, self.keys.items())),
             "after": self.after,
+            "ticket_id": self.ticket_id,
         }
 
     @classmethod
@@ -63,9 +66,8 @@ class Held:
         assert isinstance(message, AIMessage)
         samples = tuple(sample and messages_from_dict(sample)[0] for sample in data["samples"])
         decision = Decision(**data["decision"], draft=message if data["has_draft"] else None, samples=samples)
-        return cls(
-            decision, Proposal(message, receipts, data["structured"]), dict(data["keys"]), data["after"]
-        )
+        proposal = Proposal(message, receipts, data["structured"])
+        return cls(decision, proposal, dict(data["keys"]), data["after"], data.get("ticket_id"))
 
     def request(self) -> dict[str, Any]:
         """The interrupt's value, as JSON. It extends LangChain's ``HITLRequest``."""

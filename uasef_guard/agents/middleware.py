@@ -19,9 +19,10 @@ from langgraph.types import Command
 from uasef_guard.agents import episodes
 from uasef_guard.agents.memory import KEY, Memory, MiddlewareState
 from uasef_guard.agents.node import ModelNode
-from uasef_guard.agents.proposer import Proposer, id_of_placeholder
+from uasef_guard.agents.proposal import id_of_placeholder
+from uasef_guard.agents.proposer import Proposer
 from uasef_guard.agents.rehearsal import Rehearsal
-from uasef_guard.agents.step import StepGuard
+from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.cases import Cases

@@ -73,6 +73,15 @@ class Pauses:
     def forget(self, pause_id: str) -> None:
         self.local.saver.delete_thread(pause_id)
 
+    async def note_pause(self, request: str) -> None:
+        """In the thread, where every worker finds it, also after a restart."""
+        if self._saver is not None:
+            await (thread := self._vault("thread")).create()
+            await thread.offer(f"paused {request}", True)
+
+    async def has_paused(self, request: str) -> bool:
+        return self._saver is not None and f"paused {request}" in await self._vault("thread").read()
+
     async def is_current(self, held: Held, messages: Sequence[BaseMessage]) -> bool:
         """Whether the conversation is still the one that it was when the step was first up for review."""
         now = digest([[each.type, each.content, getattr(each, "tool_calls", None)] for each in messages])
@@ -80,6 +89,10 @@ class Pauses:
 
     async def review(self, held: Held, handler: Handler | None) -> None:
         """Returns once there is a verdict, which this worker alone may carry out."""
+        if held.ticket_id:
+            # With two tickets, two reviewers could each approve the same order.
+            self.forget(held.pause.id)
+            raise Escalation(held.decision, ticket_id=held.ticket_id)
         vault = self._vault(held.pause.id)
         notes = await vault.read()
         was_shown = "is the first" in notes

@@ -10,18 +10,16 @@ from langchain_core.runnables import ensure_config
 from uasef_guard.agents.held import Held
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.pausing import Pauses
-from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, notice
+from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, id_of_placeholder, notice
 from uasef_guard.agents.rehearsal import Rehearsal
-from uasef_guard.agents.step import Step, StepGuard
+from uasef_guard.agents.retries import is_asked_again, request_of
+from uasef_guard.agents.step import Step
+from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.agents.vault import LocalStore
 from uasef_guard.decision import Decision, Pause
 from uasef_guard.modes import Mode
 
 _MAX_REFUSALS = 3
-
-
-def id_of_placeholder(pause_id: str) -> str:
-    return f"uasef-{pause_id}"
 
 
 class Proposer:
@@ -50,16 +48,25 @@ class Proposer:
             is_unreviewed=memory.is_unreviewed or memory.held is not None,
             context={name: text for name, text in vars(context).items() if text},
         )
-        deciding = self.guard.decide_step(step, context, memory)
-        decision: Decision = await mode.call(step.run, step.arun, deciding, config)
+        pauses, messages = self.pauses(mode), request.state["messages"]
+        attempt = self.guard.try_of(request_of(request, context, step.witness.inputs()), context)
+        attempt.has_paused_here = is_asked_again(messages) and await pauses.has_paused(attempt.request)
+        with attempt.running():
+            deciding = self.guard.decide_step(step, context, memory, attempt)
+            decision: Decision = await mode.call(step.run, step.arun, deciding, config)
         proposal = step.proposal_of(decision.draft)
         if proposal and not decision.escalated:
             return proposal.released(), memory
         keys = {at: step.toolbox.key(call) for at, call in step.effects(proposal).items()}
         if keys and (memory.refusals >= _MAX_REFUSALS or set(keys.values()) & set(memory.overruled)):
             return notice(STOPPED), memory
-        pauses, after = self.pauses(mode), request.state["messages"][-1].id
-        pause = Pause(id=pause_id, thread_id=pauses.thread_id, actions=tuple(step.actions(proposal)))
+        actions = tuple(step.actions(proposal))
+        pause = Pause(id=pause_id, thread_id=pauses.thread_id, actions=actions, request=attempt.request)
         decision = decision.model_copy(update={"pause": pause})
-        await pauses.hold(Held(decision, proposal or Proposal(AIMessage("")), keys, after))
+        ticket_id = attempt.ticket_elsewhere(pauses.thread_id)
+        await pauses.hold(
+            Held(decision, proposal or Proposal(AIMessage("")), keys, messages[-1].id, ticket_id)
+        )
+        if attempt.is_final:
+            await pauses.note_pause(attempt.request)
         return notice(WAITING, id_of_placeholder(pause_id)), memory.changed(held=pause_id)

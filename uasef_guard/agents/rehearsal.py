@@ -11,7 +11,8 @@ from langchain_core.messages import ToolCall, ToolMessage
 
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import notice
-from uasef_guard.agents.step import Step, StepGuard
+from uasef_guard.agents.step import Step
+from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.assessment import Assessment, assess
 from uasef_guard.collect import run
 from uasef_guard.collect.scoring import transport_failure, with_second_tries

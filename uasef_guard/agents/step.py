@@ -1,47 +1,37 @@
-"""One model step of an agent: sampling it, comparing the samples, and deciding."""
+"""One model step of an agent: sampling it, and comparing the samples."""
 
-import json
-import time
 import uuid
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import StructuredOutputError
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall
+from langchain_core.runnables import ensure_config
 
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
 from uasef_guard.agents.sampling import Sampling
-from uasef_guard.agents.tool_rules import ToolRules
+from uasef_guard.agents.shown import attachments, own_state
 from uasef_guard.answers.extraction import EXEMPT, Answer
+from uasef_guard.answers.given import for_reviewer
 from uasef_guard.answers.question import Question, text_of
-from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.stored import UNIT
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import Endpoint
 from uasef_guard.decision import Action, Decision, Finding, Reason
-from uasef_guard.errors import InvalidInput
-from uasef_guard.guard import UASEFGuard
-from uasef_guard.logs import log_decision
 from uasef_guard.modes import Mode, finish
-from uasef_guard.procedure import Context, decide
-from uasef_guard.reply import Call, Steps
+from uasef_guard.reply import Call
 from uasef_guard.storage import digest
+from uasef_guard.witness import Witness
 
-PROMPT = "the agent's prompt and tools"
-SIMULATED = "the simulated tools"
-_NOT_FOR_STEPS = {
-    "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
-    "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
-    "repeatable_tools": "Name the harmless tools in read_only.",
-}
+if TYPE_CHECKING:
+    from uasef_guard.agents.step_guard import StepGuard
+
 _NO_MODEL = (
     "Other middleware gave a reply for which no model was seen to be asked, as a cache does, so the samples "
     "show nothing. List it before UASEFMiddleware."
@@ -52,71 +42,11 @@ def _instructions(messages: list[BaseMessage]) -> str:
     return "\n".join(message.text for message in messages if isinstance(message, SystemMessage))
 
 
-def each_step(question: Any) -> Any:
-    raise AssertionError("a step brings its own model")
-
-
-class StepGuard(UASEFGuard[Any, Any]):
-    """A guard's settings and calibration, for a model that comes with each step."""
-
-    def __init__(self, rules: ToolRules, signal: Any, **options: Any) -> None:
-        for name in filter(options.get, _NOT_FOR_STEPS):
-            raise InvalidInput(f"UASEFMiddleware takes no {name}. {_NOT_FOR_STEPS[name]}")
-        calibration = options.pop("calibration", None) if options.get("threshold") is None else None
-        super().__init__(each_step, signal, **options)
-        self.rules = rules
-        escalating = [sorted(rules.always_review), sorted(rules.needs_evidence)]
-        self._setup |= {
-            UNIT: "episodes",
-            "the read-only tools": ", ".join(sorted(rules.read_only)) or "none",
-            "the ignored arguments": ", ".join(sorted(rules.ignored_args)) or "none",
-            "the triggers": digest([self._setup["the triggers"], escalating]),
-        }
-        if calibration is not None:
-            self.calibration = calibration
-
-    def decide_step(self, step: "Step", context: Context, memory: Memory) -> Steps[Decision]:
-        started, basis = time.monotonic(), self._basis()
-        terms = self._serving.terms(basis, context.source)
-        setup = basis._origin.setup if isinstance(basis, Calibration) else {}
-        if setup and UNIT not in setup:
-            if self._serving.is_first("single questions"):
-                warnings.warn(
-                    "This calibration is of single questions, and promises nothing about an agent's run. "
-                    "See UASEFMiddleware.calibrate().",
-                    stacklevel=2,
-                )
-            terms = replace(terms, is_promised=False)
-        if context.idempotency_key and self._serving.is_first("a key"):
-            warnings.warn(
-                "An agent takes no idempotency key, so a retried request is decided anew. Resume its pause.",
-                stacklevel=2,
-            )
-        if UNIT in setup and not step.is_like_an_episode(setup.get(SIMULATED)):
-            terms = replace(terms, is_promised=False)
-        # The promise is about a run's first pause.
-        terms = replace(terms, is_promised=False, novelty=None) if memory.seen_up_to else terms
-        decision = yield from decide(step.question, context, step.method, terms)
-        proposal = step.proposal_of(decision.draft)
-        findings = (*decision.findings, *step.objections(proposal, memory))
-        if setup.get(PROMPT, step.prompt) != step.prompt and not step.only_looks_up(proposal):
-            detail = "The agent's system prompt or tools are not those calibrated. Calibrate again."
-            findings = (Finding(reason=Reason.MODEL_CHANGED, detail=detail), *findings)
-            decision = decision.model_copy(update={"guarantee": None})
-        if findings:
-            reasons = tuple(dict.fromkeys(finding.reason for finding in findings))
-            decision = decision.model_copy(
-                update={"escalated": True, "findings": findings, "reasons": reasons}
-            )
-        log_decision(decision, time.monotonic() - started, self._log_text)
-        return decision
-
-
 class Step(Driver):
     """Makes the calls of one step, and reads their replies."""
 
     def __init__(
-        self, guard: StepGuard, request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode
+        self, guard: "StepGuard", request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode
     ) -> None:
         self._request, self._handler, self._mode = request, handler, mode
         self._rules, self._extract = guard.rules, guard._method.extract
@@ -126,7 +56,8 @@ class Step(Driver):
         self.method = replace(guard._method, extract=self._answer_in)
         messages = request.state["messages"]
         asked_at = max((at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
-        self._so_far = messages[asked_at + 1 :]
+        self.called = {call["name"] for m in messages[asked_at:] for call in getattr(m, "tool_calls", ())}
+        self.witness = Witness(partial(own_state, request), ensure_config(), guard._method)
         system = [request.system_message] if request.system_message else []
         self.question = replace(
             Question.of([*system, *request.messages]), opening=text_of(messages[: asked_at + 1])
@@ -176,11 +107,13 @@ class Step(Driver):
         calls = proposal.calls if proposal else []
         return {at: call for at, call in enumerate(calls) if call["name"] not in self._rules.read_only}
 
-    def is_like_an_episode(self, simulated: str | None) -> bool:
-        """Whether calibration gave the run's calls so far true results. Older ones didn't keep track."""
-        called = {call["name"] for m in self._so_far if isinstance(m, AIMessage) for call in m.tool_calls}
-        at_stake = self.toolbox.schemas.keys() if simulated is None else called
-        return at_stake <= {*self._rules.read_only, *json.loads(simulated or "[]")}
+    def shown_with(self, decision: Decision) -> Decision:
+        """With all that the model was given, if a reviewer is to see it."""
+        if not decision.escalated:
+            return decision
+        decision = self.witness.added_to(decision)
+        inputs = decision.inputs | for_reviewer(dict(attachments(self._request)))
+        return decision.model_copy(update={"inputs": inputs})
 
     def only_looks_up(self, proposal: Proposal | None) -> bool:
         return bool(proposal and proposal.calls and not self.effects(proposal))

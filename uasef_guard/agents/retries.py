@@ -1,0 +1,117 @@
+"""A run that was paused gets no second draw by being asked again, on its thread or on another."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from uasef_guard.agents.proposal import is_placeholder
+from uasef_guard.answers.given import fingerprint
+from uasef_guard.answers.question import Arguments, text_of
+from uasef_guard.calling.recent import SECONDS, SECONDS_WITH_KEY, Escalated, RecentEscalations, running
+from uasef_guard.decision import Decision, Finding, Reason
+from uasef_guard.errors import QueueUnavailable
+from uasef_guard.finality import QUEUE_UNAVAILABLE, STILL_RUNNING, all_ended
+from uasef_guard.handling import Desk, Handler
+from uasef_guard.procedure import Context
+from uasef_guard.reply import Call, Steps
+from uasef_guard.storage import digest
+
+REPEATED = "The same request was escalated before. Check that it is not carried out twice."
+# A client may draw these anew for each try.
+_NOT_OF_THE_REQUEST = ("config.thread_id", "config.run_id")
+
+
+def request_of(request: ModelRequest[Any], context: Context, inputs: Mapping[str, Any]) -> str:
+    """A digest of what the run was asked. The model's turns differ between tries, and a thread repeats turns."""
+    messages = request.state["messages"]
+    asked = [text_of(message) for message in messages if isinstance(message, HumanMessage | SystemMessage)]
+    data = {name: value for name, value in inputs.items() if name not in _NOT_OF_THE_REQUEST}
+    # The same words may be asked about many patients, who are named elsewhere.
+    whose = context.idempotency_key or [request.system_prompt, vars(context), fingerprint(data)]
+    return digest([list(dict.fromkeys(asked)), whose])
+
+
+def is_asked_again(messages: Sequence[BaseMessage]) -> bool:
+    """Whether the last human turn is in this thread already, and got no answer."""
+    starts = [at for at, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    return any(
+        messages[start].content == messages[starts[-1]].content
+        and not any(map(_is_answer, messages[start:end]))
+        for start, end in pairwise(starts)
+    )
+
+
+def _is_answer(message: BaseMessage) -> bool:
+    return isinstance(message, AIMessage) and not message.tool_calls and not is_placeholder(message)
+
+
+@dataclass
+class Try:
+    """One step of a run, among the other tries of its request.
+
+    Attributes:
+        calibration: A new one has another threshold, so a request without a key starts afresh under it.
+        has_paused_here: The thread has an earlier try, which paused and was never answered.
+        is_final: The step was escalated, and not merely for an outage.
+    """
+
+    recent: RecentEscalations
+    request: str
+    key: str | None
+    calibration: str | None
+    handler: Handler | None
+    has_paused_here: bool = False
+    is_final: bool = False
+    _ticket: Decision | None = field(default=None, init=False)
+
+    @property
+    def _name(self) -> bytes:
+        return self.recent.digest(self.request, self.key or self.calibration)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with running(self._name) as (_, self._earlier):
+            yield
+
+    def objection(self) -> Steps[Finding | None]:
+        """Asked after the draw, since an overlapping try may have been escalated in the meantime."""
+        if unfinished := [ended for ended in self._earlier() if not ended.done()]:
+            (reply,) = yield [Call(all_ended, Arguments((unfinished,), {}), is_model=False)]
+            if reply.failure:
+                return STILL_RUNNING
+        is_unknown = False
+        if self.key and isinstance(self.handler, Desk):
+            (reply,) = yield [Call(self._look_up, Arguments((self.handler, self.key), {}), is_model=False)]
+            is_unknown = not reply.value
+        if self._ticket:
+            return Finding(reason=next(iter(self._ticket.reasons), Reason.UNCERTAIN), detail=REPEATED)
+        if known := self.recent.recall(self._name):
+            return Finding(reason=known.reason, detail=REPEATED)
+        if self.has_paused_here:
+            return Finding(reason=Reason.UNCERTAIN, detail=REPEATED)
+        return QUEUE_UNAVAILABLE if is_unknown else None
+
+    def ticket_elsewhere(self, thread_id: str | None) -> str | None:
+        """The id of the key's ticket, unless this try has taken the place of that pause in its thread."""
+        pause = self._ticket.pause if self._ticket else None
+        return pause.id if pause and (thread_id is None or pause.thread_id != thread_id) else None
+
+    def _look_up(self, desk: Desk, key: str) -> bool:
+        try:
+            self._ticket = desk._escalated_before(key, self.request)
+        except QueueUnavailable:
+            return False
+        return True
+
+    def remember(self, reason: Reason) -> None:
+        """A repeat doesn't put off the end, or a frequent question would never be answered again."""
+        self.is_final = True
+        if not self.recent.recall(self._name):
+            seconds = SECONDS_WITH_KEY if self.key else SECONDS
+            self.recent.remember(self._name, Escalated(reason, time.monotonic() + seconds))
