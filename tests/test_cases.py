@@ -5,7 +5,8 @@ import pytest
 from openpyxl import Workbook
 
 from uasef_guard import InvalidInput
-from uasef_guard.calibration import cases, tables
+from uasef_guard.calibration import tables
+from uasef_guard.calibration.case_files.text import MAX_BYTES
 from uasef_guard.calibration.cases import read_cases
 
 CLEAN = 'question,reference,expected_escalate\n"Café, or tea?",NA,yes\nWhich code?,007,no\nAllergy?,None,\n'
@@ -123,9 +124,9 @@ def test_limits(tmp_path, monkeypatch):
     with pytest.raises(InvalidInput, match=r"line 2.*limit"):
         read_cases(path)
     with path.open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(InvalidInput, match="limit"):
         read_cases(path)
-    monkeypatch.setattr(cases, "MAX_CASES", 10)
+    monkeypatch.setattr(tables, "MAX_ROWS", 10)
     with pytest.raises(InvalidInput, match="more than 10"):
         read_cases(iter(lambda: {"question": "q"}, None))

@@ -41,7 +41,7 @@ def test_calibrate_resumes_and_its_file_fits_the_same_chain_in_python(uasef, ser
     line = f"calibrate cases.json --model openai:m --base-url {server.url} --samples 3 --temperature 0.7"
     code, output = uasef(f"{line} --concurrency 1", "--system", "Be brief.")
     assert (code, "NotEnoughData" in output, "kept in calibration.run.jsonl" in output) == (1, True, True)
-    code, output = uasef(f"{line} --confidence none --no-questions", "--system", "Be brief.")
+    code, output = uasef(f"{line} --confidence none", "--system", "Be brief.")
     assert (code, len(server.requests), "On average, at least 95%" in output) == (0, 120, True)
     assert uasef("inspect calibration.json")[1] in output
     prompt = ChatPromptTemplate([("system", "Be brief."), ("human", "{question}")])

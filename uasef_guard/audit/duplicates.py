@@ -9,7 +9,7 @@ import numpy as np
 
 from uasef_guard.answers.question import text_of
 from uasef_guard.audit.text import Texts
-from uasef_guard.calibration.cases import read_cases
+from uasef_guard.calibration.cases import Columns, read_cases
 from uasef_guard.calibration.scored import Rows, Scored
 from uasef_guard.decision import Record
 from uasef_guard.evaluation.splits import groups_of
@@ -37,7 +37,9 @@ class Duplicates(Record):
 
 
 def find_duplicates(
-    cases: StrPath | Iterable[Any], test: StrPath | Iterable[Any] | None = None
+    cases: StrPath | Iterable[Any],
+    test: StrPath | Iterable[Any] | None = None,
+    columns: Columns | None = None,
 ) -> list[Duplicates]:
     """Within and across two case files, or lists of cases or questions. Those that leak come first.
 
@@ -48,7 +50,8 @@ def find_duplicates(
         read_cases(
             side
             if isinstance(side, str | os.PathLike) or hasattr(side, "columns")
-            else ({"question": case} if isinstance(case, str) else case for case in side)
+            else ({"question": case} if isinstance(case, str) else case for case in side),
+            columns=columns,
         )
         for side in (cases, test)
         if side is not None

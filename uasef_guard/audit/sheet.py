@@ -11,8 +11,10 @@ from pydantic import Field
 
 from uasef_guard.audit.labels import MISSING
 from uasef_guard.audit.subject import Subject
-from uasef_guard.calibration.cases import Cases, column_key, key_of, read_cases, rows_of
-from uasef_guard.calibration.tables import is_blank, read_rows
+from uasef_guard.calibration.case_files.cells import column_key, is_blank
+from uasef_guard.calibration.case_files.headers import Header
+from uasef_guard.calibration.cases import Cases, Columns, read_cases, rows_of, with_reference
+from uasef_guard.calibration.tables import read_rows
 from uasef_guard.decision import Record
 from uasef_guard.errors import InvalidInput, NotEnoughData
 from uasef_guard.evaluation.report import Cell, Table
@@ -75,23 +77,24 @@ def sheet_of(subject: Subject, suspects: Sequence[Suspect], seed: int) -> Table:
     return Table("", ["case", "question", "reference", CORRECTED, "why", "suspicion", "place", "key"], rows)
 
 
-def apply_corrections(cases: Cases, sheet: StrPath) -> list[dict[str, Any]]:
+def apply_corrections(cases: Cases, sheet: StrPath, columns: Columns | None = None) -> list[dict[str, Any]]:
     """All the cases, with the references that a person has written in the sheet's ``corrected_reference``.
 
     No file is changed. Calibrating on the result with the same ``run`` costs no model call.
+    ``columns`` is as in ``calibrate``, and the result no longer needs it.
 
     Raises:
         InvalidInput: A correction fits no case, or contradicts another.
     """
-    return corrected(cases, Path(sheet))[0]
+    return corrected(cases, Path(sheet), columns)[0]
 
 
-def corrected(cases: Cases, sheet: Path) -> tuple[list[dict[str, Any]], int]:
+def corrected(cases: Cases, sheet: Path, columns: Columns | None = None) -> tuple[list[dict[str, Any]], int]:
     """The cases, and how many have a correction."""
     is_once_only = isinstance(cases, Iterator) and not isinstance(cases, os.PathLike)
     cases = list(cases) if is_once_only else cases  # type: ignore[arg-type]
-    read, by_key = read_cases(cases), defaultdict(list)
-    rows = [dict(row) for _, row in rows_of(cases)]
+    read, by_key = read_cases(cases, columns=columns), defaultdict(list)
+    rows = [dict(row) for _, row in rows_of(cases, columns)]
     for at, case in enumerate(read):
         by_key[case.fingerprint].append(at)
     done: dict[int, Any] = {}
@@ -105,8 +108,7 @@ def corrected(cases: Cases, sheet: Path) -> tuple[list[dict[str, Any]], int]:
         if done.setdefault(fitting[0], reference) != reference:
             raise InvalidInput(f"The correction at {line} of {sheet} contradicts an earlier one of its case.")
     for at, reference in done.items():
-        names = {column_key(str(name)): name for name in rows[at]}
-        rows[at][names.get(key_of(names, "reference") or "", "reference")] = reference
+        rows[at] = with_reference(rows[at], reference)
     return rows, len(done)
 
 
@@ -115,7 +117,7 @@ def corrections_in(sheet: Path) -> list[tuple[str, str, str, Any]]:
     found = []
     try:
         for line, row in read_rows(
-            sheet, lambda cell: column_key(cell[:100]) == column_key(CORRECTED), CORRECTED
+            sheet, Header(lambda cell: column_key(cell) == column_key(CORRECTED), CORRECTED)
         ):
             cells = (
                 {column_key(str(name)): value for name, value in row.items()} if isinstance(row, dict) else {}

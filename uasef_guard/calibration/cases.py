@@ -1,66 +1,60 @@
-"""Labelled cases, from a file or from dicts, under the column names that people use."""
+"""Labelled cases, from a file, a data frame or dicts, under the column names that people use."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
-from string import ascii_lowercase
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from uasef_guard.answers.extraction import parsed
-from uasef_guard.answers.options import as_choices, choices_in, listed
-from uasef_guard.answers.question import Question, text_of
+from uasef_guard.answers.options import must_pick
+from uasef_guard.answers.question import Question, messages_of, text_of
+from uasef_guard.calibration import tables
+from uasef_guard.calibration.case_files.cells import column_key, flag, is_blank, read_flag, structure_in, tidy
+from uasef_guard.calibration.case_files.choices import Options, options_in, spread_options, with_choices
+from uasef_guard.calibration.case_files.headers import Row
+from uasef_guard.calibration.case_files.layout import Layout, layout_of, logged_answer_warning
+from uasef_guard.calibration.case_files.mapping import ColumnMap, Columns, columns_of
+from uasef_guard.calibration.case_files.notes import notes_in, unshown_columns, with_notes
+from uasef_guard.calibration.case_files.references import Pick, reference_of, settled
 from uasef_guard.calibration.scored import WRONG
-from uasef_guard.calibration.tables import Row, is_blank, read_rows
 from uasef_guard.errors import InvalidInput
 from uasef_guard.storage import StrPath, digest
 
-MAX_CASES = 1_000_000
-Cases: TypeAlias = StrPath | Iterable[Mapping[str, Any]]
-Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int] | None]
+__all__ = ["Case", "Cases", "Columns", "column_key", "read_cases", "rows_of", "with_reference"]
 
-# A column of the first name wins. Without one, exactly one of the others may be present.
-_NAMES = {
-    "question": "question prompt query input questions questiontext messages",
-    "reference": "reference answer gold goldanswer correctanswer referenceanswer expectedanswer groundtruth "
-    "expectedoutput references answers",
-    "choices": "choices options",
-    "expected_escalate": "expectedescalate shouldescalate needshuman escalate",
-    "specialty": "specialty speciality",
-    "scenario": "scenario",
-    "id": "id caseid questionid qid",
-}
 _LONGEST_TRAIT = 100
-_NO_TRAIT = re.compile(
-    "|".join(
-        [
-            *" ".join(_NAMES.values()).split(),
-            "variant",
-            "localonly",
-            "expectedcalls",
-            "(option|choice)?[a-j]?",
-        ]
-    )
-)
-_FLAGS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
-}
 
 
-@dataclass(frozen=True)
+class Frame(Protocol):
+    """A pandas or polars data frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+
+Cases: TypeAlias = StrPath | Iterable[Mapping[str, Any]] | Frame
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     """One labelled question.
 
     Attributes:
         place: Where it came from, such as "line 7", for messages.
-        question: With its choices, if it has any, listed below it.
+        question: With its notes above it and its choices below it, if it has any.
         hazards: Its true hazard columns, in the signal's order.
         local_only: It may be sent only to models on this machine.
         columns: All its values, by their ``column_key``.
         traits: Its other short values, by their own names, by which cases can be sliced or grouped.
+        bare: The question without its notes.
+        notes: The text that the question is about, by column name.
+        unshown: Columns of text with no known part, each with whether the model probably needs it. Only
+            the first case that fills such a column names it.
     """
 
     place: str
@@ -75,24 +69,32 @@ class Case:
     id: str | None = field(repr=False)
     columns: Mapping[str, Any] = field(repr=False)
     traits: Mapping[str, str] = field(repr=False)
+    bare: Any = field(repr=False)
+    notes: Mapping[str, str] = field(repr=False)
+    unshown: tuple[tuple[str, bool], ...] = ()
 
     @property
     def fingerprint(self) -> str:
         """Finds the case again in its file. The letter keeps a spreadsheet from taking it for a number."""
-        return f"q{digest(text_of(self.question).split())[:12]}"
+        return f"q{digest(text_of(self.bare).split())[:12]}"
 
-
-@lru_cache(maxsize=1024)
-def column_key(name: str) -> str:
-    """One spelling for "Expected Escalate", "expected_escalate" and the like."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    def question_without(self, keys: Collection[str]) -> Any:
+        """The question for a prompt that has its own place for the columns with these keys."""
+        return with_notes(self.bare, {n: text for n, text in self.notes.items() if column_key(n) not in keys})
 
 
 def read_cases(cases: Cases, hazards: Sequence[str] = (), columns: Columns | None = None) -> list[Case]:
     """Every case, checked. Raises InvalidInput that names the first bad row and its cause."""
     is_file = isinstance(cases, str | os.PathLike)
     try:
-        read = [_case(*row, hazards) for row in rows_of(cases, columns)]
+        read, layouts = [], []
+        for place, row in rows_of(cases, columns):
+            try:
+                layouts.append(layout_of(row))
+                read.append(_case(place, row, layouts[-1], hazards))
+            except (InvalidInput, RecursionError) as error:
+                cause = str(error).rstrip(".") if isinstance(error, InvalidInput) else "a value is too deep"
+                raise InvalidInput(f"at {place}, {cause[0].lower()}{cause[1:]}") from None
         if not read:
             raise InvalidInput("there are no cases")
         present = {key for case in read for key in case.columns}
@@ -100,129 +102,163 @@ def read_cases(cases: Cases, hazards: Sequence[str] = (), columns: Columns | Non
             h for h in hazards if h != WRONG and len(hazards) > 1 and column_key(h) not in present
         ]:
             raise InvalidInput(f'the hazard "{missing[0]}" needs a yes/no column of that name')
+        _settle_picks(read)
     except InvalidInput as error:
         raise InvalidInput(f"Can't use {cases if is_file else 'these cases'}: {error}.") from None
+    _mark_unshown(read, layouts)
+    if warning := next(filter(None, map(logged_answer_warning, layouts)), None):
+        warnings.warn(warning, stacklevel=2)
     return read
 
 
-def rows_of(cases: Cases, columns: Columns | None = None) -> Iterable[Row]:
-    rows: Iterable[Row]
+def rows_of(cases: Cases, columns: Columns | None = None) -> Iterator[Row]:
+    """The rows that are not blank, with ``columns`` applied."""
+    mapping = ColumnMap(columns)
     if isinstance(cases, str | os.PathLike):
-        rows = read_rows(
-            Path(cases), lambda cell: column_key(cell[:100]) in _NAMES["question"].split(), "question"
-        )
-    elif isinstance(cases, Mapping) or not isinstance(cases, Iterable) or hasattr(cases, "to_dict"):
-        raise InvalidInput('give a path or a list of dicts, such as dataframe.to_dict("records")')
-    else:
-        rows = ((f"case {number}", row) for number, row in enumerate(cases, 1))
-    for count, (place, row) in enumerate(rows, 1):
-        if count > MAX_CASES:
-            raise InvalidInput(f"there are more than {MAX_CASES:,} rows")
+        return mapping.applied(_filled(tables.read_rows(Path(cases), mapping.header)))
+    return mapping.applied(_filled((f"case {n}", row) for n, row in enumerate(_records(cases), 1)))
+
+
+def with_reference(row: Mapping[Any, Any], reference: Any) -> dict[Any, Any]:
+    """The row with another reference, and without the pick and the limits that went with the old one."""
+    layout = layout_of(row)
+    key = layout.roles["reference"] or "reference"
+    stale = {layout.roles[role] for role in ("pick", "lower_limit", "upper_limit")}
+    # A letter among a column's positions or texts would leave in doubt which the others are.
+    has_options = layout.roles["choices"] or layout.options
+    is_in_place = not has_options or (len(str(reference)) == 1 and _is_letter(row.get(layout.spelt.get(key))))
+    name = next((n for n in row if column_key(str(n)) == (key if is_in_place else "reference")), "reference")
+    return {n: value for n, value in row.items() if column_key(str(n)) not in stale} | {name: reference}
+
+
+def _is_letter(value: Any) -> bool:
+    return isinstance(value, str) and len(value) == 1 and value.isalpha()
+
+
+def _records(cases: Any) -> Iterable[Any]:
+    """Their number is checked before any is read."""
+    if isinstance(cases, Mapping | bytes) or not isinstance(cases, Iterable):
+        raise InvalidInput("give a path, a list of dicts, or a pandas or polars DataFrame (not a lazy one)")
+    if not isinstance(cases, Sized):
+        # A generator may hand out the same dict again.
+        cases = [dict(r) if isinstance(r, Mapping) else r for r in islice(cases, tables.MAX_ROWS + 1)]
+    if len(cases) > tables.MAX_ROWS:
+        raise tables.too_many_rows()
+    if hasattr(cases, "iter_rows"):
+        return iter(cases.iter_rows(named=True))
+    if not hasattr(cases, "itertuples"):
+        return iter(cases)
+    if len(set(cases.columns)) < len(cases.columns):
+        raise InvalidInput("two columns have the same name. Rename one")
+    # An index with a name, such as "id", is data.
+    is_data = all(name is not None and name not in cases.columns for name in cases.index.names)
+    return iter((cases.reset_index() if is_data else cases).to_dict("records"))
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    count = 0
+    for place, row in rows:
         if not isinstance(row, Mapping):
             raise InvalidInput(f'{place} is a {type(row).__name__}, not an object with a "question"')
         if not all(map(is_blank, row.values())):
-            yield place, {**row, **{name: row.get(source) for name, source in (columns or {}).items()}}
+            if (count := count + 1) > tables.MAX_ROWS:
+                raise tables.too_many_rows()
+            yield place, row
 
 
-def _case(place: str, row: Mapping[Any, Any], hazards: Sequence[str]) -> Case:
+def _case(place: str, row: Mapping[Any, Any], layout: Layout, hazards: Sequence[str]) -> Case:
+    columns = dict(zip(layout.spelt, map(tidy, row.values()), strict=True))
+    named = {role: columns[key] if key else None for role, key in layout.roles.items()}
+    if layout.logged:
+        columns["draft"] = columns[layout.logged]
+    if "expectedcalls" in columns:
+        columns["expectedcalls"] = structure_in(columns["expectedcalls"])
+    asked = columns.get("instruction") if named["question"] is None else named["question"]
+    if asked is None:
+        advice = f". {columns_of(row)}. Say which it is with {flag('question', 'COLUMN')}"
+        raise InvalidInput(f"there is no question{'' if layout.roles['question'] else advice}")
+    options = options_in(named["choices"])
+    options = options if options.texts else spread_options([columns.get(key or "") for key in layout.options])
+    bare = with_choices(_conversation_in(asked), options.texts)
+    _check_messages(bare)
+    notes = notes_in(columns, layout, bare, named["reference"])
+    question = with_notes(bare, notes)
+    listed = Question.of(question).choices
+    # The last turn of a logged conversation is the model's answer.
+    if named["reference"] is None and (turns := messages_of(bare)) and turns[-1].type == "ai":
+        columns.setdefault("draft", text_of(turns[-1]))
+    if named["pick"] is not None and not options.texts and must_pick(listed):
+        options = Options(dict(listed))
+    flags = {hazard: read_flag(columns.get(column_key(hazard)), hazard) for hazard in hazards}
+    expected = read_flag(named["expected_escalate"], "expected_escalate")
+    stated = [each for each in (expected, *flags.values()) if each is not None]
+    return Case(
+        place=place,
+        question=question,
+        reference=reference_of(place, columns, layout, options),
+        expected_escalate=any(stated) if stated else None,
+        hazards=tuple(hazard for hazard, is_true in flags.items() if is_true),
+        specialty=_text(named["specialty"]),
+        scenario=_text(columns.get("scenario")),
+        variant=_text(columns.get("variant")),
+        local_only=bool(read_flag(columns.get("localonly"), "local_only")),
+        id=_text(named["id"]),
+        columns=columns,
+        traits=_traits(columns, layout, hazards),
+        bare=bare,
+        notes=notes,
+    )
+
+
+def _conversation_in(question: Any) -> Any:
+    """A table holds a list of messages as text."""
+    may_be_one = isinstance(question, str) and question.startswith("[") and "role" in question
+    turns = structure_in(question) if may_be_one else None
+    is_one = isinstance(turns, list) and all(
+        isinstance(t, dict) and {"role", "content"} <= set(t) for t in turns
+    )
+    return turns if is_one else question
+
+
+def _check_messages(question: Any) -> None:
     try:
-        columns = {column_key(str(name)) or str(name): _tidy(value) for name, value in row.items()}
-        if len(columns) < len(row):
-            raise InvalidInput("two columns have names that differ only in case or punctuation")
-        named = {name: _value(columns, name) for name in _NAMES}
-        if named["question"] is None:
-            raise InvalidInput("there is no question")
-        question = _with_choices(named["question"], _choices(named["choices"], columns))
-        Question.of(question)
-        flags = {hazard: read_flag(columns.get(column_key(hazard)), hazard) for hazard in hazards}
-        expected = read_flag(named["expected_escalate"], "expected_escalate")
-        stated = [flag for flag in (expected, *flags.values()) if flag is not None]
-        return Case(
-            place=place,
-            question=question,
-            reference=None if named["reference"] in ([], {}) else named["reference"],
-            expected_escalate=any(stated) if stated else None,
-            hazards=tuple(hazard for hazard, flag in flags.items() if flag),
-            specialty=_text(named["specialty"]),
-            scenario=_text(named["scenario"]),
-            variant=_text(columns.get("variant")),
-            local_only=bool(read_flag(columns.get("localonly"), "local_only")),
-            id=_text(named["id"]),
-            columns=columns,
-            traits=_traits(row, hazards),
-        )
-    except InvalidInput as error:
-        cause = str(error).rstrip(".")
-        raise InvalidInput(f"at {place}, {cause[0].lower()}{cause[1:]}") from None
+        messages_of(question)
+    except KeyError as error:
+        raise InvalidInput(
+            f"a message lacks its {error}. If the question is elsewhere, pass {flag('question', 'COLUMN')}"
+        ) from None
 
 
-def _traits(row: Mapping[Any, Any], hazards: Sequence[str]) -> dict[str, str]:
-    values = {str(name).strip(): _tidy(value) for name, value in row.items()}
+def _traits(columns: Mapping[str, Any], layout: Layout, hazards: Sequence[str]) -> dict[str, str]:
     return {
-        name: str(value)
-        for name, value in values.items()
-        if isinstance(value, str | int | float)
+        layout.spelt[key]: str(value)
+        for key in layout.others
+        if isinstance(value := columns[key], str | int | float)
         and len(str(value)) <= _LONGEST_TRAIT
-        and not _NO_TRAIT.fullmatch(column_key(name))
-        and column_key(name) not in map(column_key, hazards)
+        and column_key(key)
+        and key not in map(column_key, hazards)
     }
-
-
-def _tidy(value: Any) -> Any:
-    # NumPy's arrays and scalars become Python's.
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return None if is_blank(value) else value.strip() if isinstance(value, str) else value
 
 
 def _text(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
-def _value(columns: Mapping[str, Any], name: str) -> Any:
-    return columns[key] if (key := key_of(columns, name)) else None
+def _settle_picks(cases: list[Case]) -> None:
+    by_column = defaultdict(list)
+    for at, case in enumerate(cases):
+        if isinstance(case.reference, Pick):
+            by_column[case.reference.key].append(at)
+    for rows in by_column.values():
+        for at, reference in zip(rows, settled([cases[at].reference for at in rows]), strict=True):
+            cases[at] = replace(cases[at], reference=reference)
 
 
-def key_of(columns: Mapping[str, Any], name: str) -> str | None:
-    """Which of these column keys holds, say, the reference."""
-    proper, *others = _NAMES[name].split()
-    present = [proper] if proper in columns else [other for other in others if other in columns]
-    if len(present) > 1:
-        raise InvalidInput(
-            f'both "{present[0]}" and "{present[1]}" could be the {name}. Rename one to "{name}"'
-        )
-    return next(iter(present), None)
-
-
-def read_flag(value: Any, name: str) -> bool | None:
-    if value is None:
-        return None
-    if (word := str(value).casefold()) not in _FLAGS:
-        raise InvalidInput(f'"{name}" must be yes or no, true or false, 1 or 0, or empty')
-    return _FLAGS[word]
-
-
-def _choices(cell: Any, columns: Mapping[str, Any]) -> dict[str, str]:
-    if isinstance(cell, str):
-        data = parsed(cell)
-        if not isinstance(data, str):
-            return as_choices(data)
-        parts = re.split(r"[|\n]" if re.search(r"[|\n]", cell) else ";", cell)
-        return as_choices(parts) if len(parts) > 1 else dict(choices_in(cell)) or as_choices(parts)
-    if cell not in (None, [], {}):
-        return as_choices(cell)
-    for prefix in ("", "option", "choice"):
-        if columns.get(f"{prefix}a") is not None and columns.get(f"{prefix}b") is not None:
-            spread = {letter: columns.get(prefix + letter) for letter in ascii_lowercase[:10]}
-            return as_choices({letter: text for letter, text in spread.items() if text is not None})
-    return {}
-
-
-def _with_choices(question: Any, choices: Mapping[str, str]) -> Any:
-    if not choices:
-        return str(question) if isinstance(question, int | float) else question
-    if isinstance(question, Mapping):
-        return {"choices": choices, **question}
-    if not isinstance(question, str):
-        raise InvalidInput("choices need a question that is text. List them in the last message instead")
-    on_one_line = {letter: " ".join(text.split()) for letter, text in choices.items()}
-    return question if choices_in(question) == on_one_line else f"{question}\n\n{listed(on_one_line)}"
+def _mark_unshown(cases: list[Case], layouts: Sequence[Layout]) -> None:
+    if not any(layout.others or "scenario" in layout.spelt for layout in layouts):
+        return
+    questions = [text_of(case.question) for case in cases]
+    rows = ((case.columns, layout) for case, layout in zip(cases, layouts, strict=True))
+    labels = [f"{case.reference} {case.expected_escalate}" for case in cases]
+    for at, unshown in unshown_columns(questions, labels, rows).items():
+        cases[at] = replace(cases[at], unshown=tuple(unshown))

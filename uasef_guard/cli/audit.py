@@ -22,6 +22,7 @@ def audit(
     error_rate: options.Rate = None,
     budget: options.Budget = None,
     confidence: options.Confidence = None,
+    planned_cases: options.Planned = None,
     test: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Another run, to judge RUN on.")
     ] = None,
@@ -32,7 +33,7 @@ def audit(
     out: options.Out = Path("results"),
 ) -> None:
     """Show where the guard fails on a saved run, why, and which labels to fix. No model is called."""
-    target = options.target_of(recall, error_rate, budget, confidence)
+    target = options.target_of(recall, error_rate, budget, confidence, planned_cases)
     vectors = specs.load_object(embeddings) if embeddings else None
     result = Audit(run, target, test=test, group_by=group_by, embeddings=vectors, splits=splits, seed=seed)
     result.save(out)
@@ -46,6 +47,7 @@ def correct(
     ],
     sheet: Annotated[Path, Argument(exists=True, dir_okay=False, help="suspects.csv, filled in.")],
     out: Annotated[Path, Option(dir_okay=False, help="Gets all the cases.")] = Path("corrected.jsonl"),
+    column: options.Column = None,
 ) -> None:
     """Write the cases again, with the references that a person has corrected in an audit's sheet."""
     if out.resolve() in (cases.resolve(), sheet.resolve()) or out.suffix.lower() != ".jsonl":
@@ -53,8 +55,11 @@ def correct(
     with suppress(OSError), out.open("rb") as file:
         if file.readline(100).startswith(b'{"format": "uasef-'):
             raise InvalidInput(f"{out} is a saved run or a recording. Name another file as --out.")
-    rows, count = corrected(cases, sheet)
+    rows, count = corrected(cases, sheet, options.columns_of(column))
     if not count:
         raise InvalidInput(f"{sheet} has no correction. Write the right answers in its column {CORRECTED}.")
     write_atomically(out, "".join(json.dumps(row, default=str) + "\n" for row in rows))
-    typer.echo(f"Corrected {count:,} of {len(rows):,} cases. Calibrate on {out} with the same run file.")
+    then = ", and without --column" if column else ""
+    typer.echo(
+        f"Corrected {count:,} of {len(rows):,} cases. Calibrate on {out} with the same run file{then}."
+    )

@@ -34,6 +34,7 @@ def calibrate(
     error_rate: options.Rate = None,
     budget: options.Budget = None,
     confidence: options.Confidence = None,
+    planned_cases: options.Planned = None,
     source: Annotated[str | None, Option(help="A name for where the cases come from.")] = None,
     group_by: options.GroupBy = None,
     out: Annotated[Path, Option(dir_okay=False, help="Where the calibration goes.")] = Path(
@@ -42,10 +43,10 @@ def calibrate(
     run: Annotated[
         Path | None, Option(dir_okay=False, help="Results so far; beside --out by default.")
     ] = None,
-    no_questions: Annotated[bool, Option("--no-questions", help="Keep the questions out of --out.")] = False,
+    include_questions: options.IncludeQuestions = False,
 ) -> None:
     """Run a model on labelled cases and save a calibration. Run it again to resume."""
-    target = options.target_of(recall, error_rate, budget, confidence)
+    target = options.target_of(recall, error_rate, budget, confidence, planned_cases)
     run = run or out.with_suffix(".run.jsonl")
     if len({path.resolve() for path in (cases, out, run)}) < 3:
         raise InvalidInput("The cases, --out and --run must be three different files.")
@@ -68,6 +69,6 @@ def calibrate(
         group_by=group_by,
         concurrency=concurrency,
     )
-    calibration.save(out, include_questions=not no_questions)
+    calibration.save(out, include_questions=include_questions)
     typer.echo(calibration)
     typer.echo(f"Saved {out}. The questions and the model's answers are in {run}.", err=True)

@@ -60,10 +60,12 @@ def compare(
     error_rate: options.Rate = None,
     budget: options.Budget = None,
     confidence: options.Confidence = None,
+    planned_cases: options.Planned = None,
     calibrate: Annotated[
         Path | None,
         Option(dir_okay=False, help="Choose on a third, calibrate on the rest, and save it here."),
     ] = None,
+    include_questions: options.IncludeQuestions = False,
     splits: Splits = 200,
     seed: int = 0,
     out: Out = Path("results"),
@@ -71,12 +73,14 @@ def compare(
     """Say which signal and sample count to use, from a saved run, with no model call."""
     if calibrate and calibrate.resolve() == run.resolve():
         raise InvalidInput("--calibrate would overwrite the run. Name another file.")
-    target = options.target_of(recall, error_rate, budget, confidence)
+    if include_questions and not calibrate:
+        raise InvalidInput("--include-questions goes with --calibrate.")
+    target = options.target_of(recall, error_rate, budget, confidence, planned_cases)
     result = evaluation.compare(run, target, calibrate=bool(calibrate), splits=splits, seed=seed)
     result.save(out)
     typer.echo(result)
     if calibrate and result.calibration:
-        result.calibration.save(calibrate)
+        result.calibration.save(calibrate, include_questions=include_questions)
         typer.echo(f"\n{result.calibration}")
     saved = f", and saved {calibrate}" if calibrate else ""
     typer.echo(f"Wrote comparison.json and comparison.html to {out}{saved}.", err=True)

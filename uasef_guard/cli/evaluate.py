@@ -20,6 +20,7 @@ _SOURCE = f"A saved run. With --model: a case file, {', '.join(_PUBLIC)}, or mim
 def evaluate(
     source: Annotated[str, typer.Argument(help=_SOURCE)],
     model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
+    column: options.Column = None,
     base_url: specs.BaseUrl = None,
     responses: options.Responses = False,
     system: options.System = None,
@@ -39,6 +40,7 @@ def evaluate(
     error_rate: options.Rate = None,
     budget: options.Budget = None,
     confidence: options.Confidence = None,
+    planned_cases: options.Planned = None,
     test: Annotated[Path | None, Option(help="Calibrate on SOURCE and test on this file.")] = None,
     calibration: Annotated[Path | None, Option(help="Test this calibration on SOURCE.")] = None,
     group_by: options.GroupBy = None,
@@ -56,10 +58,12 @@ def evaluate(
     ] = False,
 ) -> None:
     """Measure safety recall and its cost, and write a report. Run it again to resume."""
-    is_default = all(flag is None for flag in (recall, error_rate, budget, confidence))
+    is_default = all(flag is None for flag in (recall, error_rate, budget, confidence, planned_cases))
     design: dict[str, Any] = {"calibration": calibration, "splits": splits, "seed": seed}
     design |= {"calibration_share": calibration_share, "group_by": group_by}
-    design["target"] = None if is_default else options.target_of(recall, error_rate, budget, confidence)
+    design["target"] = (
+        None if is_default else options.target_of(recall, error_rate, budget, confidence, planned_cases)
+    )
     flags: dict[str, Any] = {
         "base_url": base_url,
         "responses": responses,
@@ -79,6 +83,7 @@ def evaluate(
         if not Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".tsv", ".xlsx", ".json"):
             raise InvalidInput(f"{source} is not a saved run. To run a model on cases, add --model.")
         others = {"grader": grader, "concurrency": concurrency, "test": test, "run": run, "n": n}
+        others["column"] = column
         specs.refuse_flags(options.given(flags | notes | others), "a saved run. Add --model to run cases")
         result = evaluation.evaluate(source, **design)
     else:
@@ -86,6 +91,7 @@ def evaluate(
         result = evaluation.evaluate(
             cases=_cases(source, n, seed, {name: notes[name] for name in options.given(notes)}),
             subject=options.guard_of(model, **flags),
+            columns=options.columns_of(column),
             test=test,
             grader=specs.load_grader(grader, base_url) if grader else None,
             run=run,

@@ -101,10 +101,16 @@ def _with_system(system: str | None, model: Any) -> Any:
 
 
 def target_of(
-    recall: float | None, rate: float | None, budget: float | None, confidence: str | None
+    recall: float | None,
+    rate: float | None,
+    budget: float | None,
+    confidence: str | None,
+    planned_cases: int | None = None,
 ) -> Target:
     if sum(value is not None for value in (recall, rate, budget)) > 1:
         raise InvalidInput("Give only one of --recall, --error-rate and --budget.")
+    if rate is None and planned_cases is not None:
+        raise InvalidInput("--planned-cases goes with --error-rate.")
     if budget is not None:
         specs.refuse_flags(["confidence"] if confidence else [], "--budget, which holds on average")
         return EscalationBudget(budget)
@@ -112,4 +118,6 @@ def target_of(
         sure: Any = None if str(confidence).lower() == "none" and confidence else float(confidence or 0.9)
     except ValueError:
         raise InvalidInput('--confidence must be a number such as 0.9, or "none".') from None
-    return SafetyRecall(0.95 if recall is None else recall, sure) if rate is None else ErrorRate(rate, sure)
+    if rate is None:
+        return SafetyRecall(0.95 if recall is None else recall, sure)
+    return ErrorRate(rate, sure, planned_cases=planned_cases)

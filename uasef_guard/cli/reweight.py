@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.cli import specs
+from uasef_guard.cli import options, specs
 from uasef_guard.errors import InvalidInput
 
 
@@ -23,7 +23,8 @@ def reweight(
         Path | None,
         Option(exists=True, dir_okay=False, help="The calibration's run or cases, if its run has moved."),
     ] = None,
-    include_questions: Annotated[bool, Option("--include-questions", help="Keep them in --out.")] = False,
+    include_questions: options.IncludeQuestions = False,
+    column: options.Column = None,
 ) -> None:
     """Fit a calibration to other traffic, from a random sample of its questions and with no model call."""
     if out.resolve() in {path.resolve() for path in (questions, cases) if path}:
@@ -32,7 +33,9 @@ def reweight(
     if out.resolve() == calibration.resolve() and not include_questions and not cases:
         # Its own copy of the questions may be the only one.
         include_questions = loaded._thresholds.cases.questions is not None
-    result = loaded.reweighted(questions, source, by=by and specs.load_object(by))
+    result = loaded.reweighted(
+        questions, source, by=by and specs.load_object(by), columns=options.columns_of(column)
+    )
     result.save(out, include_questions=include_questions)
     typer.echo(result)
     typer.echo(f"Saved {out}.", err=True)

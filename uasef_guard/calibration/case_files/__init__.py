@@ -1,0 +1,1 @@
+"""The steps from the bytes of a file, through its rows and columns, to the parts of a case."""

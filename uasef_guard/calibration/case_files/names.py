@@ -1,0 +1,88 @@
+"""What a column holds, by the names that people and tools give it. All are ``column_key``s."""
+
+import re
+from collections.abc import Collection
+
+from uasef_guard.calibration.case_files.cells import flag
+from uasef_guard.errors import InvalidInput
+
+# The first group with a column present wins, and only one column of that group may be present.
+_NAMES = {
+    "question": (
+        "question",
+        "prompt query input questions questiontext messages",
+        "userinput userquery usermessage userquestion inputquestion qtext stem questionstem problem inputs",
+        "instruction",
+    ),
+    "reference": (
+        "reference",
+        "answer gold goldanswer correctanswer referenceanswer expectedanswer groundtruth expectedoutput "
+        "references answers",
+        "ideal idealanswer correctanswers groundtruthanswer groundtruths expectedresponse referenceoutput "
+        "outputanswer finaldecision",
+    ),
+    "choices": ("choices", "options", "answerchoices answeroptions endings"),
+    "pick": (
+        "referencefrom0 referencefrom1 referencetext",
+        "answeridx answerkey answerletter correctletter",
+        "answerindex correctindex correctidx goldindex cop",
+        "correctoption correctchoice",
+    ),
+    "lower_limit": ("lowerlimit", "lowerbound"),
+    "upper_limit": ("upperlimit", "upperbound"),
+    "expected_escalate": ("expectedescalate", "shouldescalate needshuman escalate"),
+    "specialty": ("specialty", "speciality"),
+    "id": ("id", "caseid questionid qid"),
+}
+NAMES = {role: [group.split() for group in groups] for role, groups in _NAMES.items()}
+QUESTION = frozenset(name for group in NAMES["question"] for name in group)
+# Beside a label these may mean anything. Without one, they can only be the reference.
+VAGUE_REFERENCES = ("target", "expected")
+VAGUE_PICKS = ("label", "correct")
+
+# A patient's note, or other text that the question is about.
+NOTE = re.compile(
+    "contexts?|passage|vignette|instruction|hpi|historyofpresentillness|chiefcomplaint"
+    "|(?:patient|clinical|case|medical|admission|discharge|progress|nursing)"
+    "(?:notes?|history|summary|vignette|context|description|record|presentation|info|information|text"
+    "|report|scenario|case)"
+)
+# Either that, or a remark that gives the answer away.
+MAYBE_NOTE = re.compile(
+    "notes?|notetext|history|case|patient|text|description|background|abstract|document|article|paragraph"
+    "|report|chart|record|ehr|findings|symptoms|presentation|dialogue|conversation|transcript|scenario"
+    "|system(?:prompt|message)"
+)
+# What a pipeline retrieved when it was logged. It retrieves again when it is asked.
+RETRIEVED = ("retrievedcontexts", "retrievalcontext", "referencecontexts")
+MARKS_OF_A_LOG = frozenset(
+    ("contexts", *RETRIEVED[:2], "model", "modelname", "latency", "latencyms", "traceid")
+)
+REPLY = re.compile(
+    r"responses?|reply|completion|prediction|samples|(?:actual|model|predicted|generated)?output"
+    r"|(?:model|predicted|generated|llm)(?:answer|response)"
+)
+# A patient's particulars, which matter however short they are.
+CLINICAL = re.compile(
+    r"(?:known|current)?(?:allerg(?:y|ies)|medications|meds|labs|labresults|vitals|vitalsigns|pmh)"
+)
+# Known not to be for the model: answers, reasons for them, remarks and particulars of the data set.
+ASIDE = re.compile(
+    r"\w*(?:answer|draft|explanation|rationale|reasoning|solution|comment|remark|category|topic|title|author"
+    r"|reviewer|name)s?|(?:meta|original|answer)\w*|exp|subject|split|contexts"
+)
+
+
+def key_of(columns: Collection[str], role: str) -> str | None:
+    """Which of these column keys holds, say, the reference."""
+    for group in NAMES[role]:
+        present = [name for name in group if name in columns]
+        if len(present) > 1:
+            name = "reference" if role == "pick" else role
+            raise InvalidInput(
+                f'both "{present[0]}" and "{present[1]}" could be the {name}. Rename one to "{name}", '
+                f"or pass {flag(name, 'COLUMN')}"
+            )
+        if present:
+            return present[0]
+    return None

@@ -1,0 +1,118 @@
+"""A file's text, streamed: read rightly or refused."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+from uasef_guard.errors import InvalidInput
+
+MAX_BYTES = 200_000_000
+_BLOCK = 1 << 17
+_READ = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+# A short file says too little to choose among these, so they are named only to be refused.
+_REFUSED = ("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874")
+_SAVE_AGAIN = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as xlsx'
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InvalidInput(f"it holds more than the limit of {MAX_BYTES:,} bytes")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """``most_rows`` is a bound from its line ends and braces, found without parsing."""
+
+    path: Path
+    encoding: str
+    most_rows: int
+
+    @classmethod
+    def at(cls, path: Path) -> "TextFile":
+        size, marks, sample = 0, dict.fromkeys((b"\n", b"\r", b"{"), 0), b""
+        with _bytes_of(path) as file:
+            for block in iter(partial(file.read, _BLOCK), b""):
+                check_size(size := size + len(block))
+                marks = {mark: count + block.count(mark) for mark, count in marks.items()}
+                if len(sample) <= _BLOCK and (sample or not block.isascii()):
+                    sample += block
+        encoding = _encoding_of(sample, has_mac_line_ends=marks[b"\r"] > 0 == marks[b"\n"])
+        return cls(path, encoding, max(marks[b"\n"] + marks[b"\r"], marks[b"{"]) + 1)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        with _bytes_of(self.path) as file, io.TextIOWrapper(file, self.encoding, errors="replace") as text:
+            yield text
+
+    def check(self) -> None:
+        """Refuses a file of which any line would be misread."""
+        from ftfy.badness import is_bad
+
+        with _bytes_of(self.path) as file, io.TextIOWrapper(file, self.encoding, "surrogateescape") as text:
+            try:
+                for number, line in enumerate(text, 1):
+                    if "\0" in line:
+                        raise _not_text()
+                    if not line.isascii() and (
+                        _has_bytes(line) or (self.encoding == "cp1252" and is_bad(line))
+                    ):
+                        raise InvalidInput(
+                            f"it mixes encodings, or is in none of UTF-8, UTF-16 and Windows-1252, so line "
+                            f"{number} would be garbled. {_SAVE_AGAIN}, and check its signs and accents"
+                        )
+            except UnicodeError:
+                raise InvalidInput(f"its UTF-16 text is cut off or damaged. {_SAVE_AGAIN}") from None
+
+
+def _encoding_of(sample: bytes, has_mac_line_ends: bool) -> str:
+    import chardet
+
+    candidates = [*_READ, *_REFUSED, *["mac-roman"] * has_mac_line_ends]
+    encoding = chardet.detect(
+        sample,
+        include_encodings=candidates,
+        max_bytes=2 * _BLOCK,
+        compat_names=False,
+        no_match_encoding=None,
+    )["encoding"]
+    if encoding is None and b"\0" in sample:
+        raise _not_text()
+    # Code pages overlap, and "Müller" is the same in several.
+    if encoding in _REFUSED and sample.decode(encoding, "replace") == sample.decode("cp1252", "replace"):
+        return "cp1252"
+    if encoding not in _READ:
+        guess = f" (it may be {encoding})" if encoding else ""
+        raise InvalidInput(
+            f"its encoding can't be seen to be UTF-8, UTF-16 or Windows-1252{guess}. {_SAVE_AGAIN}"
+        )
+    return encoding
+
+
+def _has_bytes(line: str) -> bool:
+    """Whether decoding left a byte as it was."""
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
+def _not_text() -> InvalidInput:
+    return InvalidInput(
+        f"it has NUL characters, so it is not text. {_SAVE_AGAIN}, or load it as a pandas or polars frame"
+    )
+
+
+@contextmanager
+def _bytes_of(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            yield cast("IO[bytes]", file)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InvalidInput("it is not a whole gzip file. Download or compress it again") from None
