@@ -215,10 +215,12 @@ class Observer(BaseCallbackHandler):
             raise self.refusal
         if not self._ended and isinstance(value, AIMessage):
             self._end(_Request(), value, {})
-        from_clients = _client_replies(value)
+        from_clients = [] if isinstance(value, str) else _client_replies(value)
         for original, message in from_clients:
             # The Responses API repeats the request's settings.
             self._end(_Request(vars(original)), message, {})
+        if not (self._started or self._ended):
+            return Reply(value, failure or self.failure, served=self._alternatives, calls=least_calls)
         ended = list(self._ended)
         requests = max(least_calls, len(self._started) + len(from_clients))
         return Reply(

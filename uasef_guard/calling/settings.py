@@ -42,6 +42,7 @@ _GROUP_KEYS = (
     "generation_config",
     "options",
 )
+_ALL_KEYS = frozenset([*_SAMPLING_KEYS, *_OTHER_KEYS, *_GROUP_KEYS, "system", "extra_body"])
 
 
 def model_name(parameters: Mapping[str, Any]) -> str | None:
@@ -56,7 +57,7 @@ def sampling_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, name in _SAMPLING_KEYS.items()
-        if isinstance(value := merged.get(key), int | float | str)
+        if key in merged and isinstance(value := merged[key], int | float | str)
     }
 
 
@@ -67,7 +68,10 @@ def unlisted_settings(model: Any, parameters: Mapping[str, Any]) -> dict[str, An
     """
     if "unlisted" in parameters:
         return dict(parameters["unlisted"])
-    fields, listed = getattr(model, "__dict__", {}), sampling_settings(parameters)
+    fields = getattr(model, "__dict__", {})
+    if _ALL_KEYS.isdisjoint(fields) and _ALL_KEYS.isdisjoint(parameters):
+        return None
+    listed = sampling_settings(parameters)
     own = _settings_in(fields) | _grouped(fields) | _settings_in(parameters) | listed | _grouped(parameters)
     if fields.get("system") and "system" not in parameters:
         own["system"] = digest(fields["system"])[:8]
@@ -90,7 +94,9 @@ def presented_parameters(model: Any) -> dict[str, Any]:
 
 
 def _settings_in(given: Mapping[str, Any]) -> dict[str, Any]:
-    found = {_OTHER_KEYS[key]: given[key] for key in _OTHER_KEYS if given.get(key) not in (None, "")}
+    found = {
+        _OTHER_KEYS[key]: given[key] for key in _OTHER_KEYS.keys() & given if given[key] not in (None, "")
+    }
     # OpenAI's is a mapping, and is described by its effort.
     if isinstance(found.get("reasoning"), Mapping):
         del found["reasoning"]
@@ -98,7 +104,7 @@ def _settings_in(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _grouped(given: Mapping[str, Any]) -> dict[str, Any]:
-    groups = [group for key in _GROUP_KEYS if isinstance(group := given.get(key), Mapping)]
+    groups = [group for key in _GROUP_KEYS if (group := given.get(key)) and isinstance(group, Mapping)]
     return {
         name: value for group in groups for name, value in (_settings_in(group) | _grouped(group)).items()
     }
