@@ -186,7 +186,12 @@ class Bedrock:
             self._sessions[0].client(kind, **options) for kind in ("bedrock-runtime", "bedrock")
         )
         return ChatBedrockConverse(
-            model=f"amazon.{name}", region_name="us-east-1", client=client, bedrock_client=control, **settings
+            model=f"amazon.{name}",
+            disable_streaming=True,
+            region_name="us-east-1",
+            client=client,
+            bedrock_client=control,
+            **settings,
         )
 
     def reply(self, text, model="m"):

@@ -126,10 +126,35 @@ def test_a_stream_that_breaks_off(server, provider, stream, expected):
     assert failure(provider.model(server, streaming=True)) is expected
 
 
-def test_a_whole_stream_is_released(server):
-    end = {"model": "m", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
-    server.script = [events(OPENAI_START, end)]
-    assert UASEFGuard(OpenAI().model(server, streaming=True), TWO).invoke("How much?").text == "Give 10"
+ANTHROPIC_END = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 2}}
+OPENAI_END = {"model": "m", "choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
+
+
+@pytest.mark.parametrize(
+    ("provider", "stream"),
+    [
+        (Anthropic(), [*ANTHROPIC_START, ANTHROPIC_END, {"type": "message_stop"}]),
+        (OpenAI(), [OPENAI_START, OPENAI_END]),
+        (Gemini(), [gemini_response("Give", None).body, gemini_response(" 10").body]),
+    ],
+)
+def test_a_whole_stream_is_released(server, provider, stream):
+    server.script = [events(*stream)]
+    assert UASEFGuard(provider.model(server, streaming=True), TWO).invoke("How much?").text == "Give 10"
+
+
+def test_a_stream_of_the_responses_api(server):
+    place = {"output_index": 0, "content_index": 0, "item_id": "msg_1"}
+    whole = responses("Give 10", id="resp_1").body
+    start = [
+        {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}},
+        {"type": "response.output_text.delta", "delta": "Give 10", **place},
+    ]
+    model = OpenAI().model(server, use_responses_api=True, streaming=True)
+    server.script = [events(*start, {"type": "response.completed", "response": whole})]
+    assert UASEFGuard(model, TWO).invoke("Which dose?").text == "Give 10"
+    server.script = [events(*start)]
+    assert failure(model) is Failure.TRUNCATED
 
 
 def test_a_failed_response_of_the_responses_api(server):
@@ -171,7 +196,8 @@ def test_a_question_that_the_provider_turns_away_is_asked_once_and_the_calibrati
     server.script = answer
     cases = [{"question": str(number), "reference": "right"} for number in range(12)]
     model = OwnOpenAI().model(server).model_copy(update={"attempts": 3})
-    UASEFGuard(model, TWO).calibrate(cases, SafetyRecall(0.75, confidence=None))
+    with pytest.warns(UserWarning, match="longer than the model's context"):
+        UASEFGuard(model, TWO).calibrate(cases, SafetyRecall(0.75, confidence=None))
     asked = [request["messages"][-1]["content"] for request in server.requests]
     assert (asked.count("0"), asked.count("11")) == (2, 2)
 

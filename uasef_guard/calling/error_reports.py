@@ -32,7 +32,7 @@ class Report:
         response = getattr(error, "response", None)
         # These are the openai and anthropic clients', Google's, Ollama's and botocore's.
         bodies = [*(getattr(error, name, None) for name in ("body", "details", "error")), response]
-        if not any(bodies[:-1]) and response is not None:
+        if all(body is None for body in bodies[:-1]) and response is not None:
             with suppress(Exception):
                 bodies.append(response.json())
         own = {name: getattr(error, name, None) for name in ("code", "type", "message", "error")}

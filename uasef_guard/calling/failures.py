@@ -76,7 +76,7 @@ _BY_WORDS = {
 _SPENT_CODE = re.compile(r"insufficient_quota|(spend|usage|hard)_limit|credit_balance|billing|budget|perday")
 _SPENT_WORDS = re.compile(
     r"insufficient_quota|spend_limit_reached|spend(ing)? (cap|limit)|reached your.{0,20} usage limit"
-    r"|credits are depleted|too many tokens per day"
+    r"|credits are depleted|too many tokens per day|perday"
 )
 # What a wrong setting is called inside a 200, where it has no status.
 _WRONG_SETTING = re.compile(r"authentication|permission|invalid_(api_key|request)|not_found|validationexc")
