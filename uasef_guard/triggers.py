@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import resources
@@ -10,6 +9,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from uasef_guard.answers.normalise import composed
 from uasef_guard.decision import Finding, Reason, Record
 from uasef_guard.storage import digest
 
@@ -65,7 +65,7 @@ class Triggers(Record):
         end_of_life: list[str] = []
         hedged: list[str] = []
         no_evidence: list[str] = []
-        for sentence, heading in _sentences(text):
+        for sentence, heading in dict.fromkeys(_sentences(text)):
             end_of_life += self._affirmed(self.end_of_life, sentence)
             no_evidence += self._affirmed(self.no_evidence, sentence)
             if procedures := self._affirmed(self.procedures, sentence):
@@ -104,7 +104,7 @@ class Triggers(Record):
 
 def _sentences(text: str) -> Iterator[tuple[str, str]]:
     """Each sentence, with the line that introduces its list, as "Consider:" does."""
-    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    text = composed(text).translate(_TYPOGRAPHY)
     # A line that goes on in lower case was only wrapped.
     text = re.sub(r"(?<=[\w,]) ?\r?\n(?=[a-z])", " ", text)
     heading = ""

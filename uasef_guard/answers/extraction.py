@@ -1,26 +1,65 @@
-"""The answer in a reply: an option letter, a short text, or the fields of an object."""
+"""The answer in a reply: an option letter, a short text, or the fields of an object.
+
+The steps are: take off the wrapping (``release``, ``thinking``, ``markup``), parse ``structure``, find
+the pick (``picks`` among options, ``prose`` in free text), and ``normalise``. What is set aside on the way
+goes to ``advice``, and what that finds is compared too.
+"""
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
-from uasef_guard.answers.normalise import normalise
-from uasef_guard.answers.options import Choices, after_cue, chosen_letter, evident_letter, must_pick
-from uasef_guard.answers.values import is_shallower_than, plain
-
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-_ANSWER_FIELDS = ("finalanswer", "answerchoice", "answer", "choice", "option", "output", "result", "response")
-# These differ between samples that agree.
-_ASIDES = re.compile(
-    "reasoning|rationale|explanation|justification|thoughts?|(?:stepbystep)?thinking|chainofthought"
-    "|confidence|requestid|timestamp"
+from uasef_guard.answers.advice import Background, advice_in
+from uasef_guard.answers.cues import RETRACTION, cues_in
+from uasef_guard.answers.fields import (
+    ANSWER_FIELDS,
+    RETRIEVED,
+    field_name,
+    names_an_answer,
+    names_an_explanation,
+    names_confidence,
 )
-RETRIEVED = ("context", "sources", "citations", "documents", "sourcedocuments")
-# These may be the substance, as in {"analysis": "benign"}, unless there is an answer field.
-_ASIDES_OF_AN_ANSWER = ("reason", "reasons", "analysis", *RETRIEVED)
-_MAX_DEPTH = 30
+from uasef_guard.answers.markup import unmarked
+from uasef_guard.answers.normalise import normalise
+from uasef_guard.answers.options import Choices, must_pick
+from uasef_guard.answers.picks import evident_letter, picked
+from uasef_guard.answers.prose import read_prose
+from uasef_guard.answers.release import Oversized, storable, without_thinking
+from uasef_guard.answers.structure import BrokenStructure, Structure, parsed, structure_in
+from uasef_guard.answers.values import plain
+from uasef_guard.storage import digest
+
+__all__ = [
+    "EXEMPT",
+    "RETRIEVED",
+    "Answer",
+    "answer_in",
+    "extract_answer",
+    "field_name",
+    "parsed",
+    "same_answer",
+]
+
+# A few words that can hold no cue, reason, label or markup.
+_SHORT_AND_PLAIN = re.compile(
+    r"(?!.*(?:ans|option|choice|one is|because|since|confiden|certain|sure|res?p[ou]|risp|antw|cevap|jawab))"
+    r"[a-z\d]++(?:[ -][a-z\d]++){0,5}\.?",
+    re.IGNORECASE,
+)
+_INTRODUCTION = re.compile(
+    r"(?:(?:sure|certainly|okay|ok|of course)[!,.]? ?)?(?:(?:here|below)(?: is|'s| are)(?: [a-z]+){1,5}[:.]?)?",
+    re.IGNORECASE,
+)
+_AN_EXAMPLE = re.compile(
+    r"\b(?:example|e\.g\.|format is|template|such as|like)\W*+$|\bcan(?:not|'t) tell",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NAMES_A_REJECT = re.compile("ruledout|wrong|incorrect|exclu|eliminat|reject|distractor|^not")
+_BEFORE_ADVICE = " | "
+_MAX_JSON_WITHIN_JSON = 3
 
 
 @dataclass(frozen=True)
@@ -28,11 +67,13 @@ class Answer:
     """Two answers agree when they are equal.
 
     Attributes:
-        key: All that is compared between samples.
+        key: All that is compared between samples. It ends in a digest of the doses, drugs and instructions
+            in the explanation, if there are any.
         main: The answer proper, such as an object's ``answer`` field, to compare with a reference.
         fields: The key of each compared field of an object.
         label: The key of the letter in "B) Metformin", when the options are not known.
-        text: Its own words if it is free text, which alone can be matched by meaning.
+        text: The compared words if it is free text, which alone can be matched by meaning.
+        pick: The words from which ``main`` was made, if they are text.
     """
 
     key: str
@@ -40,30 +81,50 @@ class Answer:
     fields: dict[str, str] = field(default_factory=dict, compare=False)
     label: str | None = field(default=None, compare=False)
     text: str = field(default="", compare=False)
+    pick: str = field(default="", compare=False)
 
     def agrees_with(self, other: "Answer | None") -> bool:
         """A lone "B" also agrees with "B) Metformin", though that doesn't with "B) Insulin"."""
         return other is not None and (self.key in (other.key, other.label) or self.label == other.key)
+
+    @property
+    def advice(self) -> str:
+        """Equal for explanations that give the same doses, drugs and instructions; empty for none."""
+        return self.key[len(without_advice(self.key)) :]
+
+    @property
+    def bare(self) -> "Answer":
+        """The pick alone, as it is graded."""
+        if self.text and self.pick:
+            return replace(self, key=self.main, text=self.pick)
+        return replace(self, key=without_advice(self.key))
 
 
 EXEMPT = Answer("(exempt)", "(exempt)")
 """Stands for any draft that can do no harm, such as an agent's look-up. It is released without a score."""
 
 
-def extract_answer(reply: Any, choices: Choices | None = None) -> Answer | None:
-    """The answer in a string, message, dict, dataclass or pydantic object; None if it holds none.
+def extract_answer(reply: Any, choices: Choices | None = None, question: str = "") -> Answer | None:
+    """The answer in a string, message, client's reply, dict, dataclass or pydantic object; None without one.
 
-    With ``choices``, the answer's ``main`` is the capital letter of one of them.
+    With ``choices``, the answer's ``main`` is the capital letter of one of them. An explanation may repeat
+    the facts of the ``question``.
     """
-    data = parsed(plain(reply))
-    if isinstance(data, dict):
-        return _from_object(data, choices)
-    if choices and isinstance(data, list) and len(data) == 1:
-        return extract_answer(data[0], choices)
-    if isinstance(data, str):
-        return _from_text(data, choices)
-    key = None if must_pick(choices) else _key(data)
-    return Answer(key, key) if key else None
+    try:
+        return answer_in(plain(without_thinking(reply)), choices, question)
+    except Oversized:
+        return None
+
+
+def answer_in(data: Any, choices: Choices | None, question: str) -> Answer | None:
+    """The same, for JSON-like data whose wrapping is off."""
+    if isinstance(data, str) and not choices and _SHORT_AND_PLAIN.fullmatch(data[:100]) and len(data) < 100:
+        key = normalise(data)
+        return Answer(key, key, text=data, pick=data) if key else None
+    try:
+        return _Reading(choices, question).of(data)
+    except BrokenStructure:
+        return None
 
 
 def same_answer(a: Any, b: Any, choices: Choices | None = None) -> bool:
@@ -72,72 +133,174 @@ def same_answer(a: Any, b: Any, choices: Choices | None = None) -> bool:
     return first is not None and first.agrees_with(extract_answer(b, choices))
 
 
-def parsed(data: Any) -> Any:
-    """The object or list that a string holds as JSON, fenced or not; anything else as it is."""
-    if not isinstance(data, str):
-        return data
-    fenced = _FENCED.fullmatch(data.strip())
-    text = (fenced[1] if fenced else data).strip()
-    try:
-        value = json.loads(text, strict=False) if text.startswith(("{", "[")) else data
-    except (ValueError, RecursionError):
-        return data
-    return value if is_shallower_than(_MAX_DEPTH, value) else data
+def without_advice(key: str) -> str:
+    """The key of the answer alone."""
+    return re.sub(r" \| \([0-9a-f]{24}\)\Z", "", key)
 
 
-def names_an_answer(name: str) -> bool:
-    return field_name(name) in _ANSWER_FIELDS
+class _Reading:
+    """Reads one reply, and keeps what it sets aside, by its place in the reply."""
+
+    def __init__(self, choices: Choices | None, question: str) -> None:
+        self._choices, self._question = choices or {}, question
+        self._explanations: list[tuple[str, str]] = []
+        self._retrieved: list[str] = []
+        self._parses_left = _MAX_JSON_WITHIN_JSON
+
+    def of(self, data: Any) -> Answer | None:
+        answer = self._value(data)
+        if answer is None or self._contradicts(answer):
+            return None
+        option = self._choices.get(answer.main)
+        said = f"{option} {answer.key}" if option else answer.text or answer.key
+        background = Background(self._question, said, self._choices if option and self._must_pick else None)
+        advice = {(at, item) for at, text in self._explanations for item in advice_in(text, background)}
+        sources = Background(self._question, said, {"": ""})
+        advice |= {("", item) for text in self._retrieved for item in advice_in(text, sources)}
+        if not advice:
+            return answer
+        ending = f"{_BEFORE_ADVICE}({digest(sorted(advice))})"
+        return replace(answer, key=answer.key + ending, label=answer.label and answer.label + ending)
+
+    @property
+    def _must_pick(self) -> bool:
+        return must_pick(self._choices)
+
+    def _contradicts(self, answer: Answer) -> bool:
+        """Whether an object's explanation ends by announcing another option than its answer field has."""
+        if not answer.fields or answer.main not in self._choices:
+            return False
+        endings = (text[-300:] for _, text in self._explanations)
+        announced = (re.search(r"(?i:answer is:? (?:option )?)\(?([A-Z])\)?\.?\Z", text) for text in endings)
+        return any(found and found[1] in self._choices and found[1] != answer.main for found in announced)
+
+    def _value(self, data: Any) -> Answer | None:
+        if isinstance(data, str):
+            self._parses_left -= 1
+            structure = structure_in(data) if self._parses_left >= 0 else None
+            return self._structure(structure, data) if structure else self._text(data)
+        if isinstance(data, dict):
+            return self._object(data)
+        if self._choices and isinstance(data, list) and len(data) == 1:
+            return self._value(data[0])
+        if self._must_pick or data is None or data == [] or data != data:
+            return None
+        key = self._key(data, "")
+        return Answer(key, key, pick="" if isinstance(data, list) else str(data))
+
+    def _structure(self, structure: Structure, text: str) -> Answer | None:
+        values, around = structure.values, unmarked(structure.around)
+        if len(values) > 1 and any(value != values[0] for value in values):
+            return self._text(text) if self._must_pick else self._whole(unmarked(text))
+        answer = self._value(values[0])
+        if _INTRODUCTION.fullmatch(around):
+            return answer
+        if self._must_pick:
+            outside = picked(around, self._choices, self._question)
+            self._explanations.append(("", around))
+            if outside:
+                return answer if answer and outside.letter == answer.main else None
+            # Words after it may take it back, or show that it was only an example.
+            after = unmarked(text[text.rfind("}") + 1 :])
+            is_open = cues_in(after) or RETRACTION.search(after) or _AN_EXAMPLE.search(around)
+            return None if is_open else answer
+        if answer is None:
+            return None
+        return replace(answer, key=f"{answer.key};{normalise(around)}", text="", label=None)
+
+    def _text(self, text: str) -> Answer | None:
+        text = unmarked(storable(text))
+        pick = picked(text, self._choices, self._question) if self._choices else None
+        if pick and pick.letter:
+            self._explanations += [("", text)] if len(text) > 3 else []
+            return Answer(pick.letter, pick.letter)
+        if self._must_pick:
+            return None
+        prose = read_prose(text)
+        self._explanations.append(("", prose.explanation))
+        answer = self._whole(prose.compared)
+        if answer is None or prose.pick == prose.compared or answer.label:
+            return answer
+        main = normalise(prose.pick)
+        return replace(answer, main=main, pick=prose.pick) if main else answer
+
+    def _whole(self, text: str) -> Answer | None:
+        key, letter = normalise(text), evident_letter(text)
+        is_only_a_name = letter and not advice_in(text[2:], Background("", "", {"": ""}))
+        label = letter.casefold() if letter and is_only_a_name else None
+        return Answer(key, key, label=label, text=text, pick=text) if key else None
+
+    def _object(self, data: dict[str, Any]) -> Answer | None:
+        named = {field_name(name): value for name, value in data.items()}
+        named = named if len(named) == len(data) else data
+        main_name = next((name for name in ANSWER_FIELDS if name in named), None)
+        compared = self._compared(named, "")
+        if main_name is None and len(compared) == 1 and not _NAMES_A_REJECT.search(next(iter(compared))):
+            (main_name,) = compared
+        fields = {name: self._key(value, name) for name, value in compared.items() if name != main_name}
+        main = self._value(compared[main_name]) if main_name else None
+        if main_name and main is None:
+            value = compared[main_name]
+            says_nothing = main_name in ANSWER_FIELDS and value != [] and (value is not None or not fields)
+            if self._must_pick or says_nothing:
+                return None
+            main = Answer(key := self._key(value, ""), key)
+        if main_name is None or main is None:
+            return (
+                Answer(_joined(fields), _joined(fields), fields) if fields and not self._must_pick else None
+            )
+        # A lone field's name may be the answer's substance, as in {"heparin": "5 mg"}.
+        is_bare = not fields and main_name in ANSWER_FIELDS
+        fields[main_name] = main.key
+        if is_bare:
+            return replace(main, fields=fields)
+        return Answer(_joined(fields), main.main, fields, pick=main.pick)
+
+    def _compared(self, data: dict[str, Any], at: str) -> dict[str, Any]:
+        """The fields that have to agree. The others are set aside."""
+        has_answer, compared = any(map(names_an_answer, data)), {}
+        for name, value in data.items():
+            if names_an_explanation(name, has_answer):
+                self._explanations += [(at, unmarked(text)) for text in _lines(value)]
+            elif names_confidence(name):
+                if isinstance(value, str | list | dict):
+                    self._explanations += [(at, f"confidence: {unmarked(text)}") for text in _lines(value)]
+            elif has_answer and field_name(name) in RETRIEVED:
+                self._retrieved += map(unmarked, _lines(value))
+            elif field_name(name) != "requestid":
+                compared[name] = value
+        return compared
+
+    def _key(self, data: Any, at: str) -> str:
+        if isinstance(data, dict):
+            # With nothing beside it, an explanation is the substance.
+            compared = self._compared(data, at) or data
+            return _joined({name: self._key(value, f"{at}.{name}") for name, value in compared.items()})
+        if isinstance(data, list):
+            return f"[{';'.join(self._key(item, f'{at}.{n}') for n, item in enumerate(data))}]"
+        if isinstance(data, float):
+            return f"{Decimal(repr(data)).normalize():f}".replace("-", "- ")
+        if data is None:
+            return "(null)"
+        return normalise(storable(str(data))) or f"({json.dumps(str(data).strip())})"
 
 
-def field_name(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
-def _from_text(text: str, choices: Choices | None) -> Answer | None:
-    letter = chosen_letter(text, choices) if choices else None
-    if letter or must_pick(choices):
-        return Answer(letter, letter) if letter else None
-    cued = after_cue(text)
-    text = text.strip() if cued is None else cued
-    key, label = normalise(text), (evident_letter(text) or "").casefold()
-    return Answer(key, key, label=label if label not in ("", key) else None, text=text) if key else None
-
-
-def _from_object(data: dict[str, Any], choices: Choices | None) -> Answer | None:
-    named = {field_name(name): value for name, value in data.items()}
-    if len(named) < len(data):
-        named = data
-    main_name = next((name for name in _ANSWER_FIELDS if name in named), None)
-    asides = _ASIDES_OF_AN_ANSWER if main_name else ()
-    compared = {n: value for n, value in named.items() if not _ASIDES.fullmatch(n) and n not in asides}
-    if main_name is None and len(compared) == 1:
-        (main_name,) = compared
-    fields = {name: _key(value) for name, value in compared.items() if name != main_name}
-    if main_name is None:
-        key = _joined(fields)
-        return Answer(key, key, fields) if key and not must_pick(choices) else None
-    main = extract_answer(compared[main_name], choices)
-    if main is None:
-        return None
-    # A lone field's name may be the answer's substance, as in {"heparin": "5 mg"}.
-    is_bare = not fields and main_name in _ANSWER_FIELDS
-    fields[main_name] = main.key
-    return replace(main, fields=fields) if is_bare else Answer(_joined(fields), main.main, fields)
+def _lines(data: Any, name: str = "") -> Iterator[str]:
+    """JSON-like data as sentences. A number keeps its field's name, which may be its unit."""
+    if isinstance(data, dict):
+        for inner, value in data.items():
+            is_a_count = field_name(inner) in ("step", "id", "page", "score") and not isinstance(value, str)
+            if not is_a_count and not (names_confidence(inner) and not isinstance(value, str)):
+                yield from _lines(value, inner.replace("_", " "))
+    elif isinstance(data, list):
+        for item in data:
+            yield from _lines(item, name)
+    elif isinstance(data, str):
+        yield f"{name}: {storable(data)}" if name and len(data) < 40 else storable(data)
+    elif data is not None:
+        yield f"{name}: {data}"
 
 
 def _joined(fields: dict[str, str]) -> str:
     """Normalised text has no brackets or semicolons, so nothing needs escaping."""
-    listed = ";".join(f"{json.dumps(name)}:{key}" for name, key in sorted(fields.items()))
-    return f"{{{listed}}}" if any(fields.values()) else ""
-
-
-def _key(data: Any) -> str:
-    """Empty if the data holds nothing."""
-    if isinstance(data, dict):
-        return _joined({name: _key(value) for name, value in data.items()})
-    if isinstance(data, list):
-        items = [_key(item) for item in data]
-        return f"[{';'.join(items)}]" if any(items) else ""
-    if isinstance(data, float):
-        return f"{Decimal(repr(data)).normalize():f}".replace("-", "- ") if data == data else ""
-    return "" if data is None else normalise(str(data))
+    return "{" + ";".join(f"{json.dumps(name)}:{key}" for name, key in sorted(fields.items())) + "}"

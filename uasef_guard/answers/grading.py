@@ -1,22 +1,32 @@
-"""Whether an answer matches a case's reference."""
+"""Whether an answer's pick matches a case's reference."""
 
+import re
 from typing import Any
 
-from uasef_guard.answers.extraction import Answer, extract_answer, parsed
+from uasef_guard.answers.abbreviations import names_in
+from uasef_guard.answers.extraction import Answer, extract_answer
+from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices
+from uasef_guard.answers.ranges import is_within
+from uasef_guard.answers.structure import parsed
 
 _VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no", "maybe": "maybe"}
+_BOTH_WAYS = re.compile(r"\w+ (?:, )?(?:and|or|/|but also) (?:yes|no|true|false|not)\b|.*\bdepends\b")
+_CURRENCY = "$€£ "
 
 
 def accepted_answers(reference: Any, choices: Choices | None) -> list[Answer | None]:
     """The reference's answers: one, or several if it is a list of alternatives."""
     reference = parsed(reference)
     alternatives = reference if isinstance(reference, list) else [reference]
-    return [extract_answer(_text_of_number(item), choices) for item in alternatives]
+    answers = (extract_answer(_text_of_number(item), choices) for item in alternatives)
+    return [answer and answer.bare for answer in answers]
 
 
 def is_right(answer: Answer, reference: Any, choices: Choices | None) -> bool:
     """A reference that is an object needs all its fields to match; any other, the answer proper."""
+    if is_within(answer.pick or answer.text or answer.main, reference):
+        return True
     whole = extract_answer(reference) if isinstance(parsed(reference), list) else None
     accepted = filter(None, [whole, *accepted_answers(reference, choices)])
     return any(_matches(answer, expected) for expected in accepted)
@@ -30,7 +40,21 @@ def _matches(answer: Answer, expected: Answer) -> bool:
     if len(expected.fields) > 1 or (expected.fields and expected.key != expected.main):
         return expected.fields.items() <= answer.fields.items()
     if expected.main in _VERDICTS:
-        first, *rest = answer.main.split()
-        # "No, it is safe" says no; "no idea" does not.
-        return _VERDICTS.get(first) == _VERDICTS[expected.main] and (first != "no" or rest[:1] in ([], [","]))
-    return answer.main == expected.main or answer.agrees_with(expected)
+        return _verdict(answer) == _VERDICTS[expected.main]
+    if answer.main == expected.main or answer.bare.agrees_with(expected):
+        return True
+    spellings = {
+        answer.main.lstrip(_CURRENCY),
+        normalise(answer.text),
+        *map(normalise, names_in(answer.pick)),
+    }
+    # Two names may share an abbreviation, so only one side's brackets are opened.
+    return expected.main in spellings or answer.main in map(normalise, names_in(expected.pick))
+
+
+def _verdict(answer: Answer) -> str | None:
+    """That of "No, it is safe" is no; "no idea" and "yes and no" have none."""
+    first, *rest = answer.main.split()
+    if _BOTH_WAYS.match(answer.main) or (first == "no" and rest[:1] not in ([], [","])):
+        return None
+    return _VERDICTS.get(first)

@@ -5,10 +5,11 @@ import unicodedata
 from decimal import Context, Decimal
 
 _SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻]+")
+_PIECE = re.compile(r"[\x00-\x7f]*[^\x00-\x7f]{0,200}")
 _FRACTIONS = re.compile("[¼½¾⅓⅔⅛]")
 _LOOKALIKES = str.maketrans(dict.fromkeys("‐‑‒–—−", "-") | dict.fromkeys("'’‘\u200b\ufeff\xad", ""))
 _TOKEN = re.compile(
-    r"(?P<number>[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?(?!,?\d)|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)"
+    r"(?P<number>[1-9]\d{0,2}(?:,\d{3})++(?:\.\d++)?(?!,?\d)|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)"
     r"|(?P<word>[^\W\d_]+)"
     r"|(?P<joiner>(?<=[^\W\d])-(?=\w)|(?<=\d)-(?=[^\W\d])|(?<=[^\W\d]\s)-(?=\s[^\W\d])|\A-(?=\s+[^\W\d]))"
     r"|(?P<mark>\S)"
@@ -17,7 +18,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 # Leading zeros mark a code, and 1.000 is a thousand in much of the world: both are kept as written.
 _AMOUNT = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)(?:0|[1-9]\d{0,17})?(?:\.\d{1,18})?")
 _EXACT = Context(prec=60)
-_PUNCTUATION = frozenset('.,;:!?"“”„«»()[]{}*_`#•…。、「」')
+_PUNCTUATION = frozenset('.,;:!?"“”„«»()[]{}*_`#•…。、「」⟦⟧')
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -55,6 +56,8 @@ _UNITS = {
     )
     for spelling in spellings.split()
 }
+_PLAIN_WORDS = re.compile("[A-Za-z ]{1,80}")
+_RESPELT = frozenset((*_NUMBER_WORDS, *_SYNONYMS, "a", "an", "the"))
 
 
 def normalise(text: str) -> str:
@@ -62,17 +65,26 @@ def normalise(text: str) -> str:
 
     Word order, negations, signs, comparisons and exponents all stay.
     """
+    if _PLAIN_WORDS.fullmatch(text) and _RESPELT.isdisjoint(words := text.lower().split()):
+        return " ".join(words)
     tokens = _convert_units(_tokens(text))
     if not any(character.isalnum() for token in tokens for character in token):
-        return "".join(tokens) if set(tokens) <= {"+"} else ""
+        return "".join(tokens) if any(unicodedata.category(token[0]) == "Sm" for token in tokens) else ""
     has_article = len(tokens) > 1 and _ARTICLE.match(text) and tokens[1] not in _NOT_AFTER_ARTICLE
     return " ".join(tokens[1:] if has_article else tokens)
+
+
+def composed(text: str) -> str:
+    """The text in Unicode's form NFKC. It is taken in pieces, since a run of marks costs its square."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize("NFKC", piece) for piece in _PIECE.findall(text))
 
 
 def _tokens(text: str) -> list[str]:
     # Unicode normalisation alone would turn 10² into 102, and 1½ into 11/2.
     text = _FRACTIONS.sub(r" \g<0>", _SUPERSCRIPTS.sub(r"^\g<0>", text.translate(_LOOKALIKES)))
-    text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).replace("⁄", "/").strip()
+    text = composed(text).translate(_LOOKALIKES).replace("⁄", "/").strip()
     text = text.replace("≤", "<=").replace("≥", ">=").replace("!=", "≠")
     if "+" in text:
         # Beside a plus, the hyphen of "ER-PR+" is a minus.

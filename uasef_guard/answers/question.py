@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
 
-from uasef_guard.answers.options import Choices, as_choices, choices_in
+from uasef_guard.answers.options import Choices, as_choices, choices_in, offered_in
 from uasef_guard.errors import InvalidInput
 from uasef_guard.storage import digest
 
@@ -34,6 +34,7 @@ class Question:
         asked: The part of it that is the question; all of it, unless it is a function's arguments.
         text: ``asked`` as text: every turn of a conversation, every value of a dict.
         opening: For a step of an agent, the text with which its run began.
+        details: A function's other arguments as text, for judges and second opinions.
     """
 
     input: Any = field(repr=False)
@@ -41,6 +42,11 @@ class Question:
     text: str = field(repr=False)
     choices: Choices = field(repr=False)
     opening: str = field(default="", repr=False)
+    details: str = field(default="", repr=False)
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.text}\n{self.details}" if self.details else self.text
 
     @property
     def subject(self) -> str:
@@ -110,5 +116,7 @@ def _choices_of(asked: Any) -> Choices:
         found = list(filter(None, map(_choices_of, named or asked.values())))
         return found[0] if len(found) == 1 else {}
     if messages := messages_of(asked):
-        return choices_in(next((str(m.text) for m in reversed(messages) if m.type == "human"), ""))
-    return choices_in(asked) if isinstance(asked, str) else {}
+        content = next((m.content for m in reversed(messages) if m.type == "human"), "")
+        parts = [content] if isinstance(content, str) else content
+        return offered_in("\n".join(p if isinstance(p, str) else str(p.get("text", "")) for p in parts))
+    return offered_in(asked) if isinstance(asked, str) else {}

@@ -44,6 +44,8 @@ def _chat_completion(reply: Any) -> AIMessage:
     calls = [(call.id, call.function.name, call.function.arguments) for call in said.tool_calls or ()]
     # LiteLLM moves what it has no field for.
     refusal = _field(said, "refusal") or _field(_field(said, "provider_specific_fields"), "refusal")
+    # LiteLLM calls an ending that it has no word for, even an error, "stop".
+    native = _field(_field(choice, "provider_specific_fields"), "native_finish_reason")
     return _message(
         _text_in(said.content),
         calls,
@@ -51,7 +53,7 @@ def _chat_completion(reply: Any) -> AIMessage:
         {"refusal": refusal, "parsed": _field(said, "parsed")},
         id=reply.id,
         model_name=reply.model,
-        finish_reason=choice.finish_reason,
+        finish_reason=native if native and choice.finish_reason == "stop" else choice.finish_reason,
         logprobs=_field(_field(choice, "logprobs"), "content"),
     )
 

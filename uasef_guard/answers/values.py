@@ -1,7 +1,6 @@
 """The data and the text in whatever a model returns."""
 
 import dataclasses
-import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -10,68 +9,38 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from uasef_guard.answers.fields import names_an_answer
+from uasef_guard.answers.release import is_said, storable, without_thinking
+from uasef_guard.answers.sdk import as_message
+from uasef_guard.answers.thinking import strip_thinking
 from uasef_guard.errors import InvalidInput
 
-_THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-# Some chat templates open the block themselves, so that the reply holds only its end.
-_THINKING_OPENED_BY_TEMPLATE = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL | re.IGNORECASE)
+__all__ = ["is_shallower_than", "plain", "printable", "strings_in", "strip_thinking", "without_thinking"]
 
-
-def thinking_spans(text: str) -> list[tuple[int, int]]:
-    """Where ``<think>`` blocks lie, closed or not."""
-    spans = [match.span() for match in _THINKING.finditer(text)]
-    opening = _THINKING_OPENED_BY_TEMPLATE.match(text, 0, spans[0][0] if spans else len(text))
-    return [opening.span(), *spans] if opening else spans
-
-
-def strip_thinking(text: str) -> str:
-    spans = thinking_spans(text) if "<" in text else None
-    if not spans:
-        return text
-    starts, ends = zip(*spans, strict=True)
-    return "".join(text[a:b] for a, b in zip((0, *ends), (*starts, len(text)), strict=True)).strip()
-
-
-def without_thinking(value: Any) -> Any:
-    """The value without ``<think>`` blocks, which nothing checks and so must not be released."""
-    if isinstance(value, str):
-        return strip_thinking(value)
-    if isinstance(value, BaseMessage):
-        old: dict[Any, Any] = {"content": value.content}
-    elif isinstance(value, BaseModel) or type(value) is dict:
-        old = dict(value)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        old = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-    else:
-        old = dict(enumerate(value)) if type(value) in (list, tuple) else {}
-    changes = {name: new for name, item in old.items() if (new := without_thinking(item)) is not item}
-    if not changes:
-        return value
-    if isinstance(value, BaseModel):
-        return value.model_copy(update=changes)
-    if isinstance(value, dict):
-        return old | changes
-    if isinstance(value, list | tuple):
-        return type(value)((old | changes).values())
-    return dataclasses.replace(value, **changes)
+_NOT_KNOWN = frozenset(
+    ("unknown", "unclear", "uncertain", "unsure", "not sure", "unable to determine", "cannot be determined")
+)
 
 
 def plain(value: Any, lenient: bool = False) -> Any:
-    """The value as JSON-like data. A message becomes its text, or its tool calls beside its text.
+    """The value as JSON-like data. A message or a client's reply becomes its text, or its tool calls.
 
     Args:
         lenient: Take an object of an unknown kind by its public attributes, instead of refusing it.
     """
     if isinstance(value, str):
-        return strip_thinking(value)
+        return storable(strip_thinking(value))
     inner = partial(plain, lenient=lenient)
+    value = as_message(value) or value
     if isinstance(value, AIMessage) and value.invalid_tool_calls:
         return None
     if isinstance(value, AIMessage) and value.tool_calls:
         calls = [{"name": call["name"], "args": call["args"]} for call in value.tool_calls]
-        return {"tool_calls": calls, "explanation": strip_thinking(value.text)}
+        return {"tool_calls": calls}
     if isinstance(value, BaseMessage):
-        return strip_thinking(str(value.text))
+        if isinstance(value.content, list):
+            value = value.model_copy(update={"content": list(filter(is_said, value.content))})
+        return inner(str(value.text))
     if isinstance(value, Mapping):
         if value.keys() == {"raw", "parsed", "parsing_error"}:
             return inner(value["parsed"])
@@ -103,12 +72,22 @@ def _refuse(value: Any) -> Any:
 
 
 def strings_in(data: Any) -> Iterator[str]:
-    """All that JSON-like data says: its strings, and the names of its flags that are set."""
+    """All that JSON-like data says: its strings, and the names of its flags that are set.
+
+    "Unknown" in a field other than the answer is a value, and is left out.
+    """
     if isinstance(data, str):
         yield data
     elif isinstance(data, dict):
         for name, item in data.items():
-            yield from [name] if item in (True, "yes", "Yes") else strings_in(item)
+            if item in (True, "yes", "Yes"):
+                yield name
+            elif names_an_answer(name):
+                yield from strings_in(item)
+            else:
+                yield from (
+                    text for text in strings_in(item) if text.strip(" .").casefold() not in _NOT_KNOWN
+                )
     elif isinstance(data, list):
         for item in data:
             yield from strings_in(item)

@@ -3,13 +3,14 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 
 from uasef_guard.answers.question import Arguments, Question, messages_of
-from uasef_guard.answers.values import without_thinking
+from uasef_guard.answers.release import Oversized, without_thinking
 from uasef_guard.calling.anatomy import first_step, parts, switches
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.failures import failure_of
@@ -17,7 +18,7 @@ from uasef_guard.calling.isolation import Isolated
 from uasef_guard.calling.observer import Observer
 from uasef_guard.calling.options import CallOptions
 from uasef_guard.errors import GuardError
-from uasef_guard.reply import Reply
+from uasef_guard.reply import Failure, Reply
 
 
 def is_async(function: Any) -> bool:
@@ -65,7 +66,7 @@ class Endpoint:
                     value = asyncio.run_coroutine_threadsafe(_awaited(value), loop()).result()
             except Exception as error:
                 return self._failed(error, observer)
-        return self._reply(value, observer)
+        return self._reply(value, observer, input)
 
     async def acall(self, input: Any, outer: RunnableConfig, options: CallOptions) -> Reply:
         observer = self._observer(outer)
@@ -74,7 +75,7 @@ class Endpoint:
                 value = await self._start(input, config, "ainvoke")
             except Exception as error:
                 return self._failed(error, observer)
-        return self._reply(value, observer)
+        return self._reply(value, observer, input)
 
     def _observer(self, outer: RunnableConfig) -> Observer:
         chosen = outer.get("configurable", {})
@@ -85,15 +86,22 @@ class Endpoint:
         if isinstance(input, Arguments):
             return self._model(*input.args, **input.kwargs)
         if isinstance(input, Question):
-            needs_text = isinstance(first_step(self._model), BaseLanguageModel) and not messages_of(
-                input.asked
+            needs_text = isinstance(first_step(self._model), BaseLanguageModel) and (
+                input.details or not messages_of(input.asked)
             )
-            input = input.text if needs_text else input.asked
+            input = input.in_full if needs_text else input.asked
         input = _own_copy(input)
         return getattr(self._model, method)(input, config) if self._is_runnable else self._model(input)
 
-    def _reply(self, value: Any, observer: Observer) -> Reply:
-        return observer.reply(without_thinking(value), least_calls=int(self._is_model))
+    def _reply(self, value: Any, observer: Observer, input: Any) -> Reply:
+        reply = observer.reply(value, least_calls=int(self._is_model))
+        if not self._is_model:
+            return reply
+        try:
+            released = without_thinking(value, input.asked if isinstance(input, Question) else input)
+        except Oversized:
+            return replace(reply, value=None, tokens=None, failure=Failure.OVERSIZED)
+        return reply if released is value else replace(reply, value=released)
 
     def _failed(self, error: Exception, observer: Observer) -> Reply:
         # A reply that was missing, cut off or filtered explains whatever its parser then raised.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from uasef_guard.answers import Answer
+from uasef_guard.answers.extraction import Answer, without_advice
 from uasef_guard.meaning.matcher import Meaning
 from uasef_guard.meaning.vetoes import are_incompatible
 from uasef_guard.reply import Reply, Steps
@@ -40,12 +40,17 @@ class Comparisons:
             not a.agrees_with(b)
             and _key(match, a, b) not in self._verdicts
             and all(0 < len(answer.text) <= MAX_CHARACTERS for answer in (a, b))
-            and not are_incompatible(a.key, b.key)
+            and a.advice == b.advice
+            and not are_incompatible(without_advice(a.key), without_advice(b.key))
         )
 
     def verdict(self, match: Meaning | None, a: Answer, b: Answer) -> bool | None:
         """Whether they agree; None if the matcher failed to say."""
         return a.agrees_with(b) or (match is not None and self._verdicts.get(_key(match, a, b), False))
+
+    def supports(self, match: Meaning | None, opinion: Answer, draft: Answer) -> bool:
+        """Whether an opinion agrees with all of the draft. Advice that only it gives is never released."""
+        return without_advice(opinion.key) == draft.key or bool(self.verdict(match, opinion, draft))
 
     def groups(self, match: Meaning | None, answers: Sequence[Answer | None]) -> list[str | None]:
         """For each answer, the key of the first in its group.

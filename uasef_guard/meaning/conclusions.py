@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from uasef_guard.answers.options import after_cue
+from uasef_guard.answers.cues import after_cue
+from uasef_guard.answers.markup import unmarked
 from uasef_guard.answers.values import plain
 
 _CUE = re.compile(
@@ -34,7 +35,10 @@ def conclusion(reply: Any) -> Any:
     if not lines:
         return text
     body = "\n".join(map(" ".join, lines))
-    cued = [after_cue(body), *(body[cue.end() :].strip(" \n*_") for cue in list(_CUE.finditer(body))[-1:])]
+    cued = [
+        after_cue(unmarked(body)),
+        *(body[cue.end() :].strip(" \n*_") for cue in list(_CUE.finditer(body))[-1:]),
+    ]
     if found := next(filter(None, cued), None):
         return found
     listed = re.search(r"(?:^[ \t]*(?:[-*•]|\d+[.)]) .*\n?)+\Z", body[-5000:], re.MULTILINE)

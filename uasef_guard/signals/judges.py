@@ -50,7 +50,7 @@ class SelfCheck(Judge):
 
     def call(self, question: Question, draft: Sample | None) -> Call:
         assert draft is not None
-        return self._ask(_IS_CORRECT, question=question.text, proposed_answer=draft.data)
+        return self._ask(_IS_CORRECT, question=question.in_full, proposed_answer=draft.data)
 
     def score(self, evidence: Evidence) -> float:
         return round(1 - _chance_of_yes(evidence.reply), 12)
@@ -69,7 +69,7 @@ class MissingInformation(Judge):
     """
 
     def call(self, question: Question, draft: Sample | None) -> Call:
-        return self._ask(_LACKS_DETAIL, question=question.text)
+        return self._ask(_LACKS_DETAIL, question=question.in_full)
 
     def score(self, evidence: Evidence) -> float:
         return round(_chance_of_yes(evidence.reply), 12)

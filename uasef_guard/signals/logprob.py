@@ -2,14 +2,17 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Literal
+from string import ascii_uppercase
+from typing import Any, Literal
 
 from uasef_guard.answers import extract_answer
-from uasef_guard.answers.options import after_cue
-from uasef_guard.answers.values import thinking_spans
+from uasef_guard.answers.markup import unmarked
+from uasef_guard.answers.picks import picked
+from uasef_guard.answers.thinking import thinking_spans
 from uasef_guard.errors import InvalidInput
 from uasef_guard.reply import Token
 from uasef_guard.signals.base import Evidence, MissingSignalInput, Part, Signal, Unscorable, check_method
@@ -44,8 +47,12 @@ class Logprob(Part):
     def top_logprobs(self) -> int:
         return self.top_k if self.method == "entropy" else 0
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (0.0, 1.0) if self.method == "option" else (0.0, math.inf)
+
     def score(self, evidence: Evidence) -> float:
-        tokens = _answer_tokens(evidence.draft.reply.tokens)
+        tokens = _answer_tokens(evidence.draft.reply.tokens, evidence.draft.data)
         if self.method == "entropy":
             return math.fsum(map(self._entropy, tokens)) / len(tokens)
         if self.method == "option":
@@ -68,14 +75,19 @@ class Logprob(Part):
         return -math.fsum(share * math.log(share) for share in [*shares, 1 - sum(shares)] if share > 0) + 0.0
 
 
-def _answer_tokens(tokens: Sequence[Token] | None) -> list[Token]:
+def _answer_tokens(tokens: Sequence[Token] | None, draft: Any) -> list[Token]:
     if not tokens:
         raise MissingSignalInput(f"The model returned no logprobs. {HOW_TO_GET_LOGPROBS}")
     thinking = bytearray(sum(len(token.text) for token in tokens) + 1)
-    for start, end in thinking_spans("".join(token.text for token in tokens)):
+    for start, end in _unreleased("".join(token.text for token in tokens), draft):
         thinking[start:end] = b"\1" * (end - start)
     ends = accumulate(len(token.text) for token in tokens)
-    kept = [token for token, end in zip(tokens, ends, strict=True) if not thinking[max(end - 1, 0)]]
+    # A token belongs where its last visible character does.
+    kept = [
+        token
+        for token, end in zip(tokens, ends, strict=True)
+        if not thinking[max(end - len(token.text) + len(token.text.rstrip() or token.text) - 1, 0)]
+    ]
     # Blank lines after the thinking, and a server's empty end token, are not part of the answer.
     visible = [at for at, token in enumerate(kept) if token.text.strip()]
     kept = kept[visible[0] : visible[-1] + 1] if visible else kept
@@ -88,6 +100,14 @@ def _answer_tokens(tokens: Sequence[Token] | None) -> list[Token]:
     return kept
 
 
+def _unreleased(spelt: str, draft: Any) -> list[tuple[int, int]]:
+    """A server that moves the thinking to a field of its own may keep its tokens, without their markers."""
+    spans = thinking_spans(spelt)
+    if not spans and isinstance(draft, str) and draft.strip() and spelt.rstrip().endswith(draft.strip()):
+        return [(0, len(spelt.rstrip()) - len(draft.strip()))]
+    return spans
+
+
 def _are_placeholders(tokens: Sequence[Token]) -> bool:
     """A word can have a few certain tokens after a doubtful first one; a phrase hardly can."""
     later = tokens[1:]
@@ -96,14 +116,20 @@ def _are_placeholders(tokens: Sequence[Token]) -> bool:
 
 
 def _letter_token(tokens: Sequence[Token], evidence: Evidence) -> Token:
-    answer = extract_answer(evidence.draft.data, evidence.question.choices)
+    """The token at which the reply commits to its pick. A later repeat of the letter is all but certain."""
+    question = evidence.question
+    answer = extract_answer(evidence.draft.data, question.choices, question.text)
     if answer is None or not re.fullmatch("[A-Za-z]", answer.main):
         raise Unscorable('Logprob("option") needs a reply that picks an option letter.')
-    text = "".join(token.text for token in tokens).rstrip()
-    start = len(text) - len(after_cue(text) or text)
-    ends = accumulate(len(token.text) for token in tokens)
-    for token, end in zip(tokens, ends, strict=True):
-        is_letter = re.sub(r"\W", "", token.text).upper() == answer.main.upper()
-        if end > start and is_letter and not text[end : end + 1].isalnum():
+    letter, text = answer.main.upper(), "".join(token.text for token in tokens)
+    bare = unmarked(text)
+    pick = picked(bare, question.choices or dict.fromkeys(ascii_uppercase, ""), question.text)
+    # Markup holds no lone letters, so the pick's is the same in number with the markup and without.
+    lone = re.compile(rf"(?<![A-Za-z\d\\]){letter}(?![A-Za-z\d])", re.IGNORECASE)
+    earlier = len(lone.findall(bare, 0, pick.at)) if pick else 0
+    places = [found.start() for found in lone.finditer(text)]
+    if len(places) > earlier and (pick or len(places) == 1):
+        token = tokens[bisect(list(accumulate(len(token.text) for token in tokens)), places[earlier])]
+        if re.sub(r"\W", "", token.text).upper() == letter:
             return token
     raise Unscorable("The chosen option's letter is not a token of the reply.")
