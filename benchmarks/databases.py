@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from uasef_guard.review.database import url_of
+from uasef_guard.review.addresses import url_of
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from benchmarks.databases import scratch_schema
 from uasef_guard import Decision
 from uasef_guard.evaluation.report import Cell, Report, Table
 from uasef_guard.review import ReviewQueue
+from uasef_guard.review.entries import row_of
 from uasef_guard.review.schema import events, tickets
-from uasef_guard.review.store import row_of
 from uasef_guard.review.web import create_app
 
 SIZES, REPEATS, WRITES, ROUNDS = (1000, 100_000), 100, 1000, 2000

@@ -38,6 +38,12 @@ def offline(request, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def spool_folder(tmp_path_factory):
+    """No test's tickets reach the developer's own spool."""
+    os.environ["UASEF_SPOOL_DIR"] = str(tmp_path_factory.mktemp("spool"))
+
+
 @pytest.fixture
 def server():
     with MockServer() as running:

@@ -3,14 +3,18 @@
 import itertools
 import multiprocessing
 import os
+import signal
 import time
+import uuid
 from contextlib import suppress
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from tests.agent_support import Ward, doubtful, then_done
+from tests.outages import opened
 from tests.support import decide
-from uasef_guard import AlreadyResolved
+from uasef_guard import AlreadyResolved, Decision
+from uasef_guard.decision import Mark
 from uasef_guard.review import ReviewQueue
 
 processes = multiprocessing.get_context("forkserver")
@@ -19,6 +23,10 @@ processes.set_forkserver_preload([__name__, "alembic.command", "psycopg"])
 
 def escalation(question="Which?", replies=("SECRET one", "SECRET two"), **options):
     return decide(list(replies), question=question, **options)
+
+
+def spot_check(**fields):
+    return Decision(**{"escalated": False, "mark": Mark(id=uuid.uuid4().hex, rate=1, draw=0)} | fields)
 
 
 def execute(queue, statement):
@@ -48,6 +56,21 @@ def write_for_ever(url, decision, acknowledged, is_writing):
     for _ in itertools.count():
         note(acknowledged, queue.submit(decision).id)
         is_writing.release()
+
+
+def spool_and_die(url, spool, decision, noted):
+    queue = opened(url, timeout=0.05, spool=spool)
+    for _ in range(3):
+        note(noted, queue.submit(decision).id)
+        queue._keep_for_audit(marked := spot_check())
+        note(noted, marked.mark.id)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def open_and_close(barrier, name, url, spool):
+    queue = ReviewQueue(url, spool=spool)
+    barrier.wait()
+    queue.close()
 
 
 def resolve_all(barrier, name, url, ids, won):

@@ -65,8 +65,6 @@ def test_audits_need_a_taker_whose_failure_holds_up_nothing():
     for options in ({"audit_rate": 0.1}, {"audit_rate": 5, "on_audit": print}):
         with pytest.raises(InvalidInput, match="audit"):
             UASEFGuard(sure(), **options)
-    with pytest.warns(UserWarning, match="audit is lost"):
-        assert UASEFGuard(sure(), audit_rate=1, on_audit=lambda decision: 1 / 0).invoke("q").text == "B"
 
 
 def test_a_marked_question_out_of_scope_is_scored_and_still_escalates():

@@ -6,10 +6,11 @@ import shutil
 import socket
 import sqlite3
 import time
-import warnings
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from langgraph.checkpoint.memory import InMemorySaver
@@ -20,7 +21,8 @@ from tests.agent_support import APPROVE, ASK, REJECT, Ward, calls, then_done
 from tests.review_support import escalation, execute, processes, race, ward_of
 from tests.support import DATA, sure, unsure
 from uasef_guard import Escalation, InvalidInput, SafetyRecall, UASEFGuard
-from uasef_guard.review import QueueUnavailable, ReviewQueue, resuming, schema
+from uasef_guard.review import ReviewQueue, resuming, schema
+from uasef_guard.review.addresses import url_of
 
 
 def test_no_acknowledged_ticket_is_lost_when_writers_are_killed(queue, database_url, tmp_path):
@@ -62,13 +64,11 @@ def test_eight_processes_create_one_database_and_one_ticket_for_one_request(data
         assert len(queue.pending()) == 1
 
 
-def not_stored(queue):
-    with pytest.raises(Escalation, match="not stored") as raised, warnings.catch_warnings(action="ignore"):
-        UASEFGuard(unsure(), on_escalate=queue).invoke("SECRET question", idempotency_key="k")
-    error = raised.value
-    assert (error.ticket_id, error.decision.question) == (None, "SECRET question")
-    assert isinstance(error.handler_error, QueueUnavailable)
-    assert "SECRET" not in str(error)
+def spooled(queue):
+    with pytest.raises(Escalation, match="keeps the ticket") as raised:
+        UASEFGuard(unsure(), on_escalate=queue).invoke("SECRET question")
+    assert queue.get(raised.value.ticket_id).decision.question == "SECRET question"
+    assert "SECRET" not in str(raised.value)
 
 
 def test_a_server_that_is_down_still_gives_an_escalation():
@@ -76,20 +76,21 @@ def test_a_server_that_is_down_still_gives_an_escalation():
         refusing.bind(("127.0.0.1", 0))
         with pytest.warns(UserWarning, match="unavailable"):
             queue = ReviewQueue(f"postgresql://user:SECRET@127.0.0.1:{refusing.getsockname()[1]}/db")
-        not_stored(queue)
+        spooled(queue)
+        queue.close()
     assert "SECRET" not in repr(queue)
 
 
 def test_a_queue_works_again_when_its_database_is_back(tmp_path):
     with pytest.warns(UserWarning, match="unavailable"):
         queue = ReviewQueue(tmp_path / "unmounted/review.db", timeout=0.05)
-    not_stored(queue)
+    spooled(queue)
     (tmp_path / "unmounted").mkdir()
-    assert queue.submit(escalation()).status == "pending"
+    assert len(queue.pending()) == 1
     assert (tmp_path / "unmounted/review.db").stat().st_mode & 0o077 == 0
     with closing(sqlite3.connect(tmp_path / "unmounted/review.db")) as other:
         other.execute("BEGIN IMMEDIATE")
-        not_stored(queue)
+        spooled(queue)
 
 
 def test_a_released_answer_does_not_wait_for_its_audit(tmp_path):
@@ -101,17 +102,54 @@ def test_a_released_answer_does_not_wait_for_its_audit(tmp_path):
     assert [ticket.kind for ticket in queue.pending()] == ["audit"]
 
 
-def test_the_migrations_build_the_schema_and_a_later_version_is_refused(queue, database_url):
+def differences(queue):
     with queue._database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, schema.metadata) == []
+        return compare_metadata(context, schema.metadata)
+
+
+def test_the_migrations_build_the_schema_and_a_later_version_is_refused(queue, database_url):
+    assert differences(queue) == []
     execute(queue, f"UPDATE {schema.VERSION_TABLE} SET version_num = '99'")
     with pytest.raises(InvalidInput, match="upgrade uasef-guard"):
         ReviewQueue(database_url)
 
 
-def test_a_database_of_version_1_opens_whole(tmp_path):
-    queue = ReviewQueue(shutil.copy(DATA / "formats/review-1.sqlite", tmp_path))
+def restored(version, url, tmp_path):
+    """A fixture's file, or PostgreSQL with that version's tables and the fixture's rows."""
+    path = shutil.copy(DATA / f"formats/review-{version}.sqlite", tmp_path)
+    if url.startswith("sqlite"):
+        return path
+    source, target = (sa.create_engine(url_of(each), poolclass=sa.NullPool) for each in (path, url))
+    with source.connect() as reading, target.begin() as writing:
+        settings, tables = config.Config(attributes={"connection": writing}), sa.MetaData()
+        settings.set_main_option("script_location", "uasef_guard.review:migrations")
+        command.upgrade(settings, str(version))
+        tables.reflect(reading, only=lambda name, _: name != schema.VERSION_TABLE)
+        for table in tables.tables.values():
+            for row in reading.execute(table.select()).mappings():
+                writing.execute(table.insert().values({n: v for n, v in row.items() if n != "number"}))
+    return url
+
+
+def test_a_database_of_version_2_and_its_spool_open_whole(database_url, tmp_path):
+    with closing(ReviewQueue(restored(2, database_url, tmp_path))) as queue:
+        queue.close()
+        shutil.copytree(DATA / "formats/spool-1", queue.spool)
+        joined, (late,) = queue.get("given-in-an-outage"), queue.pending()
+        assert (joined.verdict, joined.purged, queue.resolved()) == ("reject", True, [joined])
+        assert (late.decision.question, late.decision.draft, late.created_at.year) == ("Late?", "5 mg", 2026)
+        assert all(queue._escalated_before("key", question) for question in ("Purged?", "Late?"))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_database_of_any_version_has_todays_tables(database_url, tmp_path, version):
+    with closing(ReviewQueue(restored(version, database_url, tmp_path))) as queue:
+        assert differences(queue) == []
+
+
+def test_a_database_of_version_1_opens_whole(database_url, tmp_path):
+    queue = ReviewQueue(restored(1, database_url, tmp_path))
     (paused,), edited = queue.pending(), queue.resolved(kind="escalation")[0]
     assert (paused.agent, paused.decision.pause.actions[0].args) == ("waiting", {"dose": "5 mg"})
     assert (edited.answer, edited.note, edited.decision.dissent) == ("right", "A note.", ("other", "third"))

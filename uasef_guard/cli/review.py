@@ -27,7 +27,8 @@ reviewers = typer.Typer(help="Give, list and revoke tokens for the review page."
 def open_queue(db: str, must_exist: bool = True) -> "ReviewQueue":
     try:
         from uasef_guard.review import ReviewQueue
-        from uasef_guard.review.database import Database, file_of, url_of
+        from uasef_guard.review.addresses import file_of, url_of
+        from uasef_guard.review.database import Database
 
         if must_exist and (path := file_of(url_of(db))) and not path.exists():
             raise InvalidInput(f"There is no review database at {path}. Name one with --db.")
@@ -116,18 +117,19 @@ def recalibrate(
     budget: options.Budget = None,
     confidence: options.Confidence = None,
     out: Annotated[Path, Option(dir_okay=False, help="Where the result goes.")] = Path("recalibrated.json"),
-    no_questions: Annotated[bool, Option("--no-questions", help="Keep the questions out of --out.")] = False,
+    include_questions: options.IncludeQuestions = False,
 ) -> None:
     """Calibrate on the reviewed random audits of a period, and show the old calibration beside the new."""
     queue, old = open_queue(db), Calibration.load(calibration) if calibration else None
     from uasef_guard.review import recalibration, side_by_side
-    from uasef_guard.review.database import file_of
+    from uasef_guard.review.addresses import file_of
 
     if out.resolve() in [path.resolve() for path in (calibration, file_of(queue._database.url)) if path]:
         raise InvalidInput("--out would overwrite the old calibration or the database. Name another file.")
     target = _target(old.target if old else None, recall, error_rate, budget, confidence)
-    result = recalibration.recalibrate(queue._store, old, target, _moment(since), _moment(until), source)
-    result.new.save(out, include_questions=not no_questions)
+    period = _moment(since), _moment(until)
+    result = recalibration.recalibrate(queue._with_whole_period(*period), old, target, *period, source)
+    result.new.save(out, include_questions=include_questions)
     typer.echo(f"{side_by_side.report(old, result).as_text()}\n\n{result.new}")
     typer.echo(f"Saved {out}. No guard uses it until it is given it.", err=True)
 

@@ -1,4 +1,4 @@
-"""Connections and transactions, and all that differs between SQLite and PostgreSQL."""
+"""Transactions and migrations, and what differs between SQLite and PostgreSQL in them."""
 
 import math
 import os
@@ -6,8 +6,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,13 +16,34 @@ from sqlalchemy.dialects import postgresql, sqlite
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random
 
 from uasef_guard.answers.values import printable
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.errors import InvalidInput, QueueUnavailable
+from uasef_guard.review.addresses import file_of, url_of
+from uasef_guard.review.pool import Deadline, Pool, current_deadline, holding
 from uasef_guard.review.schema import VERSION, VERSION_TABLE
 from uasef_guard.storage import StrPath
 
 _MIGRATION_LOCK = 0x7561736566
+_SECONDS_WHILE_FAILING = 0.25
+# Both databases take their limits as milliseconds in 32 bits.
+_LONGEST_TIMEOUT = 2_000_000
 # Alembic keeps its context in a global.
-_migrating = threading.Lock()
+_migrating = PerProcess(threading.Lock)
+_patience = ContextVar("patience", default=math.inf)
+
+
+class Refused(QueueUnavailable):
+    """The database works, but won't take this row. Trying again later would not help."""
+
+
+@contextmanager
+def within(seconds: float) -> Iterator[None]:
+    """Transactions in this block wait no longer than this, even if their database's time-out is longer."""
+    token = _patience.set(min(seconds, _patience.get()))
+    try:
+        yield
+    finally:
+        _patience.reset(token)
 
 
 class Database:
@@ -30,57 +52,18 @@ class Database:
     def __init__(self, address: StrPath, timeout: float) -> None:
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
             raise InvalidInput(f"timeout must be a positive number of seconds, not {timeout!r}.")
-        self.url, self._timeout = url_of(address), timeout
+        self.url, self._timeout = url_of(address), min(timeout, _LONGEST_TIMEOUT)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self._engine = self._sqlite() if self.is_sqlite else self._postgresql()
-        self._process, self._is_migrated = os.getpid(), False
+        self.is_in_memory = self.is_sqlite and not file_of(self.url)
+        self._pool = PerProcess(partial(_sqlite if self.is_sqlite else _postgresql, self.url, self._timeout))
 
-    def _sqlite(self) -> sa.Engine:
-        engine = sa.create_engine(
-            self.url,
-            # A database in memory lives in its one connection.
-            poolclass=sa.QueuePool,
-            pool_size=5 if file_of(self.url) else 1,
-            max_overflow=-1 if file_of(self.url) else 0,
-            hide_parameters=True,
-            connect_args={"timeout": self._timeout, "check_same_thread": False, "isolation_level": None},
-        )
-        # Changing the journal mode doesn't wait for a lock, as other statements do.
-        retrying = Retrying(
-            retry=retry_if_exception_type(sqlite3.OperationalError),
-            stop=stop_after_delay(self._timeout),
-            wait=wait_random(0, 0.05),
-            reraise=True,
-        )
+    @property
+    def is_failing(self) -> bool:
+        return self._pool.get().is_failing
 
-        @sa.event.listens_for(engine, "connect")
-        def configure(connection: sqlite3.Connection, record: Any) -> None:
-            retrying(connection.execute, "PRAGMA journal_mode = WAL").close()
-            connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
-
-        return engine
-
-    def _postgresql(self) -> sa.Engine:
-        milliseconds = math.ceil(1000 * self._timeout)
-        limits = {"connect_timeout": math.ceil(self._timeout), "tcp_user_timeout": milliseconds}
-        try:
-            engine = sa.create_engine(
-                self.url,
-                pool_pre_ping=True,
-                pool_timeout=self._timeout,
-                hide_parameters=True,
-                isolation_level="READ COMMITTED",
-                connect_args={name: value for name, value in limits.items() if name not in self.url.query},
-            )
-        except ImportError:
-            raise ImportError('PostgreSQL needs its driver: pip install "uasef-guard[postgres]"') from None
-
-        @sa.event.listens_for(engine, "connect")
-        def configure(connection: Any, record: Any) -> None:
-            connection.execute(f"SET lock_timeout = {milliseconds}")
-            connection.commit()
-
-        return engine
+    def briefly_if_failing(self) -> AbstractContextManager[None]:
+        """For callers that have a way to go on without it, and need not all sit out the same outage."""
+        return within(_SECONDS_WHILE_FAILING if self.is_failing else math.inf)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -97,22 +80,37 @@ class Database:
 
     @contextmanager
     def _connection(self, writes: bool) -> Iterator[sa.Connection]:
-        if self._process != os.getpid():
-            # A forked worker must not use its parent's connections.
-            self._engine.dispose(close=False)
-            self._process = os.getpid()
+        pool, deadline = self._pool.get(), Deadline(min(self._timeout, _patience.get()))
         try:
-            with self._engine.begin() as connection:
+            with ExitStack() as stack:
                 if writes and self.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    # SQLite's own waiters poll, so in a burst some would never get their turn.
+                    stack.enter_context(holding(pool.writer, deadline))
+                stack.enter_context(pool.turn(deadline))
+                connection = stack.enter_context(pool.engine.begin())
+                self._begin(connection, writes, deadline)
                 yield connection
+        except (sa.exc.DataError, sa.exc.IntegrityError, OverflowError) as error:
+            raise Refused(f"The review database refused the change: {_cause_of(error)}.") from None
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
-            # Later lines can quote a row.
-            cause = printable(str(getattr(error, "orig", error)).partition("\n")[0]).rstrip(".")
-            raise QueueUnavailable(f"The review database is unavailable: {cause}.") from None
+            pool.is_failing = True
+            raise QueueUnavailable(f"The review database is unavailable: {_cause_of(error)}.") from None
+        # SQLite can be read while it is locked.
+        if writes or not self.is_sqlite:
+            pool.is_failing = False
+
+    def _begin(self, connection: sa.Connection, writes: bool, deadline: Deadline) -> None:
+        if self.is_sqlite:
+            connection.exec_driver_sql(_busy_timeout(deadline))
+            if writes:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            from uasef_guard.review import postgres
+
+            postgres.begin(connection, deadline.seconds)
 
     def migrate(self) -> None:
-        if self._is_migrated:
+        if self._pool.get().is_migrated:
             return
         if path := file_of(self.url):
             # SQLite would let everyone read it. Closing a file that exists would drop its locks.
@@ -121,9 +119,9 @@ class Database:
         with self._connection(writes=False) as connection:
             version = _version(connection)
         if version != VERSION:
-            with _migrating, self._connection(writes=True) as connection:
+            with self._connection(writes=True) as connection:
                 self._upgrade(connection)
-        self._is_migrated = True
+        self._pool.get().is_migrated = True
 
     def _upgrade(self, connection: sa.Connection) -> None:
         from alembic import command, config
@@ -136,7 +134,8 @@ class Database:
             )
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", "uasef_guard.review:migrations")
-        command.upgrade(settings, VERSION)
+        with holding(_migrating.get(), current_deadline.get()):
+            command.upgrade(settings, VERSION)
 
     def now(self) -> sa.ColumnElement[float]:
         """By one clock for all machines."""
@@ -155,36 +154,63 @@ class Database:
                     raise QueueUnavailable("A reader keeps purged text in SQLite's log. Purge again.")
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._pool.get().engine.dispose()
 
     def __str__(self) -> str:
         """Without a password."""
         return str(file_of(self.url) or self.url.set(query={}))
 
 
+def _sqlite(url: sa.URL, timeout: float) -> Pool:
+    is_file = file_of(url) is not None
+    engine = sa.create_engine(
+        url,
+        # A database in memory lives in its one connection.
+        poolclass=sa.QueuePool,
+        pool_size=5 if is_file else 1,
+        max_overflow=-1 if is_file else 0,
+        hide_parameters=True,
+        connect_args={"check_same_thread": False, "isolation_level": None},
+    )
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    pool = Pool(engine, None if is_file else 1, timeout)
+    if is_file:
+        pool.close_before_forks()
+    return pool
+
+
+def _configure_sqlite(connection: sqlite3.Connection, record: Any) -> None:
+    deadline = current_deadline.get()
+
+    def use_log() -> None:
+        connection.executescript(f"{_busy_timeout(deadline)}; PRAGMA journal_mode = WAL")
+
+    # Changing the journal mode doesn't always wait for a lock, as other statements do.
+    Retrying(
+        retry=retry_if_exception_type(sqlite3.OperationalError),
+        stop=stop_after_delay(deadline.left),
+        wait=wait_random(0, 0.05),
+        reraise=True,
+    )(use_log)
+    connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+
+
+def _busy_timeout(deadline: Deadline) -> str:
+    return f"PRAGMA busy_timeout = {math.ceil(1000 * deadline.left)}"
+
+
+def _postgresql(url: sa.URL, timeout: float) -> Pool:
+    from uasef_guard.review import postgres
+
+    return Pool(postgres.engine_of(url, timeout), postgres.CONNECTIONS, timeout)
+
+
+def _cause_of(error: Exception) -> str:
+    """Later lines can quote a row."""
+    return printable(str(getattr(error, "orig", error)).partition("\n")[0]).rstrip(".")
+
+
 def _version(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         return None
     return connection.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
-
-
-def url_of(address: StrPath) -> sa.URL:
-    try:
-        text = os.fspath(address)
-        url = sa.make_url(text) if "://" in text else sa.URL.create("sqlite", database=text or "/")
-    except (sa.exc.ArgumentError, TypeError, ValueError):
-        url = sa.URL.create("unknown")
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.host:
-        raise InvalidInput(
-            "A review database is a file's path, sqlite:///review.db or postgresql://user@host/name."
-        )
-    # Later connections must find it after a change of directory.
-    path = file_of(url)
-    return url.set(drivername="sqlite", database=str(path.expanduser().absolute()) if path else ":memory:")
-
-
-def file_of(url: sa.URL) -> Path | None:
-    is_file = url.get_backend_name() == "sqlite" and url.database != ":memory:"
-    return Path(url.database) if is_file and url.database else None

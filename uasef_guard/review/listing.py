@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from uasef_guard.decision import Reason, Record
 from uasef_guard.errors import InvalidInput
+from uasef_guard.review.entries import AUDIT_PRIORITY, label_of
 from uasef_guard.review.schema import tickets
-from uasef_guard.review.store import AUDIT_PRIORITY, Store, label_of
+from uasef_guard.review.store import IN_ORDER, Store
 from uasef_guard.review.tickets import UnknownTicket
 from uasef_guard.storage import validated
 
@@ -53,7 +54,7 @@ def page(
     if limit is not None and (type(limit) is not int or limit < 1):
         raise InvalidInput("limit must be a whole number from 1.")
     is_pending = filters.status == "pending"
-    order = (c.priority, c.number) if is_pending else (c.resolved_at, c.number)
+    order = IN_ORDER if is_pending else (c.resolved_at, c.number)
     columns = [
         each for each in store.columns() if not (brief and each.name in ("facts", "ruling", "decision"))
     ]
@@ -65,7 +66,8 @@ def page(
         last = connection.execute(sa.select(*order).where(c.id == store.get(after, connection).id)).one()
         if last[0] is None:
             raise UnknownTicket("That ticket is in no page of resolved ones.")
-        # In two parts, since SQLite seeks by only the first of a pair of columns.
+        # In parts, since SQLite seeks by only the first of several columns that it compares at once.
+        same = [a == b for a, b in zip(order, last, strict=True)]
         beyond = [a > b if is_pending else a < b for a, b in zip(order, last, strict=True)]
-        parts = query.where(order[0] == last[0], beyond[1]), query.where(beyond[0])
+        parts = [query.where(*same[:at], beyond[at]) for at in reversed(range(len(order)))]
         return [row for part in parts for row in connection.execute(part.limit(limit))][:limit]

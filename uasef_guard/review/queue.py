@@ -1,8 +1,9 @@
 """The review queue."""
 
 import math
-import threading
+import time
 import warnings
+import weakref
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,13 +14,17 @@ from uasef_guard import rulings
 from uasef_guard.calibration import Calibration
 from uasef_guard.conformal import Target
 from uasef_guard.decision import Decision
-from uasef_guard.errors import GuardError, InvalidInput, QueueUnavailable
+from uasef_guard.errors import InvalidInput, NotEnoughData, QueueUnavailable
 from uasef_guard.handling import Desk, Handler
 from uasef_guard.modes import ASYNC, SYNC, finish
 from uasef_guard.review import listing, recalibration, resuming, waiting
+from uasef_guard.review.addresses import identity_of
 from uasef_guard.review.database import Database
+from uasef_guard.review.entries import Entry, request_of
 from uasef_guard.review.listing import Filters
+from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.reviewers import Reviewers
+from uasef_guard.review.spool import Spool, folder_of
 from uasef_guard.review.store import Store, check_open
 from uasef_guard.review.tickets import Event, Ticket, checked_name
 from uasef_guard.storage import StrPath
@@ -30,32 +35,51 @@ DEFAULT_URL, LEASE = "sqlite:///review.db", 900.0
 class ReviewQueue(Desk):
     """Tickets for humans, in SQLite or PostgreSQL. Any number of threads and processes can share one.
 
-    As ``on_escalate`` it commits a ticket, whose id the ``Escalation`` then has. Its methods raise
-    ``QueueUnavailable`` while the database is down, and work again when it is back.
+    As ``on_escalate`` it commits a ticket, whose id the ``Escalation`` then has. While the database is down,
+    new tickets wait in a spool on this machine, and what needs the database raises ``QueueUnavailable``.
 
     Args:
         url: A file's path, ``sqlite:///review.db`` or ``postgresql://user@host/name``.
-        timeout: Seconds to wait for a connection or a lock.
+        timeout: Seconds to wait for a connection, a lock or an answer.
+        spool: The folder for spools. By default ``UASEF_SPOOL_DIR``, or one in the user's state folder.
 
     Attributes:
         reviewers: Their tokens for the review page.
+        spool: This database's folder within that one; None for a database in memory.
     """
 
-    def __init__(self, url: StrPath = DEFAULT_URL, *, timeout: float = 10) -> None:
-        self._database = Database(url, timeout)
-        self._store, self.reviewers = Store(self._database), Reviewers(self._database)
-        self._audits: set[threading.Thread] = set()
+    _needs_draft = False
+
+    def __init__(
+        self, url: StrPath = DEFAULT_URL, *, timeout: float = 10, spool: StrPath | None = None
+    ) -> None:
+        self._database = database = Database(url, timeout)
+        self._store, self.reviewers = Store(database), Reviewers(database)
+        self.spool = None if database.is_in_memory else folder_of(identity_of(database.url), spool)
+        self._outbox = Outbox(self._store, Spool(self.spool))
         try:
-            self._database.migrate()
+            database.migrate()
         except QueueUnavailable as error:
-            warnings.warn(f"{error} Escalations are not stored until it is back.", stacklevel=2)
+            warnings.warn(f"{error} Until it is back, tickets wait in {self.spool}.", stacklevel=2)
+        if database.is_sqlite and not database.is_in_memory:
+            # A server written in C may fork next, and runs none of Python's hooks before it does.
+            database.close()
+        self._outbox.watch()
+        weakref.finalize(self, setattr, self._outbox, "is_abandoned", True)
 
     def submit(self, decision: Decision, idempotency_key: str | None = None) -> Ticket:
-        """Commit a ticket. The same key and question, by default the decision's own, give the same one."""
+        """Commit a ticket, or in an outage spool it. The same key and question give the same ticket.
+
+        Args:
+            idempotency_key: By default the decision's own.
+
+        Raises:
+            QueueUnavailable: Neither the database nor the spool can be written.
+        """
         if not isinstance(decision, Decision):
             raise InvalidInput("A queue takes a Decision, such as guard.decide() returns.")
         keyed = {"idempotency_key": str(idempotency_key)} if idempotency_key else {}
-        return self._store.add(decision.model_copy(update=keyed))
+        return self._outbox.submit(Entry.of(decision.model_copy(update=keyed)))
 
     def __call__(self, decision: Decision) -> Ticket:
         return self.submit(decision)
@@ -70,7 +94,7 @@ class ReviewQueue(Desk):
 
     def get(self, ticket_id: str) -> Ticket:
         """Raises ``UnknownTicket`` if there is none."""
-        return self._settled().get(ticket_id)
+        return self._outbox.get(ticket_id)
 
     def pending(
         self, *, limit: int | None = None, after: str | None = None, **filters: str | None
@@ -90,14 +114,14 @@ class ReviewQueue(Desk):
         return self._page(Filters.of(filters | {"status": "resolved"}), limit, after)
 
     def history(self, ticket_id: str) -> list[Event]:
-        return self._settled().history(ticket_id)
+        return self._outbox.with_ticket(ticket_id).history(ticket_id)
 
     def wait(self, ticket_id: str, timeout: float) -> Ticket:
         """The resolved ticket, whose ``answer`` is the human's. Raises ``ReviewTimeout``."""
-        return waiting.wait(self._store, ticket_id, timeout)
+        return waiting.wait(self._outbox, ticket_id, timeout)
 
     async def await_(self, ticket_id: str, timeout: float) -> Ticket:
-        return await waiting.await_(self._store, ticket_id, timeout)
+        return await waiting.await_(self._outbox, ticket_id, timeout)
 
     def claim(
         self, reviewer: str, ticket_id: str | None = None, *, lease: float = LEASE, **filters: str | None
@@ -108,13 +132,13 @@ class ReviewQueue(Desk):
         """
         if not isinstance(lease, int | float) or not 0 < lease <= 7 * 86_400:
             raise InvalidInput("lease must be a positive number of seconds, up to a week.")
-        return self._settled().claim(
+        return self._outbox.with_all().claim(
             checked_name(reviewer), ticket_id, lease, Filters.of(filters).conditions()
         )
 
     def release(self, ticket_id: str, *, reviewer: str) -> Ticket:
         """Give up a claim."""
-        return self._store.release(ticket_id, checked_name(reviewer))
+        return self._outbox.with_ticket(ticket_id).release(ticket_id, checked_name(reviewer))
 
     def resolve(
         self,
@@ -140,7 +164,7 @@ class ReviewQueue(Desk):
             AlreadyResolved: Someone else was first.
             AlreadyClaimed: Someone else holds it.
         """
-        reviewer, ticket = checked_name(reviewer), self.get(ticket_id)
+        reviewer, ticket = checked_name(reviewer), self._outbox.with_ticket(ticket_id).get(ticket_id)
         check_open(ticket)
         if not isinstance(note, str | None) or not isinstance(needs_human, bool | None):
             raise InvalidInput("note must be text, and needs_human True or False.")
@@ -166,7 +190,7 @@ class ReviewQueue(Desk):
 
         Returns None if none is due. Of several workers only one gets a run. Its exception is raised here.
         """
-        return finish(resuming.resume(self._store, agent, ticket_id, config, context, SYNC))
+        return finish(resuming.resume(self._outbox, agent, ticket_id, config, context, SYNC))
 
     async def aresume(
         self,
@@ -176,7 +200,7 @@ class ReviewQueue(Desk):
         config: RunnableConfig | None = None,
         context: Any = None,
     ) -> resuming.Resumed | None:
-        return await resuming.resume(self._store, agent, ticket_id, config, context, ASYNC)
+        return await resuming.resume(self._outbox, agent, ticket_id, config, context, ASYNC)
 
     def recalibrate(
         self,
@@ -195,54 +219,58 @@ class ReviewQueue(Desk):
             source: Only this traffic. It is needed if the period has several.
 
         Raises:
-            NotEnoughData: A marked ticket is pending, or there are too few.
+            NotEnoughData: A marked ticket is pending or damaged, or there are too few.
         """
         if calibration is not None and not isinstance(calibration, Calibration):
             calibration = Calibration.load(calibration)
-        return recalibration.recalibrate(self._settled(), calibration, target, since, until, source).new
+        store = self._with_whole_period(since, until)
+        return recalibration.recalibrate(store, calibration, target, since, until, source).new
 
     def purge(self, older_than: timedelta, *, by: str | None = None) -> int:
         """Delete the text of tickets that were resolved this long ago. Returns how many there were."""
         if not isinstance(older_than, timedelta) or not 0 <= older_than.total_seconds() < math.inf:
             raise InvalidInput("older_than must be a timedelta, such as timedelta(days=90).")
-        return self._store.purge(older_than.total_seconds(), by and checked_name(by))
+        by, seconds = by and checked_name(by), older_than.total_seconds()
+        store = self._outbox.with_all()
+        self._outbox.spool.purge(time.time() - seconds)
+        return store.purge(seconds, by)
 
     def close(self) -> None:
-        """Finish storing audits, and close the connections."""
-        self._settled().database.close()
+        """Store what the spool holds if the database answers, and close the connections and the thread."""
+        self._outbox.close()
+        self._database.close()
 
     def _page(self, filters: Filters, limit: int | None, after: str | None) -> list[Ticket]:
         return list(map(Ticket.of, listing.page(self._settled(), filters, limit, after)))
 
     def _escalated_before(self, key: str, question: str) -> Decision | None:
-        try:
-            return ticket.decision if (ticket := self._store.of_request(key, question)) else None
-        except GuardError as error:
-            # Escalating instead would lose every question, since none could be stored.
-            warnings.warn(f"A request could not be checked for an earlier ticket. {error}", stacklevel=1)
-            return None
+        return self._outbox.escalated_before(request_of(key, question))
 
     def _keep_for_audit(self, decision: Decision) -> None:
-        # Copied now, since the caller may change its answer.
-        kept = Decision(**rulings.as_data(decision))
-        # No daemon, so that the process waits for it on leaving.
-        thread = threading.Thread(target=self._store_audit, args=(kept,), name="uasef-audit", daemon=False)
-        self._audits.add(thread)
-        thread.start()
-
-    def _store_audit(self, decision: Decision) -> None:
-        try:
-            self._store.add(decision)
-        except GuardError as error:
-            warnings.warn(f"An audit is lost. {error}", stacklevel=1)
-        finally:
-            self._audits.discard(threading.current_thread())
+        self._outbox.submit_later(Entry.of(decision))
 
     def _settled(self) -> Store:
-        """Once the audits that this process has handed over are in it."""
-        for thread in filter(threading.Thread.is_alive, self._audits.copy()):
-            thread.join()
+        """The store for a list of tickets, with those of the spool if it can take them."""
+        self._outbox.watch()
+        try:
+            self._outbox.send_all()
+        except QueueUnavailable:
+            # SQLite can be read while it is locked. A server would only make us wait a second time.
+            if not self._database.is_sqlite:
+                raise
         return self._store
+
+    def _with_whole_period(self, since: datetime | None, until: datetime | None) -> Store:
+        """The store for a recalibration, which must lack no spot check that this machine knows of."""
+        store = self._outbox.with_all()
+        start = since.timestamp() if isinstance(since, datetime) else 0
+        end = until.timestamp() if isinstance(until, datetime) else math.inf
+        if damaged := self._outbox.spool.damaged_spot_checks(start, end):
+            raise NotEnoughData(
+                f"{len(damaged)} of the period's spot checks are damaged in {self.spool}, such as "
+                f"{damaged[0]}. Choose a period without them, or delete those files to do without them."
+            )
+        return store
 
     def __repr__(self) -> str:
         return f"<ReviewQueue at {self._database}>"

@@ -3,7 +3,6 @@
 The ticket's lease picks one worker. Should two get through, the middleware's own claims stop the second.
 """
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +10,11 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from uasef_guard import rulings
+from uasef_guard.calling.threads import in_own_thread
 from uasef_guard.errors import AlreadyResolved, InvalidInput
 from uasef_guard.modes import Mode
+from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.schema import tickets
-from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import Ticket
 
 # Longer than the middleware's own, so that a dead worker's claim there has lapsed too.
@@ -30,16 +30,17 @@ class Resumed:
 
 
 async def resume(
-    store: Store, agent: Any, ticket_id: str | None, config: RunnableConfig | None, context: Any, mode: Mode
+    outbox: Outbox, agent: Any, ticket_id: str | None, config: RunnableConfig | None, context: Any, mode: Mode
 ) -> Resumed | None:
     from langgraph.types import Command
 
     async def stored(method: Any, *arguments: Any) -> Any:
-        return await asyncio.to_thread(method, *arguments) if mode.is_async else method(*arguments)
+        return await in_own_thread(method, *arguments) if mode.is_async else method(*arguments)
 
     if not getattr(agent, "checkpointer", None):
         raise InvalidInput("Give the compiled agent that paused, with its checkpointer.")
-    only = [] if ticket_id is None else [tickets.c.id == (await stored(store.get, ticket_id)).id]
+    store = outbox.store
+    only = [] if ticket_id is None else [tickets.c.id == (await stored(outbox.get, ticket_id)).id]
     for due in await stored(store.agents_due, *only):
         ticket = await stored(store.get, due)
         configured = {**(config or {}).get("configurable", {}), "thread_id": ticket.decision.pause.thread_id}

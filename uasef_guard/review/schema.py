@@ -5,7 +5,7 @@ Times are seconds since 1970. Text from users and models is in ASCII JSON, which
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
-VERSION, VERSION_TABLE = "1", "uasef_review_version"
+VERSION, VERSION_TABLE = "2", "uasef_review_version"
 
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer(), "sqlite")
@@ -15,6 +15,7 @@ tickets = Table(
     metadata,
     Column("number", _Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
+    # A digest of the idempotency key and the question, which outlives a purge.
     Column("request", Text, unique=True),
     Column("is_open", Boolean, nullable=False),
     Column("priority", Integer, nullable=False),
@@ -40,11 +41,19 @@ tickets = Table(
     Column("preview", Text),
     Column("ruling", Text),
     Column("decision", Text),
-    Index("uasef_tickets_in_order", "is_open", "priority", "number"),
-    Index("uasef_tickets_by_tier", "is_open", "tier", "priority", "number"),
+    Index("uasef_tickets_in_order", "is_open", "priority", "created_at", "number"),
+    Index("uasef_tickets_by_tier", "is_open", "tier", "priority", "created_at", "number"),
     Index("uasef_tickets_by_resolution", "resolved_at", "number"),
     Index("uasef_tickets_marked", "marked", "created_at"),
     Index("uasef_tickets_of_agents", "agent"),
+)
+
+# The ids that callers were given in an outage, for requests that turned out to have a ticket already.
+aliases = Table(
+    "uasef_aliases",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("ticket_id", Text, nullable=False),
 )
 
 events = Table(

@@ -1,46 +1,59 @@
 """Every change to a ticket, each as one transaction together with its line of history."""
 
 import json
-import re
-import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from uasef_guard import rulings
-from uasef_guard.answers.values import printable
-from uasef_guard.decision import Decision
 from uasef_guard.errors import AlreadyResolved
 from uasef_guard.review.database import Database
-from uasef_guard.review.schema import events, tickets
+from uasef_guard.review.entries import Entry
+from uasef_guard.review.schema import aliases, events, tickets
 from uasef_guard.review.tickets import AlreadyClaimed, Event, Ticket, UnknownTicket, moment
-from uasef_guard.risk import RiskPolicy, canonical
-from uasef_guard.storage import digest
 
-# Added to the tier's rank, so that audits come after everything that somebody waits for.
-AUDIT_PRIORITY = 1000
-_PREVIEW, _PURGE_BATCH = 160, 500
-_DEFAULT_POLICY = RiskPolicy()
+_PURGE_BATCH = 500
 c = tickets.c
+IN_ORDER = c.priority, c.created_at, c.number
 
 
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def add(self, decision: Decision) -> Ticket:
+    def add(self, entry: Entry) -> Ticket:
         """Or return the ticket that the same request, pause or audit already has."""
-        row = row_of(decision)
-        adding = self.database.insert_unless_present(tickets).values(created_at=self.database.now())
         with self.database.writing() as connection:
-            if added := connection.execute(adding.returning(*self.columns()), row).first():
-                self._log(connection, [added.id], "created")
-                return Ticket.of(added)
-            same = c.id == row["id"]
-            return self.select(connection, same | (c.request == row["request"]) if row["request"] else same)[
-                0
-            ]
+            if self._insert(connection, [entry], self.database.now()):
+                return self.get(entry.row["id"], connection)
+            same = self.select(connection, c.id == entry.row["id"])
+            return (same or self.select(connection, c.request == entry.row["request"]))[0]
+
+    def add_spooled(self, entries: Sequence[Entry]) -> None:
+        """With their own times. Their ids are out already, so each must lead to a ticket from now on."""
+        if not entries:
+            return
+        with self.database.writing() as connection:
+            added = self._insert(connection, entries)
+            for row in (entry.row for entry in entries if not entry.is_pause):
+                if row["request"] and row["id"] not in added:
+                    other = sa.select(sa.literal(row["id"]), c.id)
+                    other = other.where(c.request == row["request"], c.id != row["id"])
+                    joining = self.database.insert_unless_present(aliases)
+                    connection.execute(joining.from_select(["id", "ticket_id"], other))
+
+    def _insert(self, connection: sa.Connection, entries: Sequence[Entry], now: Any = None) -> set[str]:
+        """Returns the ids of those that were new. Without ``now``, each keeps its own time."""
+        adding = self.database.insert_unless_present(tickets).returning(c.id, c.created_at)
+        adding = adding if now is None else adding.values(created_at=now)
+        rows = [entry.row | {"created_at": entry.at} if now is None else entry.row for entry in entries]
+        added = dict(connection.execute(adding, rows).all())
+        for entry, row in zip(entries, rows, strict=True):
+            if entry.is_pause and row["request"] and row["id"] not in added:
+                added.update(connection.execute(adding, row | {"request": None}).all())
+        if created := [{"ticket_id": id_, "at": at, "action": "created"} for id_, at in added.items()]:
+            connection.execute(events.insert(), created)
+        return set(added)
 
     def columns(self) -> tuple[Any, ...]:
         return *tickets.c, self.database.now().label("now")
@@ -56,9 +69,9 @@ class Store:
             return ticket
         raise UnknownTicket("There is no such ticket.")
 
-    def of_request(self, key: str, question: str) -> Ticket | None:
+    def of_request(self, request: str) -> Ticket | None:
         with self.database.reading() as connection:
-            return next(iter(self.select(connection, c.request == digest([key, question]))), None)
+            return next(iter(self.select(connection, c.request == request)), None)
 
     def is_open(self, ticket_id: str) -> bool:
         with self.database.reading() as connection:
@@ -73,9 +86,7 @@ class Store:
                 return self._change(connection, ticket_id, reviewer, "claimed", taking)
             # Of two statements, since PostgreSQL may run a locking subquery more than once.
             free = sa.select(c.id).where(c.is_open == sa.true(), self._is_free(), *filters)
-            first = connection.scalar(
-                free.order_by(c.priority, c.number).limit(1).with_for_update(skip_locked=True)
-            )
+            first = connection.scalar(free.order_by(*IN_ORDER).limit(1).with_for_update(skip_locked=True))
             return self._change(connection, first, reviewer, "claimed", taking) if first else None
 
     def release(self, ticket_id: str, reviewer: str) -> Ticket:
@@ -100,7 +111,7 @@ class Store:
         allowed = _is(ticket_id), c.is_open, self._is_free() | (c.claimed_by == reviewer)
         changing = tickets.update().where(*allowed).values(values).returning(*self.columns())
         if changed := connection.execute(changing).first():
-            self._log(connection, [ticket_id], action, reviewer)
+            self._log(connection, [changed.id], action, reviewer)
             return Ticket.of(changed)
         ticket = self.get(ticket_id, connection)
         check_open(ticket)
@@ -108,7 +119,7 @@ class Store:
 
     def agents_due(self, *conditions: Any) -> list[str]:
         with self.database.reading() as connection:
-            due = sa.select(c.id).where(self._is_due(), *conditions).order_by(c.priority, c.number)
+            due = sa.select(c.id).where(self._is_due(), *conditions).order_by(*IN_ORDER)
             return list(connection.scalars(due))
 
     def _is_due(self) -> Any:
@@ -130,7 +141,7 @@ class Store:
     def purge(self, seconds: float, by: str | None) -> int:
         """In batches, so that no writer waits for long."""
         count, after = 0, -1
-        emptied = {**dict.fromkeys(("decision", "ruling", "preview", "request")), "purged": True}
+        emptied = {**dict.fromkeys(("decision", "ruling", "preview")), "purged": True}
         while True:
             is_done = c.agent.is_(None) | c.agent.not_in(("due", "running"))
             old = sa.select(c.number).where(
@@ -168,39 +179,7 @@ def check_open(ticket: Ticket) -> None:
 
 
 def _is(ticket_id: Any) -> Any:
-    return c.id == ticket_id if isinstance(ticket_id, str) and ticket_id.isprintable() else sa.false()
-
-
-def label_of(name: str | None) -> str:
-    """A tier or a specialty as filters know it."""
-    return canonical(printable(name or ""))[:100]
-
-
-def row_of(decision: Decision) -> dict[str, Any]:
-    named, key = decision.pause or decision.mark, decision.idempotency_key
-    rank = _DEFAULT_POLICY.rank_of(decision.tier) if decision.tier_rank is None else decision.tier_rank
-    return {
-        "id": named.id if named else uuid.uuid4().hex,
-        # With the question, so that a key that is used twice never hands over another patient's answer.
-        "request": digest([key, decision.question])
-        if key and decision.escalated and not decision.pause
-        else None,
-        "is_open": True,
-        "priority": rank + AUDIT_PRIORITY * (not decision.escalated),
-        "escalated": decision.escalated,
-        "marked": decision.mark is not None,
-        "tier": label_of(decision.tier),
-        "specialty": label_of(decision.specialty),
-        "reasons": " ".join(decision.reasons),
-        "agent": "waiting" if decision.pause and decision.pause.thread_id is not None else None,
-        "purged": False,
-        "facts": json.dumps(rulings.as_data(decision, with_text=False)),
-        "preview": json.dumps(_preview(decision.question)),
-        "decision": json.dumps(rulings.as_data(decision)),
-    }
-
-
-def _preview(question: str) -> str:
-    """A conversation's system prompt is the same in every ticket, so its last human turn stands for it."""
-    turn = re.split(r"(?m)^human: ", question)[-1]
-    return printable(turn[: 2 * _PREVIEW])[:_PREVIEW] + "…" * (len(turn) > _PREVIEW)
+    if not (isinstance(ticket_id, str) and ticket_id.isprintable()):
+        return sa.false()
+    joined = sa.select(aliases.c.ticket_id).where(aliases.c.id == ticket_id).scalar_subquery()
+    return c.id == sa.func.coalesce(joined, ticket_id)

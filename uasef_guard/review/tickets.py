@@ -42,6 +42,7 @@ class Ticket(Filed):
         verdicts: One for each action, in LangChain's format.
         needs_human: The label: whether the draft should have been held back, and as which ``hazard``.
         agent: For a paused agent: waiting, due, running, and then resumed, failed or lapsed.
+        spooled: The database was unavailable, so it waits on this machine, where no reviewer sees it yet.
     """
 
     decision: Decision
@@ -59,6 +60,7 @@ class Ticket(Filed):
     hazard: str | None
     agent: str | None
     purged: bool
+    spooled: bool = False
 
     @classmethod
     def of(cls, row: Any) -> Self:
@@ -78,8 +80,12 @@ class Ticket(Filed):
         )
 
     def _outcome(self) -> str:
+        if self.spooled:
+            return "The review database is unavailable. This machine keeps the ticket until it is back."
         if self.status == "pending" or self.verdict == "reject":
             return "A reviewer rejected the draft." if self.verdict else ""
+        if self.purged:
+            return "It was resolved, and its answer has been purged. To ask again, use a new idempotency key."
         return "It is resolved, and has the answer. A waiting call returns only one of the draft's type."
 
     @property

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from uasef_guard import rulings
+from uasef_guard.calling.threads import in_own_thread
 from uasef_guard.decision import Decision, Resolved
 from uasef_guard.errors import InvalidInput, QueueUnavailable
 from uasef_guard.handling import Desk
-from uasef_guard.review.store import Store
+from uasef_guard.review.database import within
+from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.tickets import ReviewTimeout, Ticket
 
 if TYPE_CHECKING:
     from uasef_guard.review.queue import ReviewQueue
 
 _FIRST_NAP, _LONGEST_NAP = 0.02, 0.5
+# Even the last look gives the database this long to answer.
+_SHORTEST_LOOK = 1.0
 
 
 def check_timeout(timeout: Any) -> None:
@@ -25,18 +29,20 @@ def check_timeout(timeout: Any) -> None:
         raise InvalidInput(f"timeout must be a number of seconds, not {timeout!r}.")
 
 
-def _naps(timeout: float) -> Iterator[float]:
+def _looks(timeout: float) -> Iterator[tuple[float, float]]:
+    """How long to sleep before each look, and how long it may take."""
     check_timeout(timeout)
     deadline, nap = time.monotonic() + timeout, _FIRST_NAP
-    yield 0
+    yield 0, max(timeout, _SHORTEST_LOOK)
     while (left := deadline - time.monotonic()) > 0:
-        yield min(nap, left)
+        yield min(nap, left), max(left - nap, _SHORTEST_LOOK)
         nap = min(1.5 * nap, _LONGEST_NAP)
 
 
-def _if_resolved(store: Store, ticket_id: str) -> Ticket | None:
-    """A database that restarts meanwhile doesn't end the wait."""
-    with suppress(QueueUnavailable):
+def _if_resolved(outbox: Outbox, ticket_id: str, seconds: float) -> Ticket | None:
+    """An outage doesn't end the wait."""
+    with suppress(QueueUnavailable), within(seconds), outbox.store.database.briefly_if_failing():
+        store = outbox.with_ticket(ticket_id)
         return None if store.is_open(ticket_id) else store.get(ticket_id)
     return None
 
@@ -45,18 +51,18 @@ def _too_late(timeout: float) -> ReviewTimeout:
     return ReviewTimeout(f"No verdict came within {timeout:g} seconds. The ticket is still open.")
 
 
-def wait(store: Store, ticket_id: str, timeout: float) -> Ticket:
-    for nap in _naps(timeout):
+def wait(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
+    for nap, seconds in _looks(timeout):
         time.sleep(nap)
-        if ticket := _if_resolved(store, ticket_id):
+        if ticket := _if_resolved(outbox, ticket_id, seconds):
             return ticket
     raise _too_late(timeout)
 
 
-async def await_(store: Store, ticket_id: str, timeout: float) -> Ticket:
-    for nap in _naps(timeout):
+async def await_(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
+    for nap, seconds in _looks(timeout):
         await asyncio.sleep(nap)
-        if ticket := await asyncio.to_thread(_if_resolved, store, ticket_id):
+        if ticket := await in_own_thread(_if_resolved, outbox, ticket_id, seconds):
             return ticket
     raise _too_late(timeout)
 
@@ -75,10 +81,10 @@ class Waiting(Desk):
         return self._result(decision, ticket)
 
     async def _acall(self, decision: Decision) -> Resolved[Any] | Ticket:
-        ticket = await asyncio.to_thread(self.queue.submit, decision)
+        ticket = await in_own_thread(self.queue.submit, decision)
         with suppress(ReviewTimeout):
             ticket = await self.queue.await_(ticket.id, self.timeout)
-        return await asyncio.to_thread(self._result, decision, ticket)
+        return await in_own_thread(self._result, decision, ticket)
 
     def _result(self, decision: Decision, ticket: Ticket) -> Resolved[Any] | Ticket:
         if not ticket.verdicts:

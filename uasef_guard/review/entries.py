@@ -1,0 +1,81 @@
+"""A decision on its way to becoming a ticket, and the row that it becomes."""
+
+import json
+import re
+import time
+import uuid
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, Self
+
+from uasef_guard import rulings
+from uasef_guard.answers.values import printable
+from uasef_guard.decision import Decision
+from uasef_guard.review.schema import tickets
+from uasef_guard.review.tickets import Ticket
+from uasef_guard.risk import RiskPolicy, canonical
+from uasef_guard.storage import digest
+
+# Added to the tier's rank, so that audits come after everything that somebody waits for.
+AUDIT_PRIORITY = 1000
+_PREVIEW = 160
+_DEFAULT_POLICY = RiskPolicy()
+
+
+@dataclass(frozen=True, repr=False)
+class Entry:
+    """A ticket's first row, with the time at which it was raised. Its id is fixed before it is stored.
+
+    Attributes:
+        is_pause: It needs a ticket under its own id, even if its request has one already.
+    """
+
+    row: dict[str, Any]
+    at: float
+    is_pause: bool
+
+    @classmethod
+    def of(cls, decision: Decision) -> Self:
+        return cls(row_of(decision), time.time(), decision.pause is not None)
+
+    def as_spooled(self) -> Ticket:
+        row = dict.fromkeys(tickets.c.keys()) | self.row | {"created_at": self.at, "now": self.at}
+        return Ticket.of(SimpleNamespace(**row)).model_copy(update={"spooled": True})
+
+
+def request_of(key: str, question: str) -> str:
+    """With the question, so that a key that is used twice never hands over another patient's answer."""
+    return digest([key, question])
+
+
+def label_of(name: str | None) -> str:
+    """A tier or a specialty as filters know it."""
+    return canonical(printable(name or ""))[:100]
+
+
+def row_of(decision: Decision) -> dict[str, Any]:
+    named, key = decision.pause or decision.mark, decision.idempotency_key
+    asked = decision.pause.request if decision.pause else decision.question
+    rank = _DEFAULT_POLICY.rank_of(decision.tier) if decision.tier_rank is None else decision.tier_rank
+    return {
+        "id": named.id if named else uuid.uuid4().hex,
+        "request": request_of(key, asked) if key and decision.escalated and asked is not None else None,
+        "is_open": True,
+        "priority": rank + AUDIT_PRIORITY * (not decision.escalated),
+        "escalated": decision.escalated,
+        "marked": decision.mark is not None,
+        "tier": label_of(decision.tier),
+        "specialty": label_of(decision.specialty),
+        "reasons": " ".join(decision.reasons),
+        "agent": "waiting" if decision.pause and decision.pause.thread_id is not None else None,
+        "purged": False,
+        "facts": json.dumps(rulings.as_data(decision, with_text=False)),
+        "preview": json.dumps(_preview(decision.question)),
+        "decision": json.dumps(rulings.as_data(decision)),
+    }
+
+
+def _preview(question: str) -> str:
+    """A conversation's system prompt is the same in every ticket, so its last human turn stands for it."""
+    turn = re.split(r"(?m)^human: ", question)[-1]
+    return printable(turn[: 2 * _PREVIEW])[:_PREVIEW] + "…" * (len(turn) > _PREVIEW)

@@ -1,0 +1,208 @@
+"""Getting every ticket into the database exactly once: at once if it answers, and else through the spool.
+
+An entry leaves the spool only after its commit, and the database ignores an id that it has. So any process
+may send any entry, and may die at any point.
+"""
+
+import atexit
+import logging
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from uasef_guard.calling.threads import PerProcess
+from uasef_guard.decision import Decision
+from uasef_guard.errors import GuardError, QueueUnavailable
+from uasef_guard.review.database import Refused
+from uasef_guard.review.entries import Entry
+from uasef_guard.review.spool import Spool
+from uasef_guard.review.store import Store
+from uasef_guard.review.tickets import Ticket
+
+_BATCH, _SECONDS_BETWEEN_LOOKS = 100, 0.5
+_log = logging.getLogger("uasef_guard")
+
+
+class Outbox:
+    """Its thread watches the spool, also for what other processes left there.
+
+    Attributes:
+        is_abandoned: Its queue is gone, so the thread ends once nothing is left to send.
+    """
+
+    def __init__(self, store: Store, spool: Spool) -> None:
+        self.store, self.spool, self._database = store, spool, store.database
+        self.is_abandoned = False
+        self._sender = PerProcess(_Sender)
+
+    def submit(self, entry: Entry) -> Ticket:
+        self.watch()
+        held, request = None, None if entry.is_pause else entry.row["request"]
+        with suppress(QueueUnavailable):
+            held = self.spool.find(ticket_id=entry.row["id"], request=request)
+        try:
+            with self._database.briefly_if_failing():
+                if held:
+                    # It came first, so it is the draft that a reviewer should see.
+                    self._send([held[0]])
+                return self.store.add(entry)
+        except Refused:
+            raise
+        except GuardError as outage:
+            if held:
+                return held[1].as_spooled()
+            try:
+                self.spool.put(entry, flush=True)
+            except QueueUnavailable as error:
+                raise QueueUnavailable(f"{outage} {error}") from None
+            return entry.as_spooled()
+
+    def submit_later(self, entry: Entry) -> None:
+        """Waits for neither the database nor the disk."""
+        try:
+            self.spool.put(entry, flush=False)
+        except QueueUnavailable as error:
+            warnings.warn(str(error), stacklevel=1)
+        finally:
+            self.watch()
+            self._sender.get().has_work.set()
+
+    def escalated_before(self, request: str) -> Decision | None:
+        self.watch()
+        # The spool first, since entries move from there to the database.
+        if held := self.spool.find(request=request):
+            return held[1].as_spooled().decision
+        with self._database.briefly_if_failing():
+            if ticket := self.store.of_request(request):
+                return ticket.decision
+        if self.spool.has_damaged(request):
+            raise QueueUnavailable("This request has a damaged ticket in the spool.")
+        return None
+
+    def get(self, ticket_id: str) -> Ticket:
+        if held := self.spool.find(ticket_id=ticket_id):
+            try:
+                with self._database.briefly_if_failing():
+                    self._send([held[0]])
+            except QueueUnavailable:
+                return held[1].as_spooled()
+        return self.store.get(ticket_id)
+
+    def with_ticket(self, ticket_id: str) -> Store:
+        """The store, once this ticket is no longer in the spool."""
+        self.watch()
+        if held := self.spool.find(ticket_id=ticket_id):
+            self._send([held[0]])
+        return self.store
+
+    def with_all(self) -> Store:
+        """The store, once all that is in the spool now is in it."""
+        self.watch()
+        self._send(self.spool.names())
+        return self.store
+
+    def send_all(self) -> None:
+        """A slow server needs its whole time-out. A lock on SQLite can as well be tried again later."""
+        with self._database.briefly_if_failing() if self._database.is_sqlite else nullcontext():
+            self._send(self.spool.names())
+
+    def _send(self, names: Sequence[str]) -> None:
+        for start in range(0, len(names), _BATCH):
+            batch = {name: e for name in names[start : start + _BATCH] if (e := self.spool.read(name))}
+            try:
+                self.store.add_spooled(list(batch.values()))
+            except Refused as error:
+                # One row must not hold up the others.
+                for name in batch:
+                    self._send([name]) if len(batch) > 1 else self.spool.set_aside(name, str(error))
+            else:
+                for name in batch:
+                    self.spool.remove(name)
+
+    def watch(self) -> None:
+        """Start this process's thread, unless it runs."""
+        sender = self._sender.get()
+        with sender.lock:
+            if sender.stop is None:
+                stop = threading.Event()
+                thread = threading.Thread(target=self._work, args=(stop,), name="uasef-spool", daemon=True)
+                # With no thread to be had, the ticket must still be stored. The next call tries again.
+                with suppress(RuntimeError):
+                    thread.start()
+                    sender.stop, sender.thread = stop, thread
+                    _watching.get().add(self)
+
+    def _work(self, stop: threading.Event) -> None:
+        has_work, was_failing = self._sender.get().has_work, False
+        while True:
+            (stop if was_failing else has_work).wait(_SECONDS_BETWEEN_LOOKS)
+            has_work.clear()
+            if stop.is_set():
+                return
+            was_abandoned = self.is_abandoned
+            try:
+                self.send_all()
+                was_failing = False
+            except Exception as error:
+                if not was_failing:
+                    cause = error if isinstance(error, GuardError) else f"{type(error).__name__}."
+                    _log.warning("Tickets wait in the spool %s. %s", self.spool.folder, cause)
+                was_failing = True
+                self.spool.write_from_memory()
+            if was_abandoned and not (was_failing and self._is_needed()):
+                self._stop()
+                self._database.close()
+
+    def _is_needed(self) -> bool:
+        """A program that opens a queue for each request must not leave a thread for each in an outage."""
+        is_heir = _heirs.get().setdefault(self.spool.folder, self) is self
+        return is_heir or bool(self.spool.in_memory)
+
+    def _stop(self) -> threading.Thread | None:
+        sender = self._sender.get()
+        with sender.lock:
+            if sender.stop is not None:
+                sender.stop.set()
+                sender.has_work.set()
+            sender.stop = None
+            _watching.get().discard(self)
+            if _heirs.get().get(self.spool.folder) is self:
+                del _heirs.get()[self.spool.folder]
+            return sender.thread
+
+    def close(self) -> None:
+        """Try once more, and stop the thread. The next queue on this machine sends what is left."""
+        thread = self._stop()
+        with suppress(GuardError), self._database.briefly_if_failing():
+            self._send(self.spool.names())
+        if thread and not self._database.is_failing:
+            thread.join()
+        self.spool.write_from_memory()
+        if self.spool.in_memory:
+            warnings.warn(
+                f"{self.spool.in_memory} tickets are lost when this process ends, since neither the review "
+                f"database nor the spool {self.spool.folder} can be written.",
+                stacklevel=3,
+            )
+
+
+class _Sender:
+    """The state of an outbox's thread in one process. ``stop`` is None while there is no thread."""
+
+    def __init__(self) -> None:
+        self.lock, self.has_work = threading.Lock(), threading.Event()
+        self.stop: threading.Event | None = None
+        self.thread: threading.Thread | None = None
+
+
+_watching: PerProcess[set[Outbox]] = PerProcess(set)
+# For each spool, the one abandoned outbox that goes on trying.
+_heirs: PerProcess[dict[Path | None, Outbox]] = PerProcess(dict)
+
+
+@atexit.register
+def _close_all() -> None:
+    for outbox in _watching.get().copy():
+        outbox.close()

@@ -1,0 +1,126 @@
+"""One process's connections to a database: who gets one, how long they wait, and what a fork leaves."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import sqlalchemy as sa
+
+from uasef_guard.calling.threads import PerProcess
+
+# While a server fails, one connection finds out whether it is slow, and one whether it is back.
+_WHILE_FAILING = 2
+
+
+class Deadline:
+    """When a transaction stops waiting. Each answer renews it, so that a long read is not cut short."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.renew()
+
+    def renew(self) -> None:
+        self._at = time.monotonic() + self.seconds
+
+    @property
+    def left(self) -> float:
+        return max(self._at - time.monotonic(), 0)
+
+    @property
+    def missed(self) -> str:
+        return f"it gave no answer within {self.seconds:g} seconds"
+
+
+# For the drivers' hooks, which SQLAlchemy calls without it.
+current_deadline: ContextVar[Deadline] = ContextVar("deadline")
+
+
+class Pool:
+    """Lets transactions in. A forked child makes its own.
+
+    Args:
+        size: The most transactions at a time; None for no limit.
+
+    Attributes:
+        is_failing: The last transaction that could tell found the database unavailable.
+    """
+
+    def __init__(self, engine: sa.Engine, size: int | None, timeout: float) -> None:
+        self.engine, self._size, self._timeout = engine, size, timeout
+        self.is_migrated = self.is_failing = self._is_paused = False
+        self._changed, self._busy = threading.Condition(), 0
+        self.writer = threading.Lock()
+
+    def _has_room(self) -> bool:
+        if self._is_paused or self._size is None:
+            return not self._is_paused
+        return self._busy < (min(self._size, _WHILE_FAILING) if self.is_failing else self._size)
+
+    @contextmanager
+    def turn(self, deadline: Deadline) -> Iterator[None]:
+        with self._changed:
+            if not self._changed.wait_for(self._has_room, deadline.left):
+                raise sa.exc.TimeoutError(deadline.missed)
+            self._busy += 1
+        token = current_deadline.set(deadline)
+        try:
+            yield
+        finally:
+            current_deadline.reset(token)
+            with self._changed:
+                self._busy -= 1
+                # Enough to fill the pool again after an outage, without waking a whole burst each time.
+                self._changed.notify_all() if self._is_paused else self._changed.notify(2)
+
+    def close_before_forks(self) -> None:
+        """SQLite notes its file locks in memory, so a child would take its parent's for its own.
+
+        It would then write to a log that the parent deletes on closing, even through a new connection.
+        """
+        with _forking.get():
+            _closed_for_forks.get().add(self)
+
+    def _pause(self) -> None:
+        with self._changed:
+            self._is_paused = True
+            self._changed.wait_for(lambda: not self._busy, self._timeout)
+        self.engine.dispose()
+
+    def _go_on(self) -> None:
+        with self._changed:
+            self._is_paused = False
+            self._changed.notify_all()
+
+
+@contextmanager
+def holding(lock: threading.Lock, deadline: Deadline) -> Iterator[None]:
+    if not lock.acquire(timeout=deadline.left):
+        raise sa.exc.TimeoutError(deadline.missed)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+_forking = PerProcess(threading.Lock)
+_closed_for_forks: PerProcess[weakref.WeakSet[Pool]] = PerProcess(weakref.WeakSet)
+
+
+def _before_fork() -> None:
+    _forking.get().acquire()
+    for pool in _closed_for_forks.get():
+        pool._pause()
+
+
+def _after_fork() -> None:
+    for pool in _closed_for_forks.get():
+        pool._go_on()
+    _forking.get().release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork)

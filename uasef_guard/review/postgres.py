@@ -1,0 +1,125 @@
+"""Connections to PostgreSQL that keep a deadline, and leave nothing in the session for a pooler to share."""
+
+import math
+import threading
+from concurrent import futures
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from uasef_guard.calling.threads import run_in_threads
+from uasef_guard.review.pool import Deadline, current_deadline, holding
+
+try:
+    import psycopg
+except ImportError:
+    raise ImportError('PostgreSQL needs its driver: pip install "uasef-guard[postgres]"') from None
+
+CONNECTIONS = 10
+_SHORTEST_IDLE_LIMIT = 60
+
+
+class _Silence(psycopg.OperationalError):
+    pass
+
+
+class _Connection(psycopg.Connection[Any]):
+    """No setting of libpq or of the server ends the wait for a server that is frozen but still connected."""
+
+    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().wait(_until_deadline(gen), *args, **kwargs)
+        except _Silence:
+            self.close()
+            raise
+
+
+def _until_deadline(exchange: Any) -> Any:
+    """psycopg resumes an exchange when its socket is ready, and otherwise ten times a second."""
+    deadline = current_deadline.get(None)
+    try:
+        waits_for = next(exchange)
+        while True:
+            is_ready = yield waits_for
+            if deadline and is_ready & psycopg.waiting.Ready.R:
+                deadline.renew()
+            elif deadline and not is_ready and not deadline.left:
+                raise _Silence(deadline.missed)
+            waits_for = exchange.send(is_ready)
+    except StopIteration as end:
+        return end.value
+
+
+class _Connector:
+    """Connects in another thread, since a name look-up has no time-out and libpq's is for each address.
+
+    There is one attempt at a time. One that outlasts its caller serves the next, so a standby that is
+    listed after a silent host is still reached.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._attempt: futures.Future[_Connection] | None = None
+
+    def connect(self, dialect: Any, record: Any, args: Any, options: Any) -> _Connection:
+        deadline = current_deadline.get()
+        with holding(self._lock, deadline):
+            attempt = self._attempt
+            # The failure of an earlier caller's attempt says nothing of the server now.
+            if attempt is None or _ended(attempt, deadline).exception():
+                attempt = futures.Future()
+                run_in_threads([partial(_open, attempt, args, options)])
+                self._attempt = attempt
+            _ended(attempt, deadline)
+            self._attempt = None
+            return attempt.result()
+
+    def close(self, engine: sa.Engine) -> None:
+        """An attempt that a caller waits for is that caller's."""
+        if self._lock.acquire(blocking=False):
+            attempt, self._attempt = self._attempt, None
+            self._lock.release()
+            if attempt:
+                attempt.add_done_callback(lambda done: done.exception() or done.result().close())
+
+
+def _ended(attempt: futures.Future[_Connection], deadline: Deadline) -> futures.Future[_Connection]:
+    if not futures.wait([attempt], deadline.left).done:
+        raise _Silence(deadline.missed)
+    return attempt
+
+
+def _open(attempt: futures.Future[_Connection], args: Any, options: Any) -> None:
+    try:
+        # Behind PgBouncer, the next transaction may run in a session that has other prepared statements.
+        attempt.set_result(_Connection.connect(*args, **{**options, "prepare_threshold": None}))
+    except Exception as error:
+        attempt.set_exception(error)
+
+
+def engine_of(url: sa.URL, timeout: float) -> sa.Engine:
+    limits = {"connect_timeout": math.ceil(timeout), "tcp_user_timeout": math.ceil(1000 * timeout)}
+    engine = sa.create_engine(
+        url,
+        pool_pre_ping=True,
+        pool_size=CONNECTIONS,
+        hide_parameters=True,
+        isolation_level="READ COMMITTED",
+        connect_args={name: value for name, value in limits.items() if name not in url.query},
+    )
+    connector = _Connector()
+    sa.event.listen(engine, "do_connect", connector.connect)
+    sa.event.listen(engine, "engine_disposed", connector.close)
+    return engine
+
+
+def begin(connection: sa.Connection, seconds: float) -> None:
+    """Have the server stop waiting when we do, and free our locks if we vanish. Both end with the commit."""
+    limits = {
+        "lock_timeout": seconds,
+        "idle_in_transaction_session_timeout": max(seconds, _SHORTEST_IDLE_LIMIT),
+    }
+    connection.exec_driver_sql(
+        "; ".join(f"SET LOCAL {name} = {math.ceil(1000 * limit)}" for name, limit in limits.items())
+    )
