@@ -131,6 +131,7 @@ def test_another_patient_tier_or_key_is_another_request():
     assert answer("q", Patient("none"), threading.Lock()) == "lucky"
     guard = UASEFGuard(then_lucky())
     escalated(guard.invoke, "q")
+    escalated(guard.invoke, "q", {"configurable": {"thread_id": "new", "x-request-id": "new"}})
     assert guard.invoke("q", specialty="icu").text == guard.invoke("q", idempotency_key="k").text == "lucky"
     assert guard.invoke("q", {"configurable": {"patient": 2}}).text == "lucky"
 

@@ -20,7 +20,7 @@ from pydantic import BaseModel, SecretStr
 
 from tests.support import sure, unsure
 from uasef_guard import Escalation, UASEFGuard, escalate_if_uncertain, rulings
-from uasef_guard.answers.given import CUT, HIDDEN, MAX_VALUES, fingerprint, for_reviewer
+from uasef_guard.answers.given import CUT, HIDDEN, MAX_VALUES, UNREADABLE, fingerprint, for_reviewer
 from uasef_guard.handlers import ask_in_terminal
 from uasef_guard.review.web import create_app
 
@@ -32,6 +32,17 @@ replies = map(str, itertools.count())
 class Patient:
     allergies: str
 
+    def close(self):
+        """A record with such a method is still no client."""
+
+
+class Sealed:
+    def __init__(self, text):
+        self._text = text
+
+    def __str__(self):
+        return self._text
+
 
 class Chart:
     def __init__(self, **values):
@@ -39,7 +50,7 @@ class Chart:
 
     @property
     def weight(self):
-        raise AssertionError("no code of the user's may run")
+        raise AssertionError("no property may run")
 
 
 class Visit(BaseModel):
@@ -57,6 +68,7 @@ def decision_of(call, *args, **kwargs):
     ("value", "shown"),
     [
         (Patient("latex"), {"allergies": "latex"}),
+        ([Sealed("latex"), Sealed(None)], ["latex", UNREADABLE]),
         (Chart(age=7, _weight=20, _cache={"other": "patient"}), {"age": 7, "weight": 20}),
         (Visit(on=date(2026, 1, 2), login="x"), {"on": "2026-01-02", "login": HIDDEN}),
         (namedtuple("Lab", "name value")("K", Decimal("6.1")), {"name": "K", "value": "6.1"}),

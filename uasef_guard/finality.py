@@ -1,6 +1,7 @@
 """An escalation is final: no repeat of a request is released on a luckier draw."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -29,6 +30,8 @@ Draw: TypeAlias = Callable[[Finding | None], Steps[Decision]]
 
 # The longest pause after which a chain's retry still joins the ticket of its last try.
 _RETRY_SECONDS = 60
+# A caller may draw these anew for each try.
+_ID_OF_A_TRY = re.compile(r"(?i)(?:^|[._-])(?:thread|run|request|trace|span|correlation)[_-]?id$")
 QUEUE_UNAVAILABLE = Finding(
     reason=Reason.QUEUE_UNAVAILABLE,
     detail="The review queue could not be asked whether this request already has a ticket.",
@@ -147,7 +150,7 @@ class FinalAttempt(Attempt):
         """Two tries are of the same request if they share one."""
         if self.context.idempotency_key:
             return {self._topic}
-        inputs = self.witness.inputs()
+        inputs = {name: x for name, x in self.witness.inputs().items() if not _ID_OF_A_TRY.search(name)}
         # A method's object may count its calls, or be built anew for each of them.
         forms = [inputs, inputs | {"self": identity_of(inputs["self"])}] if "self" in inputs else [inputs]
         return {self._recent.digest(self._topic, fingerprint(form)) for form in forms}

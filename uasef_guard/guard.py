@@ -263,7 +263,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         return basis
 
     def _answer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any:
-        if is_async(self._handler):
+        if self._handler and is_async(self._handler):
             raise InvalidInput(ASYNC_HANDLER)
         with FinalAttempt(*self._request(input, config, context)).among(self._recent, is_in_chain) as attempt:
             decision = self._decision(attempt)

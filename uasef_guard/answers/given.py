@@ -1,4 +1,4 @@
-"""The data in whatever a model is given: any object, read without running its code."""
+"""The data in whatever a model is given. Of an object, that is its stored attributes: no property is run."""
 
 import dataclasses
 import re
@@ -26,12 +26,12 @@ from uasef_guard.answers.question import MAX_CHARACTERS, text_of
 from uasef_guard.storage import digest
 
 MAX_VALUES, MAX_DEPTH = 20_000, 20
-HIDDEN, CUT = "[hidden]", "[more, which is too long to show]"
+HIDDEN, CUT, UNREADABLE = "[hidden]", "[more, which is too long to show]", "[could not be read]"
 
 _NOT_DATA = object()
 _identities: dict[int, str] = {}
 _WRITTEN_OUT = (date, time, timedelta, Decimal, Number, UUID, PurePath, range)
-_CLIENT_METHODS = ("invoke", "close", "aclose", "connect", "__exit__", "__aexit__")
+_CLIENT_METHODS = ("close", "aclose", "connect", "__exit__", "__aexit__")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
 # Whole words, since "secretions", "key_findings" and "prior_authorization" are a patient's data.
 _SECRET_NAME = re.compile(
@@ -97,7 +97,11 @@ class _Reader:
         is_flag = isinstance(value, bool | None)
         if self._is_shown and not is_flag and _SECRET_NAME.search(_WORD_BREAK.sub(" ", name).strip().lower()):
             return HIDDEN
-        return self._read(value, parents)
+        try:
+            return self._read(value, parents)
+        except Exception:
+            # A proxy or a lazy mapping can fail in any way, and the escalation must not be lost to that.
+            return UNREADABLE
 
     def _read(self, value: Any, parents: tuple[int, ...]) -> Any:
         self._values_left -= 1
@@ -134,7 +138,9 @@ class _Reader:
             return sorted(items.values(), key=str) if isinstance(value, Set) else list(items.values())
         pairs = [(str(name), item) for name, item in _fields_of(value, self._is_shown)]
         data = {pairs[at][0]: item for at, item in self._items(pairs, parents).items()}
-        return data if data or isinstance(value, Mapping) else _NOT_DATA
+        if data or isinstance(value, Mapping):
+            return data
+        return _NOT_DATA if type(value).__str__ is object.__str__ or pairs else self._text(str(value))
 
     def _items(self, pairs: list[tuple[str, Any]], parents: tuple[int, ...]) -> dict[int, Any]:
         found = {}
@@ -149,11 +155,13 @@ class _Reader:
 def _is_client(value: Any) -> bool:
     """Also a model, a function, a file, a lock or a stream."""
     kind = type(value)
-    is_library = kind.__module__.partition(".")[0] in sys.stdlib_module_names
-    is_container = isinstance(value, Mapping | list | tuple | deque | Set | SimpleNamespace)
-    if is_library and not (is_container or dataclasses.is_dataclass(value)):
+    if isinstance(value, type) or hasattr(kind, "invoke"):
         return True
-    return isinstance(value, type) or any(callable(getattr(kind, name, None)) for name in _CLIENT_METHODS)
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        return False
+    if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
+        return not isinstance(value, Mapping | list | tuple | deque | Set | SimpleNamespace)
+    return any(callable(getattr(kind, name, None)) for name in _CLIENT_METHODS)
 
 
 def _fields_of(value: Any, is_shown: bool) -> list[tuple[Any, Any]]:

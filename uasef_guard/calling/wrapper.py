@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.callbacks import RunManager
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.runnables.utils import Input, Output
 
 
@@ -53,13 +54,14 @@ def _signed(function: Callable[..., Any]) -> Any:
     return function
 
 
+# Neither takes ``config``, which LangChain would then derive a second time.
 @_signed
-def _call(input: Any, config: RunnableConfig, run_manager: RunManager, wrapper: Any, context: Any) -> Any:
-    return wrapper._answer(input, config, context, run_manager.parent_run_id is not None)
+def _call(input: Any, run_manager: RunManager, wrapper: Any, context: Any) -> Any:
+    is_in_chain = run_manager.parent_run_id is not None
+    return wrapper._answer(input, var_child_runnable_config.get(), context, is_in_chain)
 
 
 @_signed
-async def _acall(
-    input: Any, config: RunnableConfig, run_manager: RunManager, wrapper: Any, context: Any
-) -> Any:
-    return await wrapper._aanswer(input, config, context, run_manager.parent_run_id is not None)
+async def _acall(input: Any, run_manager: RunManager, wrapper: Any, context: Any) -> Any:
+    is_in_chain = run_manager.parent_run_id is not None
+    return await wrapper._aanswer(input, var_child_runnable_config.get(), context, is_in_chain)
