@@ -1,0 +1,171 @@
+"""What the source says of a variable: whether its value is part of the code, run-time state, or a secret."""
+
+import ast
+import inspect
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import resolve_name
+from typing import Any
+
+from uasef_guard.calling.fingerprint.source import FUNCTIONS, tree_of
+from uasef_guard.calling.fingerprint.usage import Change, Kind, usage_of
+
+_DIFFERS_BY_PROCESS = re.compile(
+    r"(time|monotonic|perf_counter)(_ns)?|now|utcnow|today|uuid\d|getp?pid|gethostname|getfqdn|getsockname"
+    r"|server_(address|port)|getuser|getcwd|cpu_count|urandom|token_(hex|bytes|urlsafe)|mk[ds]temp"
+)
+_ACCESS = re.compile(
+    r"(^|_)((api|access|secret|private|subscription)_?key|(api|access|auth|bearer|session|hf)_token|secret"
+    r"|passw(or)?d|credentials?|authorization|url|uri|dsn|endpoint|api_base|host(name)?|port|proxy)$"
+)
+_MAYBE_ACCESS = re.compile(r"(^|_)(key|token|auth|pass|user(name)?|org(anization)?(_id)?|base)$")
+_ADDRESS_OR_KEY = re.compile(r"[\w+.-]{2,30}://\S*|(/|[A-Za-z]:\\)\S+[/\\]\S*|(Bearer |Basic |sk-)\S+")
+_LONGEST_WORD = 16
+
+
+def is_private(label: str, value: Any) -> bool:
+    """Whether it is a key, an address or a path. Those differ between machines that run the same code."""
+    if _ACCESS.search(words := _words(label)) and not isinstance(value, bool):
+        return True
+    if not isinstance(value, str):
+        return False
+    is_long_word = len(value) >= _LONGEST_WORD and value.split() == [value]
+    return bool(_ADDRESS_OR_KEY.fullmatch(value)) or (
+        is_long_word and (bool(_MAYBE_ACCESS.search(words)) or _is_private_in_environment(value))
+    )
+
+
+def _is_private_in_environment(value: str) -> bool:
+    return any(held == value and _names_access(name) for name, held in os.environ.items())
+
+
+def _names_access(name: str) -> bool:
+    return bool(_ACCESS.search(words := _words(name)) or _MAYBE_ACCESS.search(words))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", name[-100:]).lower()
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A name of a module or an enclosing function, or an attribute.
+
+    Attributes:
+        changes: Every statement that binds or changes it, in the order of the source.
+        scope: Where the names in its origins are looked up.
+    """
+
+    name: str
+    changes: Sequence[Change] = ()
+    scope: ast.AST | None = None
+    namespace: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, name: str, scope: ast.AST | None, namespace: Mapping[str, Any]) -> "Variable":
+        """An imported name is looked up where it comes from."""
+        variable = cls(name, _changes_of(name, scope), scope, namespace)
+        seen = {id(namespace)}
+        while len(variable.changes) == 1 and isinstance(taken := variable.changes[0].origin, ast.ImportFrom):
+            package = (variable.namespace or {}).get("__package__")
+            if taken.level and not package:
+                break
+            module = sys.modules.get(resolve_name("." * taken.level + (taken.module or ""), package))
+            if module is None or id(vars(module)) in seen:
+                break
+            seen.add(id(vars(module)))
+            name = next(each.name for each in taken.names if (each.asname or each.name) == variable.name)
+            scope = tree_of(vars(module))
+            variable = cls(name, _changes_of(name, scope), scope, vars(module))
+        return variable
+
+    @classmethod
+    def of_attribute(cls, name: str, owners: Sequence[type]) -> "Variable":
+        """As the classes' own statements treat it."""
+        changes: list[Change] = []
+        for owner in owners:
+            tree = tree_of(getattr(sys.modules.get(owner.__module__), "__dict__", {}))
+            for change in usage_of(tree).changes if tree else ():
+                if isinstance(change.within, ast.ClassDef) and change.within.name == owner.__name__:
+                    nested = [c for c in usage_of(change.within).changes if c.path == ("self", name)]
+                    changes += [c for c in usage_of(change.within).changes if c.path == (name,) and not c.is_local]
+                    changes += nested
+                    break
+        return cls(name, changes)
+
+    @property
+    def _later(self) -> list[Change]:
+        """The changes that a function makes, whenever it may be called."""
+        inner = [c for c in self.changes if c.within is not self.scope and isinstance(c.within, FUNCTIONS)]
+        return [c for c in inner if getattr(c.within, "name", "") not in ("__init__", "__post_init__")]
+
+    def is_state(self, value: Any) -> bool:
+        """A counter, a log or a queue, though the guarded code may only read it."""
+        kinds, later = {c.kind for c in self.changes}, {c.kind for c in self._later}
+        if isinstance(value, int | float):
+            is_switch = isinstance(value, bool) and self.is_changed and not self.name.isupper()
+            return is_switch or Kind.COUNTS in kinds
+        return Kind.SHRINKS in kinds or Kind.GROWS in later
+
+    @property
+    def is_changed(self) -> bool:
+        return len(self.changes) > 1 or bool(self._later)
+
+    @property
+    def has_items_set(self) -> bool:
+        return any(change.kind is Kind.SETS for change in self.changes)
+
+    @property
+    def may_yet_change(self) -> bool:
+        """Whether a set-up function, or a statement that its scope has not reached, could still set it."""
+        last = max((c.line for c in self.changes if c.within is self.scope), default=0)
+        name, frame = getattr(self.scope, "name", "<module>"), inspect.currentframe()
+        while frame and not (frame.f_globals is self.namespace and frame.f_code.co_name == name):
+            frame = frame.f_back
+        return bool(self._later) or (frame is not None and frame.f_lineno < last)
+
+    def _origins(self) -> Iterator[ast.AST]:
+        """Every node of the expressions that its value was worked out from."""
+        pending, seen = [self.changes], {self.name}
+        while pending:
+            for origin in [c.origin for c in pending.pop() if isinstance(c.origin, ast.expr)]:
+                yield from ast.walk(origin)
+                names = usage_of(origin).names - seen
+                seen |= names
+                pending += [_changes_of(name, self.scope) for name in sorted(names)]
+
+    @property
+    def differs_by_process(self) -> bool:
+        """Whether it was worked out from the time, a process id or the like."""
+        nodes = list(self._origins())
+        called = [node.func for node in nodes if isinstance(node, ast.Call)]
+        called += [n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "default_factory"]
+        return any(_DIFFERS_BY_PROCESS.fullmatch(_name_of(node)) for node in called)
+
+    @property
+    def is_access_from_environment(self) -> bool:
+        first = self.changes[0].origin if self.changes else None
+        nodes = list(ast.walk(first)) if isinstance(first, ast.expr) else []
+        names = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+        is_read = any(_name_of(node) in ("environ", "getenv") for node in nodes)
+        return is_read and all(map(_names_access, [n for n in names if n.isupper()] or [self.name]))
+
+    @property
+    def literals(self) -> list[Any]:
+        """The words and amounts that it starts with, for when its value can't be used."""
+        first = Variable(self.name, self.changes[:1], self.scope if self.differs_by_process else None)
+        nodes = list(first._origins())
+        keys = {key for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
+        found = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in keys]
+        return [ascii(v) for v in found if v and v is not True and not is_private(self.name, v)]
+
+
+def _changes_of(name: str, scope: ast.AST | None) -> list[Change]:
+    return [c for c in usage_of(scope).changes if c.path == (name,) and not c.is_local] if scope else []
+
+
+def _name_of(node: ast.AST) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
