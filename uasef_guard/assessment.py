@@ -1,7 +1,8 @@
 """Drafting and scoring an answer, with no I/O. Calibration and use both run this, so they can't differ."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import combinations
 
@@ -9,15 +10,20 @@ from uasef_guard.answers.extraction import EXEMPT
 from uasef_guard.answers.question import Question, text_of
 from uasef_guard.decision import Finding
 from uasef_guard.errors import InvalidInput
+from uasef_guard.meaning import Meaning
 from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.method import Method
 from uasef_guard.reading import read, read_all, why_no_answer
 from uasef_guard.reply import Call, Reply, Steps
-from uasef_guard.signals.agreement import group_sizes
+from uasef_guard.signals.agreement import Agreement, group_sizes
 from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, Unscorable
 from uasef_guard.signals.second_opinion import Opinion
 
 _NO_CALL = Reply(calls=0)
+# Marks a model that a scoring function calls, and in version 1 files any helper.
+HELPER = ", as a helper"
+# Mocks send a constant as a response's id, and some servers draw it from a thousand.
+_UNIQUE_ID = re.compile(r"(?=[A-Za-z-]{0,64}\d)[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}")
 
 
 class Assessment:
@@ -38,6 +44,7 @@ class Assessment:
         self._replies: dict[Part, Reply] = {}
         self._opinions: dict[Part, Sample] = {}
         self._comparisons = Comparisons(question.text)
+        self._kept: dict[Part, list[str]] = {}
 
     def ask(self, draws: int, parts: Sequence[Part]) -> Steps[None]:
         """Draw more samples, and score these parts. Only what needs the draft waits for a second round."""
@@ -77,6 +84,8 @@ class Assessment:
             distinct = {answer: answer for answer in reversed(answers) if answer}
             yield from self._comparisons.make(match, combinations(reversed(distinct.values()), 2))
         groups = self._comparisons.groups(match, answers)
+        for at in _copies(samples):
+            groups[at] = None
         self._set_samples(
             [Sample(s.reply, s.answer, s.data, g) for s, g in zip(samples, groups, strict=True)]
         )
@@ -84,7 +93,8 @@ class Assessment:
     def _set_samples(self, samples: list[Sample]) -> None:
         self.samples = samples
         if sizes := group_sizes(samples):
-            self.draft_at = [sample.group for sample in samples].index(max(sizes, key=sizes.__getitem__))
+            largest = max(sizes, key=sizes.__getitem__)
+            self.draft_at = [sample.group for sample in samples].index(largest)
         else:
             self.draft_at = next((at for at, sample in enumerate(samples) if sample.data), 0)
 
@@ -97,6 +107,26 @@ class Assessment:
                 self.readings[part] = _finite(part.score(evidence))
             except Unscorable as problem:
                 self.unscorable[part] = problem
+
+    def keep(self, part: Part, reading: float, served: Iterable[str]) -> None:
+        """Take a reading that was made of this draft before, with the models that gave it."""
+        self.readings[part], self._kept[part] = reading, list(served)
+
+    def count_failures_as_agreeing(self) -> None:
+        """Give the lowest readings that the calls which failed in transport could have led to."""
+
+        def failed(replies: Iterable[Reply]) -> int:
+            return sum(bool(reply.failure and reply.failure.is_transport) for reply in replies)
+
+        for part in [part for part in self.readings if part.always_scores]:
+            compared = self._comparisons.replies.get(part.match, []) if part.match else []
+            if failed([self._replies.get(part.caller, _NO_CALL), *compared]):
+                self.readings[part] = 0.0
+            elif isinstance(part, Agreement):
+                *others, largest = sorted(group_sizes(self.samples).values())
+                self.readings[part] = part.of_groups(
+                    [*others, largest + failed(s.reply for s in self.samples)]
+                )
 
     @property
     def draft(self) -> Sample:
@@ -161,10 +191,15 @@ class Assessment:
 
     @property
     def served(self) -> set[str]:
-        """The models seen, with helpers marked, so that a change of roles is a change too."""
-        drafting = {name for sample in self.samples for name in sample.reply.served}
-        helping = {name for reply in self.replies[len(self.samples) :] for name in reply.served}
-        return drafting | {f"{name}, as a helper" for name in helping}
+        """The models seen, with each helper marked by its place, so that a change of roles is a change too."""
+        served = {name for sample in self.samples for name in sample.reply.served}
+        heard: list[tuple[Part | Meaning, Reply]] = [
+            (part, self._replies[part.caller]) for part in self.method.parts if part.caller in self._replies
+        ]
+        heard += [(match, reply) for match, replies in self._comparisons.replies.items() for reply in replies]
+        for user, reply in heard:
+            served.update(as_helper(name, self.method.helper_numbers.get(user)) for name in reply.served)
+        return served.union(*self._kept.values())
 
     def under(self, method: Method) -> "Assessment | None":
         """What a simpler method would have made of the same replies; None if it would need another."""
@@ -178,7 +213,17 @@ class Assessment:
             for caller, reply in self._replies.items()
             if caller in callers and (other.draft_at == self.draft_at or not caller.judges_the_draft)
         }
-        return other if next(other.ask(0, method.parts), None) is None else None
+        for part, served in self._kept.items() if other.draft_at == self.draft_at else ():
+            # The same model has another place among a simpler method's helpers.
+            for own in (
+                each for each in method.parts if each.caller == part.caller and type(each) is type(part)
+            ):
+                names = [name.rpartition(", as ")[0] for name in served]
+                other.keep(
+                    own, self.readings[part], [as_helper(n, method.helper_numbers.get(own)) for n in names]
+                )
+        pending = [part for part in method.parts if part not in other.readings]
+        return other if next(other.ask(0, pending), None) is None else None
 
 
 def assess(question: Question, method: Method) -> Steps[Assessment]:
@@ -186,6 +231,23 @@ def assess(question: Question, method: Method) -> Steps[Assessment]:
     assessment = Assessment(question, method)
     yield from assessment.ask(method.draws, method.parts)
     return assessment
+
+
+def as_helper(name: str, number: int | None) -> str:
+    return f"{name}, as helper {number}" if number else name + HELPER
+
+
+def _copies(samples: Sequence[Sample]) -> list[int]:
+    """The places of the samples that repeat an earlier one's very response, as a gateway's cache does."""
+    first: dict[str, Sample] = {}
+    return [
+        at
+        for at, sample in enumerate(samples)
+        if sample.reply.ids
+        and (original := first.setdefault(sample.reply.ids[-1], sample)) is not sample
+        and original.data == sample.data
+        and _UNIQUE_ID.search(sample.reply.ids[-1][:200])
+    ]
 
 
 def _finite(score: float) -> float:

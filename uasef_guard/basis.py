@@ -1,13 +1,14 @@
 """What a guard holds its scores against: a calibration that fits it, or a fixed rule."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from numbers import Real
 
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.stored import UNIT, check_setup, check_weights
 from uasef_guard.calibration.thresholds import Rule
+from uasef_guard.calling.anatomy import SETTINGS
+from uasef_guard.calling.fingerprint.setup import DRAFTING_CODE, READING, Setup, is_code, unrecorded
 from uasef_guard.conformal import ErrorRate
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.errors import CalibrationMismatch, InvalidInput
@@ -15,24 +16,30 @@ from uasef_guard.method import Method
 from uasef_guard.signals import Agreement
 from uasef_guard.storage import StrPath
 
+_ADVICE = "Set the guard up as it was then, or calibrate again."
+_TRIGGERS = (
+    "Its ErrorRate was calibrated on bare scores, and triggers can raise the error among the answers that "
+    "are left. Pass triggers=False, or calibrate this guard on cases."
+)
+_ROUNDING = 1e-6
 
-def fitting(calibration: Calibration | StrPath, method: Method, setup: dict[str, str]) -> Calibration:
-    """The calibration, loaded if it is a path. Raises CalibrationMismatch unless it is of this setup."""
+
+def fitting(calibration: Calibration | StrPath, method: Method, setup: Setup) -> Calibration:
+    """The calibration, loaded if it is a path; without its guarantee if it can't be shown to hold.
+
+    Raises:
+        CalibrationMismatch: It is of another setup. Code that is not yet defined waits for ``confirm``.
+    """
     if not isinstance(calibration, Calibration):
         calibration = Calibration.load(calibration)
-    recorded = dict(calibration._origin.setup)
+    recorded = calibration._origin.setup
     if UNIT in recorded and UNIT not in setup:
         raise CalibrationMismatch("The calibration is of an agent's episodes. Give it to UASEFMiddleware.")
-    if not isinstance(calibration.target, ErrorRate):
-        # Triggers only add escalations, which only an error rate can suffer from.
-        recorded.pop("the triggers", None)
-    elif method.triggers and not recorded:
-        warnings.warn(
-            "This ErrorRate was calibrated on bare scores, and triggers can raise the error among the rest. "
-            "Pass triggers=False, or leave out of the scores the cases that set one off.",
-            stacklevel=4,
-        )
-    check_setup(recorded, setup, "The calibration", "Set the guard up as it was then, or calibrate again.")
+    is_error_rate = isinstance(calibration.target, ErrorRate)
+    # Triggers only add escalations, which only an error rate can suffer from.
+    ignored = (READING,) if is_error_rate else (READING, "the triggers")
+    settings = {name: text for name, text in recorded.items() if name not in ignored and not is_code(name)}
+    check_setup(settings, setup, "The calibration", _ADVICE)
     if calibration.thresholds.keys() != method.hazards.keys():
         raise CalibrationMismatch(
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
@@ -43,7 +50,62 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: dict[str,
         raise CalibrationMismatch(
             "The calibration breaks ties by a second score. Give the guard a tie_breaker."
         )
-    return calibration
+    if not recorded:
+        _check_scale(calibration, method)
+        return calibration._without_guarantee(_TRIGGERS) if is_error_rate and method.triggers else calibration
+    if is_defined := setup.refresh(may_import=False):
+        _check_code(calibration, setup)
+    setup.is_settled &= is_defined
+    reason = _why_outdated(recorded, setup)
+    return calibration._without_guarantee(reason) if reason else calibration
+
+
+def confirm(calibration: Calibration | None, setup: Setup) -> None:
+    """At a guard's first use, read the code that may have been defined after it, and check that."""
+    if not setup.is_settled:
+        setup.refresh()
+        if calibration is not None:
+            _check_code(calibration, setup)
+        setup.is_settled = True
+
+
+def _check_code(calibration: Calibration, setup: Setup) -> None:
+    if edits := setup.edits(calibration._origin.setup):
+        run = "a new run file" if DRAFTING_CODE in edits else "the same run file, whose drafts are reused"
+        raise CalibrationMismatch(
+            f"The calibration was made with {'; and with '.join(edits.values())}. "
+            f"Undo the change, or calibrate again with {run}."
+        )
+
+
+def _why_outdated(recorded: Mapping[str, str], setup: Setup) -> str | None:
+    unknown = unrecorded(recorded, setup)
+    causes = [f"didn't record {' or '.join(unknown)}"] if unknown else []
+    if READING in setup and recorded.get(READING) != setup[READING]:
+        causes.append("read replies in another way")
+    if not causes:
+        return None
+    asks_again = UNIT in setup or DRAFTING_CODE in unknown or f"the {SETTINGS}" in unknown
+    cost = "asks the model again" if asks_again else "scores its saved replies again"
+    return (
+        f"It is from an earlier release, which {' and '.join(causes)}. "
+        f"Calibrate again with the same run file, as in calibrate(cases, run=...), which {cost}."
+    )
+
+
+def _check_scale(calibration: Calibration, method: Method) -> None:
+    cases = calibration._thresholds.cases
+    columns = [("scores", cases.scores[hazard], signal) for hazard, signal in method.hazards.items()]
+    if cases.tie_breaks is not None and method.tie_breaker is not None:
+        columns.append(("tie-breaks", cases.tie_breaks, method.tie_breaker))
+    for name, column, signal in columns:
+        (low, high), known = signal.bounds, column[cases.has_score]
+        if len(known) and (known.min() < low - _ROUNDING or known.max() > high + _ROUNDING):
+            raise CalibrationMismatch(
+                f"The calibration's {name} run from {known.min():g} to {known.max():g}, but "
+                f"{signal.describe()} scores from {low:g} to {high:g}, so they are of another signal. Pass "
+                "the function that made them as the signal, or calibrate this guard on cases."
+            )
 
 
 def fixed_rule(threshold: float | Mapping[str, float] | None, method: Method) -> Rule | None:

@@ -14,13 +14,14 @@ from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
 from uasef_guard.answers.given import beyond_text
 from uasef_guard.answers.question import Question
 from uasef_guard.auditing import Auditing
-from uasef_guard.basis import fitting, fixed_rule
+from uasef_guard.basis import confirm, fitting, fixed_rule
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.cases import Case, Cases
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calling import anatomy
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import is_async
+from uasef_guard.calling.fingerprint.setup import Setup
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.once import OneRun, ToolsOnce
 from uasef_guard.calling.recent import RecentEscalations
@@ -133,7 +134,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         self._sampled = running_tools_once(model, allowed, self._method.draws, self._method.helpers)
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
-        self._setup = self._method.describe() | anatomy.describe(model, self._method.helpers)
+        self._setup = Setup(model, self._method)
         limits = Limits(max_concurrency, requests_per_second)
         self._driver = Driver(self._sampled, self._method.helpers, timeout, limits, allowed, allowed)
         self._default_context = Context(specialty, scenario, source, group)
@@ -254,6 +255,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         return Context(*(given.get(n) or configured.get(f"uasef_{n}") or defaults[n] for n in _CONTEXT))
 
     def _basis(self) -> Calibration | Rule:
+        confirm(self._calibration, self._setup)
         basis = self._calibration or self._fixed_rule
         if basis is None:
             raise GuardError(

@@ -16,6 +16,7 @@ from uasef_guard.meaning import Meaning
 from uasef_guard.signals import Agreement, Fusion
 from uasef_guard.signals.base import Part, Signal
 from uasef_guard.signals.function import as_signal, name_of
+from uasef_guard.signals.second_opinion import Opinion
 from uasef_guard.triggers import Triggers
 
 SignalLike: TypeAlias = Signal | Callable[[str, Any], Any]
@@ -93,6 +94,18 @@ class Method:
         matchers = dict.fromkeys(part.match for part in self.parts if part.match)
         own = [helper for part in self.parts for helper in part.helpers]
         return own + [helper for matcher in matchers for helper in matcher.helpers]
+
+    @cached_property
+    def helper_numbers(self) -> dict[Part | Meaning, int]:
+        """The position in ``helpers``, from 1, of the model that each part or matcher calls."""
+        users: list[Part | Meaning] = [*self.parts]
+        users += [*dict.fromkeys(part.match for part in self.parts if part.match)]
+        return {user: number for number, user in enumerate((user for user in users if user.helpers), 1)}
+
+    @property
+    def compares_answers(self) -> bool:
+        """Whether a score depends on how the answer is read out of a reply."""
+        return any(isinstance(part, Agreement | Opinion) for part in self.parts)
 
     @cached_property
     def alternatives(self) -> dict[str, "Method"]:

@@ -5,13 +5,14 @@ import json
 import os
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.errors import GuardError, InvalidInput
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Model = TypeVar("Model", bound=BaseModel)
@@ -67,19 +68,41 @@ def validated(kind: type[Model], data: Any, what: str) -> Model:
 
 
 class Journal:
-    """A JSON Lines file with a header line, safe to append to from many threads."""
+    """A JSON Lines file with a header line, safe to append to from many threads.
+
+    A process that writes to it does so within ``held``.
+    """
 
     def __init__(self, path: StrPath, name: str, version: int) -> None:
         self.path = Path(path)
         self._format = {"format": name, "version": version}
         self._name, self._version = name, version
         self._lock = threading.Lock()
-        self._torn_at: int | None = None
+
+    @contextmanager
+    def held(self, seconds: float = 0) -> Iterator[None]:
+        """Keep other writers out. The operating system lets go of the lock if the process is killed."""
+        from filelock import FileLock, Timeout
+
+        path = self.path.resolve()
+        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+            yield
+            return
+        lock = FileLock(path.with_name(f".{path.name}.lock"), seconds, mode=0o600, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise GuardError(
+                f"{self.path} is being written by another process or thread. Wait for it, or use another file."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     def read(self) -> tuple[dict[str, Any] | None, list[Any]]:
         """The header (None for a new file) and the entries. Raises ValueError for any other file."""
-        data = self.path.read_bytes() if self.path.exists() else b""
-        lines = data.split(b"\n")
+        lines = (self.path.read_bytes() if self.path.exists() else b"").split(b"\n")
         entries = []
         for number, line in enumerate(lines, 1):
             if not line.strip():
@@ -89,10 +112,9 @@ class Journal:
             except ValueError:
                 if not entries:
                     raise ValueError(f'it is not a "{self._name}" file') from None
-                if number < len(lines):
+                # A crash or a full disk leaves the beginning of an entry, which was never counted as written.
+                if number < len(lines) and not b'{"'.startswith(line[:2]):
                     raise ValueError(f"line {number} is damaged; delete that line to go on") from None
-                # A crash in the middle of a write leaves a last line with no end.
-                self._torn_at = len(data) - len(line)
         if not entries:
             return None, []
         check_format(entries[0], self._name, self._version)
@@ -100,14 +122,36 @@ class Journal:
 
     def start(self, header: Mapping[str, Any]) -> None:
         """Create the file with this header."""
-        write_atomically(self.path, json.dumps({**self._format, **header}) + "\n")
+        write_atomically(self.path.resolve(), json.dumps({**self._format, **header}) + "\n")
+
+    def upgrade(self) -> None:
+        """State this version in the header of an older file, so that an older release refuses it."""
+        header, entries = self.read()
+        if header is not None and header["version"] < self._version:
+            lines = [json.dumps(header | self._format), *map(_compact, entries)]
+            write_atomically(self.path.resolve(), "\n".join(lines) + "\n")
 
     def append(self, entry: Mapping[str, Any]) -> None:
         """Add an entry, which is with the operating system when this returns."""
-        line = json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+        line = _compact(entry).encode() + b"\n"
         with self._lock, self.path.open("r+b") as file:
-            if self._torn_at is not None:
-                file.truncate(self._torn_at)
-                self._torn_at = None
             file.seek(-1, os.SEEK_END)
-            file.write(line if file.read(1) == b"\n" else b"\n" + line)
+            if file.read(1) != b"\n":
+                _end_last_line(file)
+            file.write(line)
+
+
+def _compact(entry: Any) -> str:
+    return json.dumps(entry, separators=(",", ":"))
+
+
+def _end_last_line(file: BinaryIO) -> None:
+    """Give it its line end if it is whole, and remove it if a write was cut short."""
+    file.seek(0)
+    whole, end, last = file.read().rpartition(b"\n")
+    try:
+        json.loads(last)
+    except ValueError:
+        file.seek(file.truncate(len(whole) + len(end)))
+    else:
+        file.write(b"\n")

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Executor, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +15,18 @@ from langchain_core.runnables import RunnableConfig
 from uasef_guard.calibration import Calibration
 from uasef_guard.calling.anatomy import parts
 from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.fingerprint.setup import Setup
 from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.labelling import labels_of
 from uasef_guard.collect.progress import progress_bar
+from uasef_guard.collect.records import Labels, Result
 from uasef_guard.collect.remote import score_on
-from uasef_guard.collect.run import Labels, Run
+from uasef_guard.collect.results import has_spread
+from uasef_guard.collect.run import Run
 from uasef_guard.collect.scored_run import ScoredRun
-from uasef_guard.collect.scoring import Job, Outcome, counted, has_spread, score_case
+from uasef_guard.collect.scoring import Job, Outcome, Scorer, score_case
+from uasef_guard.collect.tries import counted
+from uasef_guard.collect.unreadable import Tally
 from uasef_guard.conformal import Target
 from uasef_guard.errors import GuardError, InvalidInput, NotEnoughData
 from uasef_guard.method import Method
@@ -62,11 +68,19 @@ class Collection:
     concurrency: int
     progress: bool
     executor: Executor | None
+    fingerprint: Setup
 
     _outcomes: dict[int, Outcome] = field(default_factory=dict, init=False)
     _next_row: int = field(default=0, init=False)
     _calls: int = field(default=0, init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+    _tally: Tally = field(default_factory=Tally, init=False)
+    _has_seen_spread: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        self._has_seen_spread = any(map(_rules_out_a_cache, self.run.results.values()))
+        held = self.run.results.keys() | self.run.earlier.keys()
+        self._last_to_ask = max((row for row, job in enumerate(self.jobs) if job.key not in held), default=-1)
 
     def collect(self) -> None:
         def work() -> None:
@@ -116,9 +130,12 @@ class Collection:
         with self._lock:
             self._next_row = len(self.jobs)
 
+    def _scorer(self) -> Scorer:
+        is_saved = self.run.path is not None
+        return Scorer(self.driver.model, self.method, self.grader, is_saved, not self._has_seen_spread)
+
     def _steps(self, row: int) -> Steps[Outcome]:
-        steps = score_case(self.jobs[row], self.method, self.grader, self.run, self.run.path is not None)
-        return counted(steps, self._count)
+        return counted(score_case(self.jobs[row], self._scorer(), self.run), self._count)
 
     def _score(self, row: int) -> Outcome:
         if self.executor is None:
@@ -128,9 +145,7 @@ class Collection:
         except StopIteration as already_in_the_run:
             return already_in_the_run.value  # type: ignore[no-any-return]
         job = self.jobs[row]
-        outcome, calls = score_on(
-            self.executor, job, self.method, self.grader, self.run, self.driver, self.config
-        )
+        outcome, calls = score_on(self.executor, job, self._scorer(), self.run, self.driver, self.config)
         self._count(calls)
         return outcome
 
@@ -139,17 +154,36 @@ class Collection:
             self._calls += calls
 
     def _record(self, row: int, outcome: Outcome, show: Callable[[int, int], None]) -> None:
-        self._outcomes[row] = outcome
-        show(len(self._outcomes), self._calls)
-        if not self.run.results and len(self._outcomes) >= min(_GIVE_UP_AFTER, len(self.jobs)):
-            raise GuardError(
-                f"None of the first {len(self._outcomes)} cases could be finished. {outcome.problem} "
-                "Check the server's address and the time-out, then calibrate again."
-            )
+        case, result = self.jobs[row].case, outcome.result
+        with self._lock:
+            self._outcomes[row] = outcome
+            show(len(self._outcomes), self._calls)
+            if len(self._outcomes) == min(_GIVE_UP_AFTER, len(self.jobs)):
+                self._check_some_finished(outcome)
+            self._has_seen_spread |= result is not None and _rules_out_a_cache(result)
+            # A model does well to pick no option where a human is needed anyway.
+            if result and not case.expected_escalate:
+                self._tally.add(result, case.place)
+                if self._next_row <= self._last_to_ask and not self.run.was_stopped:
+                    self._tally.check()
+
+    def _check_some_finished(self, last: Outcome) -> None:
+        if not self.run.results:
+            problem = last.problem
+        elif all(outcome.grader_failure for outcome in self._outcomes.values()):
+            problem = f"In the grader, {last.grader_failure}."
+        else:
+            return
+        raise GuardError(
+            f"None of the first {len(self._outcomes)} cases could be finished. {problem} "
+            "Check the server's address and the time-out, then calibrate again."
+        )
 
     def finish(self) -> ScoredRun:
         results = [outcome.result for outcome in self._outcomes.values() if outcome.result]
-        if self.method.draws > 1 and any(r.answer for r in results) and not any(map(has_spread, results)):
+        # After a first sample that failed, the others all miss a cache.
+        telling = [r for r in results if not r.first_failed] or results
+        if self.method.draws > 1 and any(r.answer for r in results) and not any(map(has_spread, telling)):
             raise FalseCertainty(
                 f"In all {len(results)} cases the samples were identical, so agreement means nothing. "
                 "Look for a response cache, a fixed seed or temperature 0, or use another signal."
@@ -158,15 +192,27 @@ class Collection:
         outcomes = [self._outcomes[row] for row in range(len(self.jobs))]
         labels = self._labels(outcomes)
         self.run.finish(labels)
-        return ScoredRun.of(labels, self.run.results)
+        self._warn_of_moving_code()
+        return ScoredRun.of(labels, self.run.results, self.run.path)
+
+    def _warn_of_moving_code(self) -> None:
+        now = copy(self.fingerprint)
+        now.refresh()
+        if edits := now.edits(self.fingerprint):
+            warnings.warn(
+                f"Calibration began with {'; and with '.join(edits.values())}, so a guard that is set up later "
+                "may refuse it. If that is run-time state, change it only in the function that uses it.",
+                stacklevel=5,
+            )
 
     def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
-        return labels_of(self.jobs, outcomes, self.driver.model, self.method, self.grader)
+        return labels_of(self.jobs, outcomes, self.fingerprint, self.grader)
 
     def calibration(
         self, target: Target, policy: RiskPolicy, source: str | None, group_by: str | None
     ) -> Calibration:
-        run = self.finish().grouped_by(group_by)
+        run = self.finish().for_target(target).grouped_by(group_by)
+        notes = f"{run.left_out()} {run.counted_for_the_worst()}".strip()
         try:
             calibration = Calibration(
                 run.cases, target, policy, run.origin.model_copy(update={"source": source})
@@ -175,8 +221,13 @@ class Collection:
             kept = (
                 f"in {self.run.path}" if self.run.path else "by this guard, which won't ask those cases again"
             )
-            error.args = (f"{error} The scores are kept {kept}. {run.left_out()}".rstrip(),)
+            error.args = (f"{error} The scores are kept {kept}. {notes}".rstrip(),)
             raise
-        if run.left_out():
-            warnings.warn(run.left_out(), stacklevel=4)
+        if notes:
+            warnings.warn(notes, stacklevel=4)
+        self.fingerprint.is_settled = True
         return calibration
+
+
+def _rules_out_a_cache(result: Result) -> bool:
+    return result.first_alone and not result.first_failed and has_spread(result)

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.calibration.stored import UNIT
 from uasef_guard.calling.anatomy import function_names
 from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.fingerprint.setup import READING, READING_VERSION, Setup
 from uasef_guard.collect.collection import Collection, concurrency_for
-from uasef_guard.collect.graders import Grader
-from uasef_guard.collect.run import Result, Run
+from uasef_guard.collect.graders import Grader, identity
+from uasef_guard.collect.records import Result
+from uasef_guard.collect.run import Run, journal_at
 from uasef_guard.collect.scoring import Job
+from uasef_guard.collect.unreadable import Unreadable
 from uasef_guard.method import Method
 from uasef_guard.signals.base import FalseCertainty
 from uasef_guard.storage import StrPath
@@ -23,9 +27,11 @@ from uasef_guard.storage import StrPath
 class Collector:
     method: Method
     driver: Driver
-    setup: dict[str, str]
+    setup: Setup
     kind: Callable[..., Collection] = Collection
     _unused_results: dict[str, Result] = field(default_factory=dict, repr=False)
+    _unused_setup: dict[str, str] = field(default_factory=dict, repr=False)
+    _was_stopped: bool = False
 
     @contextmanager
     def collection(
@@ -41,27 +47,34 @@ class Collector:
         """If the block fails, what was paid for is kept, unless a file has it or it is worthless."""
         model = self.driver.model
         concurrency = concurrency_for([model, *self.method.helpers], concurrency, executor)
-        # A run keeps its readings by position.
-        parts = {"the parts": ", ".join(part.describe() for part in self.method.parts)}
-        run = Run(
-            path,
-            self.setup | ({} if UNIT in self.setup else function_names(model)) | parts,
-            self._unused_results,
-        )
-        self._unused_results = {}
-        try:
-            yield self.kind(
-                jobs,
-                self.method,
-                self.driver,
-                ensure_config(config),
-                run,
-                grader,
-                concurrency,
-                progress,
-                executor,
-            )
-        except BaseException as error:
-            if path is None and not isinstance(error, FalseCertainty):
-                self._unused_results = run.results
-            raise
+        self.setup.refresh()
+        of_run = copy(self.setup)
+        # A run keeps its readings by position, and its labels depend on the reading under any signal.
+        of_run |= {"the parts": ", ".join(part.describe() for part in self.method.parts)}
+        of_run |= {READING: READING_VERSION} | ({} if UNIT in self.setup else function_names(model))
+        grader_id = identity(grader, self.setup.drafting)
+        is_same = self._unused_setup == of_run
+        with nullcontext() if path is None else journal_at(path).held():
+            run = Run(path, of_run, self._unused_results if is_same else {})
+            run.was_stopped |= is_same and self._was_stopped
+            self._unused_results, self._was_stopped = {}, False
+            try:
+                yield self.kind(
+                    [replace(job, grader_id=grader_id) for job in jobs],
+                    self.method,
+                    self.driver,
+                    ensure_config(config),
+                    run,
+                    grader,
+                    concurrency,
+                    progress,
+                    executor,
+                    self.setup,
+                )
+            except BaseException as error:
+                if isinstance(error, Unreadable):
+                    run.stop_as_unreadable()
+                if path is None and not isinstance(error, FalseCertainty):
+                    self._unused_results, self._unused_setup = run.results, dict(of_run)
+                    self._was_stopped = run.was_stopped or isinstance(error, Unreadable)
+                raise

@@ -1,8 +1,6 @@
 """Asking a user's grader, or a ``Meaning``, whether a draft is right."""
 
-import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +10,7 @@ from uasef_guard.answers.grading import accepted_answers, is_right
 from uasef_guard.answers.options import Choices
 from uasef_guard.answers.question import Arguments, Question
 from uasef_guard.calling.anatomy import describe, function_names
+from uasef_guard.calling.fingerprint import NO_CODE, Code, code_of
 from uasef_guard.errors import InvalidInput
 from uasef_guard.meaning import Meaning
 from uasef_guard.meaning.comparisons import Comparisons
@@ -63,24 +62,10 @@ def _verdict(value: Any) -> bool | None:
     return None if value is None else bool(value)
 
 
-def identity(grader: Any) -> list[Any]:
-    """Changes with the grader's code and its plain settings, so that a mended one grades afresh."""
-    if isinstance(grader, Meaning):
-        return [grader.describe(), *([describe(each), function_names(each)] for each in grader.helpers)]
-    if isinstance(grader, partial):
-        return [identity(grader.func), grader.args, grader.keywords]
-    function = grader if inspect.isroutine(grader) else type(grader).__call__
-    if not hasattr(function, "__code__"):
-        return [name_of(grader)]
-    code, used = function.__code__, inspect.getclosurevars(function)
-    owner = getattr(grader, "__self__", grader)
-    values = {**used.globals, **used.nonlocals, **getattr(owner, "__dict__", {})}
-    settings = {name: value for name, value in values.items() if isinstance(value, str | int | float | tuple)}
-    return [
-        name_of(grader),
-        code.co_code.hex(),
-        code.co_names,
-        code.co_consts,
-        function.__defaults__,
-        settings,
-    ]
+def identity(grader: Grader | None, beside: Code | None = None) -> list[Any]:
+    """Changes with the grader's code and its settings, so that a fixed one grades afresh."""
+    if not isinstance(grader, Meaning):
+        return [name_of(grader), code_of([grader], beside).text]
+    found = [grader.describe(), *([describe(each), function_names(each)] for each in grader.helpers)]
+    code = code_of(grader.helpers, beside).text
+    return found if code == NO_CODE else [*found, code]

@@ -1,14 +1,16 @@
 """Turning cases into jobs, with every check that can be made before a call is paid for."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from uasef_guard.answers.question import Arguments, Question
+from uasef_guard.answers.question import Arguments, Question, messages_of
 from uasef_guard.answers.values import plain
-from uasef_guard.calibration.cases import Case, Cases, read_cases
+from uasef_guard.calibration.cases import Case, Cases, Columns, column_key, read_cases
 from uasef_guard.calibration.scored import cohorts_of
-from uasef_guard.calibration.thresholds import check_can_group, check_target
+from uasef_guard.calibration.thresholds import check_can_group, check_planned, check_target
 from uasef_guard.calling.locality import way_out
 from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.scored_run import find_column
@@ -21,6 +23,12 @@ from uasef_guard.procedure import Context
 from uasef_guard.signals.function import takes
 from uasef_guard.storage import digest
 
+_LOGGED_ANSWER = re.compile(
+    r"(response|output|draft|completion|prediction|generation|reply)(s|text)?|predicted"
+    r"|(model|llm|ai|bot|assistant|generated|predicted|logged|actual|candidate|proposed|draft)"
+    r"(answer|response|output|reply|completion|prediction|text)s?"
+)
+
 
 def prepare_jobs(
     cases: Cases,
@@ -30,6 +38,7 @@ def prepare_jobs(
     grader: Grader | None,
     ask: Callable[[Case], tuple[Question, Context]],
     other_label: str = "",
+    columns: Columns | None = None,
 ) -> list[Job]:
     """A job for each case.
 
@@ -46,7 +55,7 @@ def prepare_jobs(
     recipients = [model, *method.helpers, *(grader.helpers if isinstance(grader, Meaning) else ())]
     jobs: list[Job] = []
     repeats: Counter[str] = Counter()
-    for case in read_cases(cases, list(method.hazards)):
+    for case in read_cases(cases, list(method.hazards), columns):
         is_labelled = case.expected_escalate is not None or is_graded(case, grader)
         is_labelled |= case.columns.get(other_label) is not None
         if not is_labelled and not isinstance(target, EscalationBudget):
@@ -55,6 +64,8 @@ def prepare_jobs(
                 "Add one, remove the row, or use EscalationBudget, which needs no labels."
             )
         question, context = ask(case)
+        if case.expected_escalate is not None and (logged := _logged_answer(case, question)):
+            case = _without_label(case, logged, target)
         asked = digest([question.text, _data_arguments(question.input)])
         repeats[asked] += 1
         key = f"{asked}-{repeats[asked]}"
@@ -63,6 +74,7 @@ def prepare_jobs(
         )
         if not is_function and method.extract is None and is_graded(case, grader):
             check_reference(jobs[-1])
+    check_planned(target, len(jobs))
     if any(job.case.local_only for job in jobs) and (
         way := next(filter(None, map(way_out, recipients)), None)
     ):
@@ -71,6 +83,37 @@ def prepare_jobs(
             "If your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
         )
     return jobs
+
+
+def _logged_answer(case: Case, question: Question) -> str | None:
+    """Where the case holds an answer that was given before, and that the model isn't asked about."""
+    given = question.input
+    inputs = [*given.args, *given.kwargs.values()] if isinstance(given, Arguments) else []
+    named = question.asked if isinstance(question.asked, Mapping) else {}
+    for key, value in case.columns.items():
+        if value is not None and _LOGGED_ANSWER.fullmatch(key):
+            is_input = key in map(column_key, map(str, named)) or any(value is each for each in inputs)
+            if not is_input and value is not case.reference:
+                return f'the column "{key}"'
+    turns = messages_of(
+        case.question.get("messages") if isinstance(case.question, Mapping) else case.question
+    )
+    return "the conversation's last turn" if turns and turns[-1].type == "ai" else None
+
+
+def _without_label(case: Case, logged: str, target: Target) -> Case:
+    """A label of another answer says nothing of the new one. Raises InvalidInput if it would be needed."""
+    if case.reference is not None and not case.expected_escalate:
+        return case
+    if isinstance(target, EscalationBudget):
+        return replace(case, expected_escalate=None, hazards=())
+    raise InvalidInput(
+        f"At {case.place}, a yes/no label stands beside a logged answer, in {logged}. Calibration asks the "
+        "model again, so the label would be pinned on an answer that nobody saw. Give each case a "
+        '"reference" in place of its label; or score the logged answers yourself and use '
+        "Calibration.from_scores; or, if the labels are about the questions, remove the logged answers "
+        "(for a column, pass columns={NAME: None} or --column NAME=)."
+    )
 
 
 def check_grouping(jobs: Sequence[Job], target: Target, group_by: str | None) -> None:

@@ -1,28 +1,28 @@
 """The labels of a finished pass over the cases."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration.scored import default_hazard
-from uasef_guard.calling.anatomy import describe
+from uasef_guard.calling.fingerprint.setup import Setup
 from uasef_guard.collect.graders import Grader, is_right_as_written
-from uasef_guard.collect.run import Entry, Labels, Scoring
+from uasef_guard.collect.records import Entry, Labels, Scoring
 from uasef_guard.collect.scoring import Job, Outcome, is_graded
 from uasef_guard.method import Method
 
 
 def labels_of(
-    jobs: Sequence[Job], outcomes: Sequence[Outcome], model: Any, method: Method, grader: Grader | None
+    jobs: Sequence[Job], outcomes: Sequence[Outcome], setup: Setup, grader: Grader | None
 ) -> Labels:
-    def scoring(method: Method) -> Scoring:
-        return Scoring(setup=method.describe() | describe(model, method.helpers), fused=method.fused)
-
+    method = setup.method
+    scored = {name for outcome in outcomes if outcome.result for name in outcome.result.alternatives}
+    others = {name: other for name, other in method.alternatives.items() if name in scored}
     return Labels(
-        **dict(scoring(method)),
+        setup=dict(setup),
+        fused=method.fused,
         hazards=list(method.hazards),
         cases=[_entry(job, outcome, method, grader) for job, outcome in zip(jobs, outcomes, strict=True)],
-        alternatives={name: scoring(other) for name, other in method.alternatives.items()},
+        alternatives={name: Scoring(setup=dict(setup.under(m)), fused=m.fused) for name, m in others.items()},
     )
 
 
@@ -65,7 +65,7 @@ def _other_drafts(
             needs_human = job.case.expected_escalate
         elif grader is None:
             needs_human = not is_right_as_written(answer, job.case.reference, job.question)
-        elif draft == result.draft and outcome.needs_human is not None:
+        elif draft == result.draft:
             needs_human = outcome.needs_human
         else:
             continue

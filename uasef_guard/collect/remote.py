@@ -3,28 +3,26 @@
 from concurrent.futures import Executor
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.limits import Limits
-from uasef_guard.collect.graders import Grader
-from uasef_guard.collect.run import Result, Run
-from uasef_guard.collect.scoring import Job, Outcome, counted, score_case
+from uasef_guard.collect.records import Result
+from uasef_guard.collect.rescoring import Earlier
+from uasef_guard.collect.run import Run
+from uasef_guard.collect.scoring import Job, Outcome, Scorer, score_case
+from uasef_guard.collect.tries import counted
 from uasef_guard.errors import GuardError
-from uasef_guard.method import Method
 
 
 # An executor logs the repr of a task that fails, and this one holds a question.
 @dataclass(frozen=True, repr=False)
 class _Task:
     job: Job
-    method: Method
-    grader: Grader | None
+    scorer: Scorer
     kept: dict[str, Result]
-    to_compare: bool
-    model: Any
+    earlier: dict[str, Earlier]
     timeout: float | None
     limits: tuple[int | None, float | None]
     tools: tuple[frozenset[str] | None, frozenset[str] | None]
@@ -33,8 +31,9 @@ class _Task:
     def __call__(self) -> tuple[Outcome | Exception, Result | None, int]:
         """An error is returned, so that it stays out of the workers' logs and what was paid for is kept."""
         run, calls = Run(None, {}, self.kept), list[int]()
-        driver = Driver(self.model, self.method.helpers, self.timeout, Limits(*self.limits), *self.tools)
-        steps = counted(score_case(self.job, self.method, self.grader, run, self.to_compare), calls.append)
+        run.earlier, model, helpers = self.earlier, self.scorer.model, self.scorer.method.helpers
+        driver = Driver(model, helpers, self.timeout, Limits(*self.limits), *self.tools)
+        steps = counted(score_case(self.job, self.scorer, run), calls.append)
         outcome: Outcome | Exception
         try:
             outcome = driver.run(steps, self.config, deadline_per_round=True)
@@ -54,22 +53,19 @@ def _portable(error: Exception) -> Exception:
 def score_on(
     executor: Executor,
     job: Job,
-    method: Method,
-    grader: Grader | None,
+    scorer: Scorer,
     run: Run,
     driver: Driver,
     config: RunnableConfig,
 ) -> tuple[Outcome, int]:
     """The outcome and the number of calls. The guard's limits are kept here, by booking all of those."""
     kept = {job.key: run.results[job.key]} if job.key in run.results else {}
-    calls, limits = method.draws + len(method.helpers), driver.limits
+    calls, limits = scorer.method.draws + len(scorer.method.helpers), driver.limits
     task = _Task(
         job,
-        method,
-        grader,
+        scorer,
         kept,
-        run.path is not None,
-        driver.model,
+        {job.key: run.earlier[job.key]} if job.key in run.earlier else {},
         driver.timeout,
         (limits.max_concurrency and min(calls, limits.max_concurrency), limits.requests_per_second),
         (driver.allowed_tools, driver.helper_tools),

@@ -1,192 +1,174 @@
 """The saved run: each case's result, written as it arrives so that none is paid for twice."""
 
+import threading
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
-from pydantic import FiniteFloat
-
-from uasef_guard.answers import Answer
 from uasef_guard.calibration.stored import check_setup
-from uasef_guard.decision import Record
+from uasef_guard.calling.anatomy import SETTINGS
+from uasef_guard.calling.fingerprint.setup import DRAFTING_CODE, READING, Setup, is_code, unrecorded
+from uasef_guard.collect.records import Entry, FirstTry, Labels, Result, Section, Step
+from uasef_guard.collect.rescoring import Earlier
 from uasef_guard.errors import CalibrationMismatch, InvalidInput
+from uasef_guard.reply import without_unlisted
 from uasef_guard.storage import Journal, StrPath, cause_of
 
-FORMAT, VERSION = "uasef-run", 1
-_ADVICE = "Use another run file, or delete this one."
+__all__ = ["Entry", "FirstTry", "Labels", "Result", "Run", "Step", "journal_at", "read_run"]
+
+FORMAT, VERSION = "uasef-run", 2
+_ADVICE = "Use a new run file."
+# A backup model may answer now and then. So many cases in a row mean that the model itself has changed.
+_CASES_OF_ANOTHER_MODEL = 10
+_UNGRADED_IN_VERSION_1 = ("The grader gave no verdict.", "Unfinished, in the grader")
 
 
-class Alternative(Record):
-    """What a simpler signal made of a case's replies.
-
-    Attributes:
-        score: None if it had none.
-        draft: Which of the samples it would have released.
-    """
-
-    score: FiniteFloat | list[FiniteFloat] | None = None
-    tie_break: FiniteFloat | None = None
-    draft: int = 0
-    calls: int = 0
-    tokens: int = 0
-
-
-class Step(Record):
-    """A step of an agent that could have paused it.
+@dataclass
+class Contents:
+    """What a run file holds. A later result replaces an earlier one of its key.
 
     Attributes:
-        calls: Each call's name and arguments, but for read-only tools. The final answer has none.
-        problem: Why there is no score.
+        setups: That under which each result was made.
+        section: The last.
+        labels: Only if the last pass over the cases was finished.
     """
 
-    calls: list[dict[str, Any]] = []
-    scores: dict[str, FiniteFloat] = {}
-    tie_break: FiniteFloat | None = None
-    triggered: bool = False
-    problem: str | None = None
-
-
-class Result(Record):
-    """What the model did on one case.
-
-    Attributes:
-        key: A digest of the input, and which repeat of that input this is.
-        draft: As JSON-like data, like ``samples``.
-        draft_is_exact: Whether that is just what a grader would have been given.
-        answers: For each sample, the key of its group's first answer.
-        opinions: For each second opinion, the key of its answer; the draft's if they agree.
-        choices: The letters of the question's options.
-        scores: For each hazard; for that of a fusion, its readings.
-        readings: Of each part of the signals, if there are several and all have one.
-        alternatives: By name.
-        drafts: The answers of the samples that those would release, by position.
-        problem: Why there is no score.
-        verdicts: Whether the draft is right, by a digest of the user's grader and the reference.
-        steps: Those of an agent's episode, whose scores follow from them and the labels.
-        prompts: Digests of the system prompts and tools that its steps were given.
-    """
-
-    key: str
-    id: str | None = None
-    question: str
-    draft: Any = None
-    draft_is_exact: bool = False
-    answer: Answer | None = None
-    samples: list[Any] = []
-    answers: list[str | None] = []
-    opinions: list[str | None] = []
-    choices: str = ""
-    scores: dict[str, FiniteFloat | list[FiniteFloat]] = {}
-    readings: list[FiniteFloat] = []
-    tie_break: FiniteFloat | None = None
-    problem: str | None = None
-    served: list[str] = []
-    calls: int = 0
-    tokens: int = 0
-    verdicts: dict[str, bool | None] = {}
-    alternatives: dict[str, Alternative] = {}
-    drafts: dict[int, Answer] = {}
-    steps: list[Step] = []
-    prompts: list[str] = []
-
-
-class Entry(Record):
-    """A case's labels, and the key of its result.
-
-    Attributes:
-        question: Only for an unfinished case, which has no result to hold it.
-        flagged: It is labelled as needing a human whatever the answer.
-        by_grader: A user's grader decides what matches its reference.
-        traits: Like ``fingerprint``, as its ``Case`` has them.
-        ungraded: It is taken to need no human without its answer being checked.
-        drafts: ``needs_human`` and ``triggered`` for those of the result's ``drafts`` that could be graded.
-    """
-
-    key: str
-    place: str
-    id: str | None = None
-    question: str | None = None
-    reference: Any = None
-    needs_human: bool | None = None
-    counts_for: str | None = None
-    triggered: bool = False
-    specialty: str | None = None
-    scenario: str | None = None
-    variant: str | None = None
-    problem: str | None = None
-    unfinished: bool = False
-    ungraded: bool = False
-    flagged: bool = False
-    by_grader: bool = False
-    traits: dict[str, str] = {}
-    fingerprint: str = ""
-    drafts: dict[int, tuple[bool | None, bool]] = {}
-
-
-class Scoring(Record):
-    """How scores were made, as ``Origin`` has it."""
-
-    setup: dict[str, str]
-    fused: dict[str, list[str]] = {}
-
-
-class Labels(Scoring):
-    """The line that ends a pass over the cases, and lets the run be evaluated by itself."""
-
-    hazards: list[str]
-    cases: list[Entry]
-    alternatives: dict[str, Scoring] = {}
-
-
-class _Header(Record):
-    setup: dict[str, str]
+    results: dict[str, Result] = field(default_factory=dict)
+    setups: dict[str, dict[str, str]] = field(default_factory=dict)
+    section: Section | None = None
+    labels: Labels | None = None
 
 
 def journal_at(path: StrPath) -> Journal:
     return Journal(path, FORMAT, VERSION)
 
 
-def read_run(journal: Journal) -> tuple[dict[str, str], dict[str, Result], Labels | None]:
-    """The setup, the results by key, and the labels if the last pass over the cases was finished."""
+def read_run(journal: Journal) -> Contents:
     try:
         header, lines = journal.read()
-        of_results = [line for line in lines if not (isinstance(line, dict) and "cases" in line)]
-        is_finished = bool(lines) and lines[-1:] != of_results[-1:]
-        return (
-            _Header.model_validate(header).setup if header else {},
-            {result.key: result for result in map(Result.model_validate, of_results)},
-            Labels.model_validate(lines[-1]) if is_finished else None,
-        )
+        found = Contents(section=Section.model_validate(header) if header else None)
+        for number, line in enumerate(lines, 1):
+            assert found.section is not None
+            if isinstance(line, dict) and "cases" in line:
+                found.section = Section(setup=found.section.setup)
+                found.labels = Labels.model_validate(line) if number == len(lines) else None
+            elif isinstance(line, dict) and "setup" in line:
+                found.section = Section.model_validate(line)
+            else:
+                result = Result.model_validate(line)
+                found.results[result.key], found.setups[result.key] = result, found.section.setup
     except ValueError as error:
         raise InvalidInput(f"Can't read the run {journal.path}: {cause_of(error)}.") from None
+    if found.labels:
+        entries = [_with_its_score(entry, found.results) for entry in found.labels.cases]
+        found.labels = found.labels.model_copy(update={"cases": entries})
+    return found
+
+
+def _with_its_score(entry: Entry, results: Mapping[str, Result]) -> Entry:
+    """Version 1 left out a case without a verdict, though use would score it and might release it."""
+    if entry.key in results and (entry.problem or "").startswith(_UNGRADED_IN_VERSION_1):
+        return entry.model_copy(update={"problem": None, "unfinished": False, "needs_human": None})
+    return entry
 
 
 class Run:
-    """Results by key, in a file if there is a path. A later line replaces an earlier one of its key."""
+    """Results by key, in a file if there is a path. Whoever opens one holds the file's lock.
+
+    Attributes:
+        results: Those that hold under this fingerprint.
+        earlier: Those whose drafts hold, but were scored in another way.
+        was_stopped: The last pass under this fingerprint was stopped for unreadable replies.
+    """
 
     def __init__(self, path: StrPath | None, setup: Mapping[str, str], kept: Mapping[str, Result]) -> None:
-        self.path = path
+        self.path, self._lock = path, threading.Lock()
         self._journal = None if path is None else journal_at(path)
-        recorded, self.results, self._labels = read_run(self._journal) if self._journal else ({}, {}, None)
+        found = read_run(self._journal) if self._journal else Contents()
         # Triggers are worked out afresh from the drafts, so a run serves any.
-        setup = {name: text for name, text in setup.items() if name != "the triggers"}
-        if self.results:
-            check_setup(recorded, setup, f"The run {path}", _ADVICE)
-        elif self._journal:
-            self._journal.start({"setup": setup})
-        self._served_before = {name for result in self.results.values() for name in result.served}
+        self._setup = {name: text for name, text in setup.items() if name != "the triggers"}
+        self._labels, self._written = found.labels, found.section.setup if found.section else None
+        self.was_stopped = found.section == Section(setup=self._setup, unreadable=True)
+        if found.results and found.section and not found.section.unreadable:
+            self._check(found.section.setup, setup)
+        elif self._journal and not found.results:
+            self._journal.start({"setup": self._setup})
+            self._labels, self._written = None, self._setup
+        self.results: dict[str, Result] = {}
+        self.earlier: dict[str, Earlier] = {}
+        for key, result in found.results.items():
+            if (then := found.setups[key]) == self._setup:
+                self.results[key] = result
+            elif (changed := _changes(then, self._setup)) is not None:
+                self.earlier[key] = Earlier(result, changed)
+        reused = [*self.results.values(), *(each.result for each in self.earlier.values())]
+        usual = Counter(filter(None, map(_drafters, reused))).most_common(1)
+        self._usual_models, self._unusual_cases = usual[0][0] if usual else frozenset(), set[str]()
         for key in kept.keys() - self.results.keys():
             self.add(kept[key])
 
+    def _check(self, then: Mapping[str, str], now: Mapping[str, str]) -> None:
+        what = f"The run {self.path}"
+        lasting = {name: text for name, text in then.items() if not _can_be_rescored(name)}
+        if isinstance(now, Setup) and (edit := now.edits(then).get(DRAFTING_CODE)):
+            check_setup({n: t for n, t in lasting.items() if n != DRAFTING_CODE}, self._setup, what, _ADVICE)
+            raise CalibrationMismatch(f"{what} was made with {edit}. {_ADVICE}")
+        check_setup(lasting, self._setup, what, _ADVICE)
+
     def add(self, result: Result) -> None:
-        if self._served_before and result.served and self._served_before.isdisjoint(result.served):
+        with self._lock:
+            self._check_models(result)
+            self._append(result.model_dump(exclude_defaults=True))
+            self.results[result.key], self._labels = result, None
+
+    def _check_models(self, result: Result) -> None:
+        models = _drafters(result)
+        if not (self._usual_models and models) or result.key in self.results or result.key in self.earlier:
+            return
+        self._unusual_cases = (
+            self._unusual_cases | {result.key} if self._usual_models.isdisjoint(models) else set()
+        )
+        if len(self._unusual_cases) >= _CASES_OF_ANOTHER_MODEL:
             raise CalibrationMismatch(
-                f"The run {self.path} was answered by {'; '.join(sorted(self._served_before))}, and now "
-                f"{'; '.join(result.served)} answers. {_ADVICE}"
+                f"The run {self.path} was answered by {'; '.join(sorted(self._usual_models))}, and now "
+                f"{'; '.join(sorted(models))} answers. {_ADVICE}"
             )
-        self.results[result.key], self._labels = result, None
-        if self._journal is not None:
-            self._journal.append(result.model_dump(exclude_defaults=True))
+
+    def stop_as_unreadable(self) -> None:
+        """The advice may be to change the prompt, so the file then serves another fingerprint too."""
+        with self._lock:
+            self._append(Section(setup=self._setup, unreadable=True).model_dump())
 
     def finish(self, labels: Labels) -> None:
         if self._journal is not None and labels != self._labels:
-            self._journal.append(labels.model_dump(exclude_defaults=True))
+            self._append(labels.model_dump(exclude_defaults=True))
+
+    def _append(self, line: Mapping[str, object]) -> None:
+        if self._journal is None:
+            return
+        if self._written != self._setup:
+            self._journal.upgrade()
+            self._journal.append({"setup": self._setup})
+            self._written = self._setup
+        self._journal.append(line)
+
+
+def _can_be_rescored(name: str) -> bool:
+    return name in (READING, "the extract function") or (is_code(name) and name != DRAFTING_CODE)
+
+
+def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> frozenset[str] | None:
+    """What differs or wasn't recorded; None if that may have shaped the drafts."""
+    differing, unknown = (
+        {name for name in then if now.get(name, then[name]) != then[name]},
+        unrecorded(then, now),
+    )
+    if not all(map(_can_be_rescored, differing)) or not {DRAFTING_CODE, f"the {SETTINGS}"}.isdisjoint(
+        unknown
+    ):
+        return None
+    return frozenset([*differing, *unknown])
+
+
+def _drafters(result: Result) -> frozenset[str]:
+    return frozenset(without_unlisted(name) for name in result.served if ", as " not in name)

@@ -1,36 +1,36 @@
 """Scoring and grading one case, with no I/O but the run's."""
 
-import json
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from uasef_guard.answers.grading import accepted_answers
 from uasef_guard.answers.question import Question
 from uasef_guard.answers.values import plain
-from uasef_guard.assessment import Assessment, assess
 from uasef_guard.calibration.cases import Case
-from uasef_guard.collect.graders import Grader, grade, identity, is_right_as_written
-from uasef_guard.collect.run import Alternative, Result, Run
+from uasef_guard.collect.graders import Grader, grade, is_right_as_written
+from uasef_guard.collect.records import Result
+from uasef_guard.collect.rescoring import Earlier, ask_anew, replay
+from uasef_guard.collect.results import result_of
+from uasef_guard.collect.run import Run
+from uasef_guard.collect.tries import transport_failure, with_second_tries
 from uasef_guard.errors import GuardError, InvalidInput
 from uasef_guard.method import Method
-from uasef_guard.reply import Failure, Reply, Steps
+from uasef_guard.reply import Failure, Steps
 from uasef_guard.signals.base import MissingSignalInput
 from uasef_guard.signals.function import as_given_to_users
 from uasef_guard.storage import digest
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Job:
-    """A case, ready to be asked. ``key`` finds its result in a run."""
+    """A case, ready to be asked. ``key`` finds its result in a run, and ``grader_id`` its verdict."""
 
     case: Case
     question: Question
     key: str
     specialty: str | None
     scenario: str | None
+    grader_id: list[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Outcome:
     result: Result | None = None
     needs_human: bool | None = None
     problem: str | None = None
+    grader_failure: Failure | None = None
 
 
 def is_graded(case: Case, grader: Grader | None) -> bool:
@@ -61,120 +62,67 @@ def check_reference(job: Job) -> None:
     raise InvalidInput(f"At {job.case.place}, the reference holds no answer. Leave it empty or give one.")
 
 
-def score_case(job: Job, method: Method, grader: Grader | None, run: Run, to_compare: bool) -> Steps[Outcome]:
-    """Ask for whatever the run doesn't hold yet. ``to_compare`` scores the simpler signals too."""
-    result = run.results.get(job.key)
+@dataclass(frozen=True)
+class Scorer:
+    """How the cases of one pass are scored.
+
+    Attributes:
+        is_saved: Whether the results go to a file.
+        first_alone: Whether to draw the first sample before the others.
+    """
+
+    model: Any
+    method: Method
+    grader: Grader | None
+    is_saved: bool
+    first_alone: bool
+
+
+def score_case(job: Job, scorer: Scorer, run: Run) -> Steps[Outcome]:
+    """Ask for whatever the run doesn't hold yet."""
+    result, grader = run.results.get(job.key), scorer.grader
     draft = result and result.draft
-    if result is None or needs_asking(result, job, grader):
-        assessed = yield from with_second_tries(assess(job.question, method))
-        if failure := next(filter(None, map(transport_failure, assessed.replies)), None):
+    if result is None or result.is_provisional or needs_asking(result, job, grader):
+        tried = None
+        if earlier := Earlier(result) if result else run.earlier.get(job.key):
+            grades_objects = callable(grader) and is_graded(job.case, grader)
+            tried = yield from replay(job.question, scorer.method, scorer.model, earlier, grades_objects)
+        tried = tried or (yield from ask_anew(job.question, scorer.method, scorer.first_alone))
+        assessed = tried.assessed
+        failure = next(filter(None, map(transport_failure, assessed.replies)), None)
+        if failure and assessed.problems:
             return Outcome(problem=f"Unfinished: {failure}.")
         if missing := next((p for p in assessed.problems if isinstance(p, MissingSignalInput)), None):
             raise GuardError(f"Can't calibrate, at {job.case.place}. {missing}")
         draft = as_given_to_users(assessed.draft.reply.value)
-        run.add(result := _result(job, assessed, draft, to_compare))
+        run.add(result := result_of(job.key, job.case.id, tried, scorer.is_saved))
     if result.problem or result.answer is None:
         return Outcome(result, problem=result.problem)
     return (yield from label(job, result, draft, grader, run))
 
 
 def label(job: Job, result: Result, draft: Any, grader: Grader | None, run: Run) -> Steps[Outcome]:
-    """Whether a result that has an answer needs a human."""
+    """Whether a result that has an answer needs a human; None if its grader can't tell, or fails."""
     assert result.answer is not None
     if not is_graded(job.case, grader):
         return Outcome(result, job.case.expected_escalate)
     if grader is None:
         return Outcome(result, not is_right_as_written(result.answer, job.case.reference, job.question))
-    if (verdict_key := _verdict_key(job, grader)) not in result.verdicts:
+    if (verdict_key := _verdict_key(job)) not in result.verdicts:
         grading = grade(grader, draft, result.answer, job.case.reference, job.question)
         if isinstance(verdict := (yield from with_second_tries(grading)), Failure):
-            return Outcome(problem=f"Unfinished, in the grader: {verdict}.")
+            return Outcome(result, grader_failure=verdict)
         run.add(result := result.model_copy(update={"verdicts": {verdict_key: verdict}}))
     right = result.verdicts[verdict_key]
-    return (
-        Outcome(result, problem="The grader gave no verdict.")
-        if right is None
-        else Outcome(result, not right)
-    )
+    return Outcome(result, None if right is None else not right)
 
 
-def counted(steps: Steps[T], count: Callable[[int], None]) -> Steps[T]:
-    """Reports the model calls of each round."""
-    try:
-        calls = next(steps)
-        while True:
-            replies = yield calls
-            count(sum(reply.calls for reply in replies))
-            calls = steps.send(replies)
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
-
-
-def _verdict_key(job: Job, grader: Grader) -> str:
-    return digest([identity(grader), plain(job.case.reference, lenient=True)])
+def _verdict_key(job: Job) -> str:
+    return digest([job.grader_id, plain(job.case.reference, lenient=True)])
 
 
 def needs_asking(result: Result, job: Job, grader: Grader | None) -> bool:
-    """Whether a grader needs the draft as an object, which a run doesn't keep."""
+    """Whether a grader needs the draft as an object, and not as the result's data."""
     if not (callable(grader) and is_graded(job.case, grader)) or result.problem or result.draft_is_exact:
         return False
-    return _verdict_key(job, grader) not in result.verdicts
-
-
-def transport_failure(reply: Reply) -> Failure | None:
-    return reply.failure if reply.failure and reply.failure.is_transport else None
-
-
-def with_second_tries(steps: Steps[T]) -> Steps[T]:
-    """Repeat, once, only the calls that failed in transport. A reply, however poor, is never redrawn."""
-    replies: Any = None
-    while True:
-        try:
-            calls = steps.send(replies)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
-        replies = yield calls
-        if failed := [at for at, reply in enumerate(replies) if transport_failure(reply)]:
-            for at, reply in zip(failed, (yield [calls[at] for at in failed]), strict=True):
-                replies[at] = reply
-
-
-def _result(job: Job, assessed: Assessment, draft: Any, to_compare: bool) -> Result:
-    parts, methods = assessed.method.parts, assessed.method.alternatives if to_compare else {}
-    others = {name: other for name, method in methods.items() if (other := assessed.under(method))}
-    return Result(
-        key=job.key,
-        id=job.case.id,
-        question=job.question.text,
-        draft=assessed.draft.data,
-        draft_is_exact=isinstance(draft, str | int | float | dict | list) and draft == assessed.draft.data,
-        answer=assessed.draft.answer,
-        samples=[sample.data for sample in assessed.samples] if len(assessed.samples) > 1 else [],
-        answers=[sample.group for sample in assessed.samples],
-        opinions=assessed.opinions,
-        choices="".join(job.question.choices),
-        scores=assessed.scores,
-        readings=[assessed.readings[p] for p in parts] if 1 < len(parts) == len(assessed.readings) else [],
-        tie_break=assessed.tie_break,
-        problem=str(assessed.problems[0]) if assessed.problems else None,
-        served=sorted(assessed.served),
-        alternatives={name: _alternative(other) for name, other in others.items()},
-        drafts={other.draft_at: other.draft.answer for other in others.values() if other.draft.answer},
-        **_cost(assessed),
-    )
-
-
-def _alternative(assessed: Assessment) -> Alternative:
-    score = None if assessed.problems else next(iter(assessed.scores.values()))
-    return Alternative(score=score, tie_break=assessed.tie_break, draft=assessed.draft_at, **_cost(assessed))
-
-
-def _cost(assessed: Assessment) -> dict[str, Any]:
-    replies = assessed.replies
-    tokens = sum(reply.input_tokens + reply.output_tokens for reply in replies)
-    return {"calls": sum(reply.calls for reply in replies), "tokens": tokens}
-
-
-def has_spread(result: Result) -> bool:
-    """Whether the samples were not all copies of one."""
-    return len({json.dumps(sample) for sample in result.samples if sample is not None}) > 1
+    return _verdict_key(job) not in result.verdicts

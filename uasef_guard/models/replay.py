@@ -11,7 +11,8 @@ from langchain_core.outputs import ChatResult
 from pydantic import ConfigDict, PrivateAttr
 
 from uasef_guard.calling.observer import finish_reason_of, tokens_of
-from uasef_guard.calling.settings import model_name, sampling_settings
+from uasef_guard.calling.settings import model_name, presented_parameters
+from uasef_guard.calling.threads import PerProcess
 from uasef_guard.decision import Record
 from uasef_guard.errors import CalibrationMismatch, GuardError, InvalidInput
 from uasef_guard.models.portable import Portable
@@ -19,6 +20,8 @@ from uasef_guard.models.results import chat_result
 from uasef_guard.storage import Journal, StrPath, cause_of, digest
 
 FORMAT, VERSION = "uasef-replay", 1
+# Recorders take turns, each for one line.
+_LOCK_WAIT = 60
 
 
 class _Header(Record):
@@ -55,7 +58,7 @@ class ReplayModel(Portable):
     _parameters: dict[str, Any] = PrivateAttr()
     _replies: dict[str, list[_Recorded]] = PrivateAttr()
     _asked: Counter[str] = PrivateAttr(default_factory=Counter)
-    _lock: threading.Lock = PrivateAttr(default_factory=threading.Lock)
+    _lock: "PerProcess[threading.Lock]" = PrivateAttr(default_factory=lambda: PerProcess(threading.Lock))
 
     def __init__(self, path: StrPath, **settings: Any) -> None:
         super().__init__(**{"path": path, **settings})
@@ -73,12 +76,19 @@ class ReplayModel(Portable):
                 raise InvalidInput(f"There is no recording at {path}. Make one with record=your_model.")
             self._parameters = recorded
             return
-        live = self.record._identifying_params
-        self._parameters = {"model": model_name(live) or self.record._llm_type, **sampling_settings(live)}
+        self._parameters = presented_parameters(self.record)
         if recorded is None:
-            self._journal.start({"parameters": self._parameters})
-        elif recorded != self._parameters:
+            recorded = self._start()
+        if recorded != self._parameters:
             raise CalibrationMismatch(f"{path} records {recorded}, not {self._parameters}. Use another file.")
+
+    def _start(self) -> Any:
+        """Another process may have begun the file since it was read."""
+        with self._journal.held(_LOCK_WAIT):
+            if header := self._journal.read()[0]:
+                return header.get("parameters")
+            self._journal.start({"parameters": self._parameters})
+        return self._parameters
 
     @property
     def _llm_type(self) -> str:
@@ -98,7 +108,7 @@ class ReplayModel(Portable):
         if stop or bound:
             raise InvalidInput("ReplayModel takes no stop words or bound arguments. Set up the live model.")
         prompt = digest([(message.type, message.content) for message in messages])
-        with self._lock:
+        with self._lock.get():
             replies, turn = self._replies[prompt], self._asked[prompt]
             self._asked[prompt] += 1
         if self.record is not None and turn >= len(replies):
@@ -136,8 +146,8 @@ class ReplayModel(Portable):
             if tokens is None
             else [(t.text, _short(t.logprob), [(a, _short(p)) for a, p in t.alternatives]) for t in tokens],
         )
-        self._journal.append(reply.model_dump(exclude_none=True))
-        with self._lock:
+        with self._lock.get(), self._journal.held(_LOCK_WAIT):
+            self._journal.append(reply.model_dump(exclude_none=True))
             self._replies[prompt].append(reply)
         return reply
 

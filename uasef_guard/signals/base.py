@@ -1,5 +1,6 @@
 """What the procedure needs of a signal. Signals make no calls themselves: they ask for them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,6 +74,11 @@ class Signal(ABC):
     @abstractmethod
     def describe(self) -> str:
         """All that shapes the score. Stored calibrations are matched by this text: keep it stable."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest score that it can give."""
+        return (0.0, 1.0) if all(part.always_scores for part in self.parts) else (-math.inf, math.inf)
 
     def simpler(self) -> Sequence["Signal"]:
         """Other signals that need no call beyond this one's."""

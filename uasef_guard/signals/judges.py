@@ -35,6 +35,10 @@ class Judge(Part):
     def helpers(self) -> Sequence[Any]:
         return (self.judge,)
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
     def _ask(self, instruction: str, **material: Any) -> Call:
         return Call(self.judge, f"{instruction}\n\n{json.dumps(material, ensure_ascii=False, indent=1)}")
 

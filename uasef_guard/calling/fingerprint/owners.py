@@ -50,7 +50,11 @@ class Owner:
         name = str(getattr(namespace.get("__spec__"), "name", None) or namespace.get("__name__"))
         package = name.partition(".")[0]
         top = getattr(sys.modules.get(package), "__dict__", {}) if package != name else {}
-        file = namespace.get("__file__") or top.get("__file__") or next(iter(namespace.get("__path__", ())), None)
+        file = (
+            namespace.get("__file__")
+            or top.get("__file__")
+            or next(iter(namespace.get("__path__", ())), None)
+        )
         return _owner(package, file)
 
     @property

@@ -6,6 +6,7 @@ import linecache
 import os
 import time
 import warnings
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -113,13 +114,20 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
             yield from nested_codes(constant)
 
 
+@lru_cache(maxsize=4096)
+def global_names(code: CodeType) -> frozenset[str]:
+    steps = [step for each in nested_codes(code) for step in dis.get_instructions(each)]
+    return frozenset(step.argval for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME")))
+
+
+@lru_cache(maxsize=4096)
 def instructions(code: CodeType) -> list[Any]:
     """What the code does, without its place. Unlike ``normalised``, this differs between Python versions."""
     kept = [each for each in dis.get_instructions(code) if each.opname not in _PADDING]
 
     def argument(each: dis.Instruction) -> Any:
         if each.opcode in _JUMPS:
-            return sum(other.offset < each.argval for other in kept)
+            return bisect_left(kept, each.argval, key=lambda other: other.offset)
         if isinstance(each.argval, CodeType):
             return instructions(each.argval)
         return sorted(map(ascii, each.argval)) if isinstance(each.argval, frozenset) else ascii(each.argval)

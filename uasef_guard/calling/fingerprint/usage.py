@@ -81,7 +81,9 @@ def usage_of(root: ast.AST) -> Usage:
         nodes = list(_own_nodes(scope))
         shared = {name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names}
         changes = list(_changes(nodes))
-        bound = Counter(c.path[0] for c in changes if len(c.path) == 1 and c.kind in (Kind.BINDS, Kind.COUNTS))
+        bound = Counter(
+            c.path[0] for c in changes if len(c.path) == 1 and c.kind in (Kind.BINDS, Kind.COUNTS)
+        )
         own = {*bound, *(_parameters(scope) if isinstance(scope, FUNCTIONS) else ())} - shared
         local = outer if scope is root else frozenset((outer | own) - (shared - outer))
         aliases = {
@@ -158,14 +160,18 @@ def _changes(nodes: list[ast.AST]) -> Iterator[Change]:
                 yield Change((node.name,), Kind.BINDS, line)
             case ast.Import() | ast.ImportFrom():
                 for alias in node.names:
-                    yield Change((alias.asname or alias.name.partition(".")[0],), Kind.BINDS, line, origin=node)
+                    yield Change(
+                        (alias.asname or alias.name.partition(".")[0],), Kind.BINDS, line, origin=node
+                    )
             case ast.Attribute(ctx=ast.Load()) if node.attr in _METHODS and (path := path_of(node.value)):
                 yield Change(path, _METHODS[node.attr], line)
             case ast.Subscript(ctx=ast.Store() | ast.Del()) if path := path_of(node.value):
                 kind = Kind.SHRINKS if isinstance(node.ctx, ast.Del) else Kind.SETS
                 yield Change(path, Kind.GROWS if node in counted else kind, line)
             case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()) if path := path_of(node):
-                yield Change(path, Kind.COUNTS if node in counted else Kind.BINDS, line, origin=origins.get(node))
+                yield Change(
+                    path, Kind.COUNTS if node in counted else Kind.BINDS, line, origin=origins.get(node)
+                )
 
 
 def _note_reads(node: ast.AST, usage: Usage, local: frozenset[str]) -> None:

@@ -77,7 +77,9 @@ class Values(ABC):
     def arguments(self, function: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         """Defaults, or what a partial binds."""
         name, changed = getattr(innermost(function), "__name__", ""), self.facts.state.parameters
-        kept = {n: v for n, v in sorted(values.items()) if (name, n) not in changed or not is_a(v, *_CONTAINERS)}
+        kept = {
+            n: v for n, v in sorted(values.items()) if (name, n) not in changed or not is_a(v, *_CONTAINERS)
+        }
         return {n: self.variable(Variable(n), n, value, False) for n, value in kept.items()}
 
     def member(self, module: ModuleType, name: str, label: str) -> Any:
@@ -114,7 +116,9 @@ class Values(ABC):
         if key not in self._known and self._depth < MAX_DEPTH:
             self._known[key] = value, None
             self._depth += 1
-            found = self._class(value, label, is_instance) if is_a(value, type) else self._object(value, label)
+            found = (
+                self._class(value, label, is_instance) if is_a(value, type) else self._object(value, label)
+            )
             self._depth -= 1
             self._known[key] = value, None if found is None else digest(found)
         return self._known.get(key, (None, None))[1]
@@ -149,7 +153,9 @@ class Values(ABC):
         if len(value) > MAX_ITEMS:
             return len(value)
         if is_a(value, set, frozenset):
-            return sorted(digest(self.value(each, "")) for each in list(value) if is_a(each, *_SCALARS, tuple))
+            return sorted(
+                digest(self.value(each, "")) for each in list(value) if is_a(each, *_SCALARS, tuple)
+            )
         if is_a(value, list, tuple):
             names = getattr(value, "_fields", None) or [""] * len(value)
             return [self.value(each, name) for name, each in zip(names, list(value), strict=False)]
@@ -157,7 +163,9 @@ class Values(ABC):
         if is_a(value, defaultdict):
             # Merely reading one adds keys to it.
             items = [(key, each) for key, each in items if not is_a(each, *_SCALARS, *_CONTAINERS) or each]
-        found = [(self.value(key, ""), self.value(each, key if is_a(key, str) else "")) for key, each in items]
+        found = [
+            (self.value(key, ""), self.value(each, key if is_a(key, str) else "")) for key, each in items
+        ]
         # A dict that was built from a set or a folder has another order in every process.
         return sorted(digest(item) for item in found if item[1] is not None)
 
@@ -225,7 +233,13 @@ class Values(ABC):
 def _scalar(value: Any) -> str:
     if is_a(value, int) and not is_a(value, bool):
         return hex(value)
-    return float.__repr__(value) if is_a(value, float) else str.__str__(value) if is_a(value, str) else repr(value)
+    return (
+        float.__repr__(value)
+        if is_a(value, float)
+        else str.__str__(value)
+        if is_a(value, str)
+        else repr(value)
+    )
 
 
 def _present(found: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -91,7 +91,9 @@ class Variable:
             for change in usage_of(tree).changes if tree else ():
                 if isinstance(change.within, ast.ClassDef) and change.within.name == owner.__name__:
                     nested = [c for c in usage_of(change.within).changes if c.path == ("self", name)]
-                    changes += [c for c in usage_of(change.within).changes if c.path == (name,) and not c.is_local]
+                    changes += [
+                        c for c in usage_of(change.within).changes if c.path == (name,) and not c.is_local
+                    ]
                     changes += nested
                     break
         return cls(name, changes)

@@ -13,8 +13,8 @@ from uasef_guard.calling.fingerprint.objects import closure_of, innermost, is_a,
 from uasef_guard.calling.fingerprint.source import (
     FUNCTIONS,
     Source,
+    global_names,
     instructions,
-    nested_codes,
     normalised,
     source_of,
 )
@@ -82,14 +82,11 @@ class Walk(Values):
     def _used_by(self, function: FunctionType, source: Source | None) -> dict[str, Any]:
         code, namespace, cells = function.__code__, function.__globals__, closure_of(function)
         usage = usage_of(source.node) if source else usage_without_source(code)
-        local = {name for each in nested_codes(code) for name in (*each.co_varnames, *each.co_cellvars)}
-        # The compiler knows best which names are global: it lists no local one beside them.
-        shared = usage.names & {name for each in nested_codes(code) for name in each.co_names}
-        shared -= {*code.co_varnames, *code.co_cellvars, *code.co_freevars} & local
+        shared = usage.names & global_names(code)
         outer = {name: (id(namespace), namespace[name]) for name in shared if name in namespace}
         outer |= {name: (id(cell), value) for name, (cell, value) in cells.items()}
         self.facts.learn(code.co_name, usage, outer)
-        missing = (shared - local - outer.keys() - vars(builtins).keys()) | ({*code.co_freevars} - cells.keys())
+        missing = (shared - outer.keys() - vars(builtins).keys()) | ({*code.co_freevars} - cells.keys())
         self.is_settled &= not missing
         found = {}
         for name, (holder, value) in sorted(outer.items()):
@@ -115,7 +112,7 @@ class Walk(Values):
                 try_import(name)
             if self._may_import and member and not hasattr(sys.modules.get(name), member):
                 try_import(f"{name}.{member}")
-            self.is_settled = False
+            self.is_settled &= name in sys.modules
             loaded = sys.modules.get(name if member or alias else name.partition(".")[0])
             label = alias or name.partition(".")[0]
             if loaded is not None:
@@ -128,6 +125,8 @@ def _scope_of(name: str, source: Source | None, is_in_closure: bool) -> ast.AST 
         return source.scopes[-1] if source else None
     for scope in (each for each in source.scopes if isinstance(each, FUNCTIONS)):
         usage = usage_of(scope)
-        if name in usage.parameters or any(c.path == (name,) and c.origin for c in usage.changes if c.within is scope):
+        if name in usage.parameters or any(
+            c.path == (name,) and c.origin for c in usage.changes if c.within is scope
+        ):
             return scope
     return None
