@@ -119,7 +119,7 @@ def test_a_run_of_another_function_or_hidden_model_is_refused(tmp_path):
     with pytest.raises(CalibrationMismatch, match="function answer"):
         UASEFGuard(lambda question: "B").calibrate(numbered_cases(8), SMALL, run=run)
     model = student(model="newer")
-    with pytest.raises(CalibrationMismatch, match="now newer answers"):
+    with pytest.raises(CalibrationMismatch, match="changed: model"):
         UASEFGuard(answer).calibrate(numbered_cases(9), SMALL, run=run)
 
 
@@ -312,8 +312,8 @@ def test_a_calibration_fits_another_client_until_the_provider_changes_the_model(
     guard = UASEFGuard(ChatOpenAI(model="m", **settings), by_number, calibration=calibration)
     assert not guard.decide("Question 0?").escalated
     hotter = ChatOpenAI(model="m", **{**settings, "temperature": 1.5})
-    hidden = UASEFGuard(lambda question: hotter.invoke(question).text, by_number, calibration=calibration)
-    assert hidden.decide("Question 0?").reasons == ("model_changed",)
+    with pytest.raises(CalibrationMismatch, match="hotter"):
+        UASEFGuard(lambda question: hotter.invoke(question).text, by_number, calibration=calibration)
     server.script = [chat(model="mock-2")]
     decision = guard.decide("Question 0?")
     assert (decision.reasons, decision.guarantee) == (("model_changed",), None)
@@ -339,4 +339,4 @@ def test_a_budget_needs_no_labels():
 def test_a_run_holds_the_answers_as_plain_json(tmp_path):
     UASEFGuard(student()).calibrate(numbered_cases(8), SMALL, run=tmp_path / "run.jsonl", concurrency=1)
     header, first, *_ = map(json.loads, (tmp_path / "run.jsonl").read_text().splitlines())
-    assert (header["version"], first["question"], first["samples"]) == (1, "Question 0?", ["right"] * 5)
+    assert (header["version"], first["question"], first["samples"]) == (2, "Question 0?", ["right"] * 5)

@@ -191,7 +191,7 @@ class Assessment:
 
     @property
     def served(self) -> set[str]:
-        """The models seen, with each helper marked by its place, so that a change of roles is a change too."""
+        """The models seen, each helper with its place, so that a change of roles is a change too."""
         served = {name for sample in self.samples for name in sample.reply.served}
         heard: list[tuple[Part | Meaning, Reply]] = [
             (part, self._replies[part.caller]) for part in self.method.parts if part.caller in self._replies

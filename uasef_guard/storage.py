@@ -93,7 +93,7 @@ class Journal:
             lock.acquire()
         except Timeout:
             raise GuardError(
-                f"{self.path} is being written by another process or thread. Wait for it, or use another file."
+                f"{self.path} is in use by another writer. Wait for it to finish, or use another file."
             ) from None
         try:
             yield

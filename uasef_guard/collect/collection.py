@@ -200,8 +200,8 @@ class Collection:
         now.refresh()
         if edits := now.edits(self.fingerprint):
             warnings.warn(
-                f"Calibration began with {'; and with '.join(edits.values())}, so a guard that is set up later "
-                "may refuse it. If that is run-time state, change it only in the function that uses it.",
+                f"The calibration began with {'; and with '.join(edits.values())}, so another guard may "
+                "refuse it. Keep run-time state in a variable that the guarded code itself changes.",
                 stacklevel=5,
             )
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
+from difflib import get_close_matches
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -73,7 +73,7 @@ def ask_anew(question: Question, method: Method, is_first_alone: bool) -> Steps[
 def replay(
     question: Question, method: Method, model: Any, earlier: Earlier, grades_objects: bool
 ) -> Steps[Tried | None]:
-    """Asks only for the replies that the run lacks. None if its drafts won't do, and so have to be drawn anew."""
+    """Asks only for the replies that the run lacks. None if the drafts have to be drawn anew."""
     result = earlier.result
     stored = _still_valid(result.replies or _samples_of(result, model), earlier, len(method.helpers))
     rebuilt = {name: each.rebuilt() for name, each in stored.items()}
@@ -144,16 +144,12 @@ def _readings_of(result: Result, method: Method) -> dict[Part, float]:
 
 
 def _served_as(number: int, helper: Any, result: Result) -> list[str]:
-    """Version 1 didn't say which helper a model was, so it is the one whose name is most like the helper's."""
+    """Version 1 didn't say which helper a model was, so take the name most like the helper's."""
     if own := [name for name in result.served if name.endswith(as_helper("", number))]:
         return own
     names = [name.removesuffix(HELPER) for name in result.served if name.endswith(HELPER)]
-    configured = describe(helper).get("the model", "")
-    return (
-        [as_helper(max(names, key=lambda name: len(commonprefix([name, configured]))), number)]
-        if names
-        else []
-    )
+    closest = get_close_matches(describe(helper).get("the model", ""), names, 1, cutoff=0)
+    return [as_helper(name, number) for name in closest]
 
 
 def _samples_of(result: Result, model: Any) -> dict[str, StoredReply]:

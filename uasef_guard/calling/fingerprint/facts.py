@@ -1,4 +1,4 @@
-"""What all the code reached so far does with attributes and containers. A walk repeats until this is whole."""
+"""What the code reached so far does with attributes and containers. Walks repeat until this is whole."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -100,7 +100,7 @@ def _is_plumbing(name: str) -> bool:
 
 
 def is_called_unnamed(name: str, member: Any, owner: type, bases: Sequence[type]) -> bool:
-    """Whether Python, pydantic or a library's base class calls this method, though the user's code doesn't."""
+    """Whether Python, pydantic or a library's base class calls this method by itself."""
     function = innermost(functions_of(member)[0]) if functions_of(member) else None
     if not is_a(function, FunctionType) or name.startswith("__annotate"):
         return False
