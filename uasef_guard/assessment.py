@@ -94,7 +94,9 @@ class Assessment:
         self.samples = samples
         if sizes := group_sizes(samples):
             largest = max(sizes, key=sizes.__getitem__)
-            self.draft_at = [sample.group for sample in samples].index(largest)
+            members = [(at, s.answer) for at, s in enumerate(samples) if s.answer and s.group == largest]
+            # A lone "B" agrees with "B) Metformin", but doesn't vouch for its words.
+            self.draft_at = min(members, key=lambda member: member[1].label is not None)[0]
         else:
             self.draft_at = next((at for at, sample in enumerate(samples) if sample.data), 0)
 

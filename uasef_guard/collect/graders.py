@@ -45,7 +45,7 @@ def _by_meaning(
     if is_right_as_written(answer, reference, question):
         return True
     accepted = list(filter(None, accepted_answers(reference, _choices(answer, question))))
-    comparisons = Comparisons(question.text)
+    answer, comparisons = answer.bare, Comparisons(question.text)
     yield from comparisons.make(match, [(answer, expected) for expected in accepted])
     verdicts = {comparisons.verdict(match, answer, expected) for expected in accepted}
     if True in verdicts or None not in verdicts:

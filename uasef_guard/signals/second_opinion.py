@@ -72,7 +72,7 @@ class Opinion(Part):
 
     def score(self, evidence: Evidence) -> float:
         opinion, draft = evidence.opinion, evidence.draft.answer
-        return float(not (opinion and draft and evidence.comparisons.verdict(self.match, opinion, draft)))
+        return float(not (opinion and draft and evidence.comparisons.supports(self.match, opinion, draft)))
 
     def describe(self) -> str:
         """Weights go by position, and a function shows nothing but its name to tell it from the others."""
