@@ -14,6 +14,7 @@ class Response:
     headers: dict = field(default_factory=dict)
     hangs: bool = False
     drops: bool = False
+    drips: bool = False
 
 
 def logprobs(*pairs):
@@ -56,12 +57,13 @@ class MockServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, keeps_alive=False):
+        super().__init__(("127.0.0.1", 0), _KeepAliveHandler if keeps_alive else _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = [chat()]
         self.requests, self.headers = [], []
-        self.closing = threading.Event()
+        self.ports = []
+        self.closing, self.hung_up = threading.Event(), threading.Event()
         self.lock = threading.Lock()
 
     def __enter__(self):
@@ -84,10 +86,14 @@ class MockServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.headers.append(self.headers)
+        self.server.ports.append(self.client_address[1])
         response = self.server.respond(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         if response.hangs:
             self.server.closing.wait()
         if response.hangs or response.drops:
+            return
+        if response.drips:
+            self._drip(response.status)
             return
         body = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
         headers = {"content-type": "application/json", "content-length": str(len(body)), **response.headers}
@@ -98,5 +104,23 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
+    def _drip(self, status):
+        self.send_response(status)
+        self.end_headers()
+        try:
+            while not self.server.closing.wait(0.02):
+                self.wfile.write(b"\n")
+        except ConnectionError:
+            self.server.hung_up.set()
+
     def log_message(self, *arguments):
         pass
+
+
+class _KeepAliveHandler(_Handler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+
+def echo(request):
+    return chat(request["messages"][-1]["content"])
