@@ -75,8 +75,9 @@ class MockServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def respond(self, request):
+    def respond(self, request, port):
         with self.lock:
+            self.ports.append(port)
             self.requests.append(request)
             if callable(self.script):
                 return self.script(request)
@@ -86,8 +87,8 @@ class MockServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.headers.append(self.headers)
-        self.server.ports.append(self.client_address[1])
-        response = self.server.respond(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        response = self.server.respond(request, self.client_address[1])
         if response.hangs:
             self.server.closing.wait()
         if response.hangs or response.drops:

@@ -30,7 +30,7 @@ def in_child(work):
     child.start()
     sending.close()
     try:
-        assert results.poll(30)
+        assert results.poll(120)
         return results.recv()
     finally:
         child.kill()
@@ -66,7 +66,9 @@ def awaiting(model):
 MODELS = {
     "ours": lambda url: OpenAIModel("m", base_url=url, attempts=1),
     "ours, async": lambda url: awaiting(OpenAIModel("m", base_url=url, attempts=1)),
-    "a given client": lambda url: OpenAIModel("m", client=openai.OpenAI(base_url=url, api_key="k"), attempts=1),
+    "a given client": lambda url: OpenAIModel(
+        "m", client=openai.OpenAI(base_url=url, api_key="k"), attempts=1
+    ),
     "ChatOpenAI": chat_openai,
     "ChatOpenAI, async": lambda url: awaiting(chat_openai(url)),
     "ChatOpenAI, built for each call": lambda url: lambda question: chat_openai(url).invoke(question),
@@ -83,7 +85,11 @@ def test_a_worker_makes_its_own_connection_and_the_parent_keeps_its(server, buil
         draft = guard.decide(question).draft
         return getattr(draft, "text", draft)
 
-    assert [answer("before"), in_child(lambda: answer("child")), answer("after")] == ["before", "child", "after"]
+    assert [answer("before"), in_child(lambda: answer("child")), answer("after")] == [
+        "before",
+        "child",
+        "after",
+    ]
     before, child, after = server.ports
     assert before == after != child
 
@@ -127,7 +133,9 @@ def test_the_parents_calls_hold_nothing_in_the_worker():
     slow.start()
     try:
         assert started.wait(20)
-        answers = in_child(lambda: (guard.invoke("a"), asyncio.run(guard.ainvoke("b")), get_llm_cache() is cache))
+        answers = in_child(
+            lambda: (guard.invoke("a"), asyncio.run(guard.ainvoke("b")), get_llm_cache() is cache)
+        )
         assert answers == ("a", "b", True)
     finally:
         ended.set()

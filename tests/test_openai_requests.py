@@ -20,7 +20,9 @@ def no_backoff(monkeypatch):
 @pytest.fixture(params=["sync", "async"])
 def decide(request):
     def decide(model, **options):
-        guard = model if isinstance(model, UASEFGuard) else UASEFGuard(model, no_doubt, threshold=1, **options)
+        guard = (
+            model if isinstance(model, UASEFGuard) else UASEFGuard(model, no_doubt, threshold=1, **options)
+        )
         return guard.decide("q") if request.param == "sync" else asyncio.run(guard.adecide("q"))
 
     return decide
@@ -75,7 +77,9 @@ def test_parameters_go_where_the_api_expects_them(server, api, given, sent):
     OpenAIModel("m", base_url=server.url, api=api, **given).invoke("q")
     OpenAIModel("m", base_url=server.url, api=api).bind(**given).invoke("q")
     for request in server.requests:
-        assert {name: request[name] for name in request.keys() - {"model", "messages", "input", "store"}} == sent
+        assert {
+            name: request[name] for name in request.keys() - {"model", "messages", "input", "store"}
+        } == sent
 
 
 @pytest.mark.parametrize(
@@ -119,7 +123,9 @@ def test_an_error_inside_a_200_is_retried_and_then_an_outage(server, decide, api
 
 
 @pytest.mark.parametrize("status", [200, 400])
-@pytest.mark.parametrize(("code", "cause"), [("invalid_prompt", "filtered"), ("context_length_exceeded", "context")])
+@pytest.mark.parametrize(
+    ("code", "cause"), [("invalid_prompt", "filtered"), ("context_length_exceeded", "context")]
+)
 def test_an_error_about_one_question_is_not_retried(server, decide, status, code, cause):
     server.script = [error(status, code)]
     decision = decide(OpenAIModel("m", base_url=server.url))

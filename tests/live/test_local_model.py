@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from tests.test_forks import in_child
 from uasef_guard import UASEFGuard
 from uasef_guard.demo import setup
 from uasef_guard.demo.prompt import PROMPT, questions
@@ -55,3 +56,10 @@ def test_a_real_nli_model_merges_a_paraphrase_and_no_different_answers():
         assert (
             UASEFGuard(ScriptedModel([a, b]), Agreement(2, match=match)).decide("What is it?").score == score
         )
+
+
+def test_forked_workers_neither_hang_nor_draw_alike(model):
+    sampling = model.model_copy(update={"temperature": 2.0})
+    sampling.invoke("warm up")
+    texts = {in_child(lambda: sampling.invoke("Name any drug.").text) for _ in range(3)}
+    assert len(texts) > 1

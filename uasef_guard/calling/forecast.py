@@ -8,7 +8,8 @@ _REMEMBERED = 32
 # Before an overload is plain, a wait is forecast at half of what the quickest recent decision suggests,
 # and only once the line has stood for a quarter of the time-out: the first calls are often the slowest.
 _HOPE, _SHARE_TO_WATCH = 0.5, 0.25
-_CAUTION = 1.25
+# In an overload, a decision and the wait for it are allowed this much longer than they lately took.
+_DECISION_MARGIN, _LINE_MARGIN = 1.25, 1.5
 
 
 class Forecast:
@@ -62,22 +63,28 @@ class Forecast:
         if not self._is_overloaded(timeout, now):
             return self._usual
         # One straggler mustn't empty the line, which would leave slots unused.
-        return min(_CAUTION * self._longest, (self._usual + timeout) / 2)
+        return min(_DECISION_MARGIN * self._longest, (self._usual + timeout) / 2)
 
     def seconds_in_line(self, ahead: int, timeout: float, now: float, is_new: bool) -> float:
         """Until the decisions ahead have been let in."""
         if self._line_since is None:
             return 0
-        if is_new and self._is_overloaded(timeout, now):
-            while self._let_in and self._let_in[0] < now - timeout:
-                self._let_in.popleft()
-            is_full = len(self._let_in) == self._let_in.maxlen
-            since = self._let_in[0] if is_full else max(self._line_since, now - timeout)
-            return _CAUTION * ahead * (now - since) / max(len(self._let_in), 1)
         at_once = len(self._running) + 1
+        if is_new and self._is_overloaded(timeout, now):
+            # A line that has only just formed has no pace to go by.
+            pace = self._pace(max(self._line_since, now - timeout), now)
+            return ahead * max(_LINE_MARGIN * pace, self._usual / at_once)
         if now - self._line_since < _SHARE_TO_WATCH * timeout or self._finished < 2 * at_once:
             return 0
         return _HOPE * ahead * self._shortest / at_once
+
+    def _pace(self, since: float, now: float) -> float:
+        """Seconds from one decision that was let in to the next."""
+        while self._let_in and self._let_in[0] < since:
+            self._let_in.popleft()
+        if len(self._let_in) == self._let_in.maxlen:
+            since = self._let_in[0]
+        return (now - since) / max(len(self._let_in), 1)
 
     def _is_overloaded(self, timeout: float, now: float) -> bool:
         return now - self._last_loss < timeout

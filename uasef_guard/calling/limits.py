@@ -67,11 +67,7 @@ class Visit:
             self.line.join(self._entry)
             return self._entry.let_in
         may_go_on: Future[bool] = Future()
-        may_go_on.set_result(
-            self._entry.is_in and (self.deadline is None or time.monotonic() < self.deadline)
-        )
-        if may_go_on.result():
-            self.line.ask(turns)
+        may_go_on.set_result(self.line.ask(turns, self._entry))
         return may_go_on
 
     def withdraw(self, turns: list[Turn]) -> None:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from bisect import insort
 from collections import OrderedDict
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -25,12 +26,17 @@ def _answer() -> Future[bool]:
 
 @dataclass(eq=False)
 class Turn:
-    """A call's place in the line. Several calls that another process makes take one turn together."""
+    """A call's place in the line. Several calls that another process makes take one turn together.
+
+    Attributes:
+        rank: Of its decision, in the order of being let in.
+    """
 
     calls: int = 1
     asked_at: float = field(default_factory=time.monotonic)
     given: Future[bool] = field(default_factory=_answer)
     is_taken: bool = False
+    rank: int = 0
 
 
 @dataclass(eq=False)
@@ -47,6 +53,7 @@ class Entry:
     deadline: float | None
     let_in: Future[bool] = field(default_factory=_answer)
     has_waited: bool = False
+    was_cut_short: bool = False
 
     @property
     def calls(self) -> int:
@@ -64,9 +71,9 @@ class Line:
         self._slots = self._free = max_concurrency or math.inf
         self._spacing = 1 / (requests_per_second or math.inf)
         self._entries: OrderedDict[Entry, None] = OrderedDict()
-        self._turns: OrderedDict[Turn, None] = OrderedDict()
+        self._turns: list[Turn] = []
         self._holding: set[Turn] = set()
-        self._calls_waiting = 0
+        self._calls_waiting = self._let_in_so_far = 0
         self._next_start = self._last_start = -math.inf
         self._next_review = math.inf
         self._forecast = Forecast()
@@ -91,19 +98,26 @@ class Line:
         with self._changed:
             now = time.monotonic()
             if entry.is_in:
-                is_late = entry.deadline is not None and now >= entry.deadline
+                is_late = entry.was_cut_short or (entry.deadline is not None and now >= entry.deadline)
                 is_timed = is_finished and entry.deadline is not None
                 self._forecast.note_end(entry, now, is_timed, entry.timeout if is_late else None)
                 if is_late and entry.has_waited:
                     self._forecast.note_loss(now)
             self.withdraw(entry.turns, entry)
 
-    def ask(self, turns: list[Turn]) -> None:
-        """For a later round of a decision that was let in."""
+    def ask(self, turns: list[Turn], entry: Entry) -> bool:
+        """For a later round. The oldest decision goes first. False if no call could start in time."""
         with self._changed:
-            self._turns.update(dict.fromkeys(turns))
+            now = time.monotonic()
+            entry.was_cut_short = entry.deadline is not None and max(now, self._next_start) >= entry.deadline
+            if entry.was_cut_short or not entry.is_in:
+                return False
+            for turn in turns:
+                turn.rank = entry.turns[0].rank
+                insort(self._turns, turn, key=lambda each: each.rank)
             self._calls_waiting += sum(turn.calls for turn in turns)
-            self._advance(time.monotonic())
+            self._advance(now)
+            return True
 
     def take(self, turn: Turn) -> bool:
         """Whether the call may start. If so, it holds its slot until ``give_back``."""
@@ -123,7 +137,7 @@ class Line:
                 self._remove(entry)
                 entry.let_in.set_result(False)
             for turn in turns:
-                if turn in self._turns:
+                if not turn.given.done() and turn in self._turns:
                     self._refuse(turn)
                 elif not turn.is_taken:
                     self._release(turn)
@@ -140,7 +154,7 @@ class Line:
             self._review(now)
         while self._has_room() and now >= self._next_start:
             if self._turns:
-                self._give(next(iter(self._turns)), now)
+                self._give(self._turns[0], now)
             else:
                 self._let_in(next(iter(self._entries)), now)
         self._forecast.note_line(not self._entries, now)
@@ -155,7 +169,7 @@ class Line:
     def _has_room(self) -> bool:
         """Whether anything waits, and the first of those has a free slot."""
         if self._turns:
-            return self._slots_for(next(iter(self._turns))) <= self._free
+            return self._slots_for(self._turns[0]) <= self._free
         return bool(self._entries and self._free)
 
     def _due(self) -> float:
@@ -173,7 +187,7 @@ class Line:
             self._timer_wakes = None
 
     def _give(self, turn: Turn, now: float) -> None:
-        del self._turns[turn]
+        self._turns.remove(turn)
         self._calls_waiting -= turn.calls
         self._holding.add(turn)
         self._free -= self._slots_for(turn)
@@ -184,7 +198,10 @@ class Line:
     def _let_in(self, entry: Entry, now: float) -> None:
         if self._has_time(entry, 0, 0, now):
             del self._entries[entry]
-            self._turns.update(dict.fromkeys(entry.turns))
+            self._let_in_so_far += 1
+            for turn in entry.turns:
+                turn.rank = self._let_in_so_far
+            self._turns += entry.turns
             self._forecast.note_start(entry, now)
             entry.let_in.set_result(True)
         else:
@@ -227,7 +244,7 @@ class Line:
         self._calls_waiting -= entry.calls
 
     def _refuse(self, turn: Turn) -> None:
-        del self._turns[turn]
+        self._turns.remove(turn)
         self._calls_waiting -= turn.calls
         turn.given.set_result(False)
 
