@@ -22,7 +22,9 @@ from tests.support import sure, unsure
 from uasef_guard import Escalation, UASEFGuard, escalate_if_uncertain, rulings
 from uasef_guard.answers.given import CUT, HIDDEN, MAX_VALUES, UNREADABLE, fingerprint, for_reviewer
 from uasef_guard.handlers import ask_in_terminal
+from uasef_guard.models import ScriptedModel
 from uasef_guard.review.web import create_app
+from uasef_guard.signals import SecondOpinion, SelfCheck
 
 KEY = "sk-" + "x" * 30
 replies = map(str, itertools.count())
@@ -120,6 +122,9 @@ def test_requests_differ_by_what_is_not_shown():
 
 def test_every_argument_reaches_the_reviewer_and_the_question_stays():
     class Assistant(Chart):
+        def close(self):
+            pass
+
         @escalate_if_uncertain
         def answer(self, question, note, patient, *labs, pregnant=False, unset=None, **more):
             return next(replies)
@@ -140,6 +145,19 @@ def test_what_question_leaves_out_is_shown():
     answer = escalate_if_uncertain(question=lambda visit: visit["asked"])(lambda visit: next(replies))
     visit = {"asked": "Which?", "allergies": "latex"}
     assert decision_of(answer, visit).inputs == {"visit": visit}
+
+
+@pytest.mark.parametrize("signal", [SecondOpinion, SelfCheck])
+@pytest.mark.parametrize("picked", [None, "question"])
+def test_judges_see_the_other_arguments_unless_the_question_was_picked(signal, picked):
+    helper = ScriptedModel("Yes")
+
+    @escalate_if_uncertain(signal=signal(helper), threshold=1, question=picked)
+    def answer(question, patient, api_key=KEY):
+        return "B"
+
+    assert answer.guard.decide({"question": "Which?", "patient": Patient("latex")}).question == "Which?"
+    assert ("latex" in str(helper.prompts), KEY in str(helper.prompts)) == (picked is None, False)
 
 
 def chain_decision():

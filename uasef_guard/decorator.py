@@ -35,6 +35,7 @@ from uasef_guard.handling import Handler
 from uasef_guard.method import SignalLike
 from uasef_guard.monitor import DriftMonitor
 from uasef_guard.procedure import Context
+from uasef_guard.rulings import as_text
 from uasef_guard.shift import Similarity
 from uasef_guard.storage import StrPath, digest
 from uasef_guard.triggers import Triggers
@@ -150,6 +151,7 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         names = [p.name for p in named]
         if isinstance(question, str) and question not in names:
             raise InvalidInput(f"question={question!r} is not a parameter of the function.")
+        self._is_picked = question is not None
         self._question_of = question if callable(question) else None
         candidates = [question] if isinstance(question, str) else QUESTION_NAMES
         self._question_name = next((name for name in candidates if name in names), None)
@@ -162,6 +164,14 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         self.name = getattr(function, "__name__", None)
 
     def _question(self, input: Any) -> Question:
+        question = self._asked(input)
+        # A question that the user picked may be all that another provider is meant to see.
+        if self._is_picked or not self._method.helpers:
+            return question
+        others = for_reviewer({name: x for name, x in self._inputs(question).items() if name != "self"})
+        return replace(question, details="\n".join(f"{name}: {as_text(x)}" for name, x in others.items()))
+
+    def _asked(self, input: Any) -> Question:
         call = input if isinstance(input, Arguments) else self._arguments(input)
         bound = self._signature.bind(*call.args, **call.kwargs)
         if self._question_of:

@@ -152,7 +152,9 @@ class FinalAttempt(Attempt):
             return {self._topic}
         inputs = {name: x for name, x in self.witness.inputs().items() if not _ID_OF_A_TRY.search(name)}
         # A method's object may count its calls, or be built anew for each of them.
-        forms = [inputs, inputs | {"self": identity_of(inputs["self"])}] if "self" in inputs else [inputs]
+        forms = (
+            [inputs, inputs | {"self": {"is": identity_of(inputs["self"])}}] if "self" in inputs else [inputs]
+        )
         return {self._recent.digest(self._topic, fingerprint(form)) for form in forms}
 
     @cached_property

@@ -164,7 +164,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         self, input: Input, config: RunnableConfig | None = None, **context: str | None
     ) -> Decision:
         attempt = Attempt(*self._request(input, ensure_config(config), context))
-        return self._auditing.hand_over(await self._adecision(attempt))
+        return await self._auditing.ahand_over(await self._adecision(attempt))
 
     def calibrate(
         self,
@@ -280,7 +280,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
             try:
                 return await asettle(decision, attempt.handler_to_call())
             finally:
-                self._auditing.hand_over(decision)
+                await self._auditing.ahand_over(decision)
 
     def _request(
         self, input: Any, config: RunnableConfig, given: Mapping[str, Any]

@@ -98,7 +98,12 @@ class _Reader:
         if self._is_shown and not is_flag and _SECRET_NAME.search(_WORD_BREAK.sub(" ", name).strip().lower()):
             return HIDDEN
         try:
-            return self._read(value, parents)
+            # A method's own object holds its data, even if it is a client too.
+            return (
+                self._object(value, (id(value),))
+                if name == "self" and not parents
+                else self._read(value, parents)
+            )
         except Exception:
             # A proxy or a lazy mapping can fail in any way, and the escalation must not be lost to that.
             return UNREADABLE
@@ -136,6 +141,9 @@ class _Reader:
         if isinstance(value, list | tuple | deque | Set) and not hasattr(value, "_fields"):
             items = self._items([("", item) for item in list(islice(value, MAX_VALUES + 1))], parents)
             return sorted(items.values(), key=str) if isinstance(value, Set) else list(items.values())
+        return self._object(value, parents)
+
+    def _object(self, value: Any, parents: tuple[int, ...]) -> Any:
         pairs = [(str(name), item) for name, item in _fields_of(value, self._is_shown)]
         data = {pairs[at][0]: item for at, item in self._items(pairs, parents).items()}
         if data or isinstance(value, Mapping):
