@@ -101,5 +101,9 @@ def test_a_result(content, expected):
 
 
 def test_huge_and_deep_results_are_read():
-    for content, expected in [("[" * 5000 + "]" * 5000, False), ("no " * 10**6, True), (json.dumps(["a"] * 10**5), True)]:
+    for content, expected in [
+        ("[" * 5000 + "]" * 5000, False),
+        ("no " * 10**6, True),
+        (json.dumps(["a"] * 10**5), True),
+    ]:
         assert is_evidence(ToolMessage(content, tool_call_id="1")) == expected
