@@ -245,8 +245,9 @@ def test_another_process_resumes_after_a_kill(tmp_path):
     resume_each(tmp_path / "a.db", json.loads(child.stdout))
 
 
-def test_a_pause_of_version_1_still_resumes(tmp_path):
-    path = shutil.copy(DATA / "formats/pause-1.sqlite", tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_pause_still_resumes(tmp_path, version):
+    path = shutil.copy(DATA / f"formats/pause-{version}.sqlite", tmp_path)
     agent = Ward("", saver=on_disk(path)).agent
     resume_each(
         path, [agent.get_state({"configurable": {"thread_id": str(n)}}).interrupts[0].id for n in range(4)]
