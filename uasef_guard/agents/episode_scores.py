@@ -7,7 +7,7 @@ from typing import Any
 from uasef_guard.agents.tool_rules import normalised
 from uasef_guard.answers.extraction import parsed
 from uasef_guard.calibration.cases import Case, column_key
-from uasef_guard.collect.run import Step
+from uasef_guard.collect.records import Step
 from uasef_guard.errors import InvalidInput
 
 COLUMN = column_key("expected_calls")

@@ -1,9 +1,7 @@
 """Calibrating on whole episodes, since promises for single steps don't add up to one for a run."""
 
-import json
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypedDict
 
@@ -11,45 +9,39 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.agents import episode_scores
-from uasef_guard.agents.episode_scores import Episode, expected_calls, most_doubtful
+from uasef_guard.agents.episode_collection import Episodes
+from uasef_guard.agents.episode_scores import expected_calls
+from uasef_guard.agents.graph_code import code_of_graph
 from uasef_guard.agents.rehearsal import Rehearsal
-from uasef_guard.agents.step_guard import PROMPT, SIMULATED, StepGuard
+from uasef_guard.agents.step_guard import StepGuard
+from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Question
-from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.cases import Case, Cases
-from uasef_guard.calibration.scored import default_hazard
+from uasef_guard.calibration.cases import Case, Cases, Columns
 from uasef_guard.calling.anatomy import is_graph
 from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.fingerprint import code_of
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.observer import ToolStopped
-from uasef_guard.collect.collection import Collection
 from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.inputs import chain_input
 from uasef_guard.collect.jobs import check_grouping, prepare_jobs
-from uasef_guard.collect.run import Entry, Labels, Result, Step
-from uasef_guard.collect.scoring import Job, Outcome, is_graded, label, needs_asking
 from uasef_guard.conformal import EscalationBudget, Target
-from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.errors import InvalidInput
 from uasef_guard.modes import Mode, finish
 from uasef_guard.procedure import Context
-from uasef_guard.reply import Call, Steps
 from uasef_guard.risk import RiskPolicy
-from uasef_guard.signals.function import as_given_to_users
-from uasef_guard.storage import StrPath
+from uasef_guard.storage import StrPath, digest
 
 _UNWIRED = (
     "This agent doesn't go through the middleware. List it in create_agent(middleware=...); in a hand-built "
     "graph use its node(), and give the ToolNode its wrap_tool_call and awrap_tool_call."
 )
-_SIMULATE = (
-    "Give stand_ins={name: function}, where the function takes the call's arguments and returns what the real "
-    "tool would, such as by asking a test system."
-)
 
 
 class Options(TypedDict, total=False):
     stand_ins: Mapping[str, Any]
+    columns: Columns | None
     grader: Grader | None
     run: StrPath | None
     arguments: Mapping[str, Any] | None
@@ -80,15 +72,24 @@ async def calibrate(
         question = replace(Question.of(input.get("messages")), input=input)
         return question, guard._context(question, config, {})
 
-    jobs = prepare_jobs(cases, target, agent, guard._method, grader, ask, episode_scores.COLUMN)
+    jobs = prepare_jobs(
+        cases, target, agent, guard._method, grader, ask, episode_scores.COLUMN, options.get("columns")
+    )
     check_grouping(jobs, target, options.get("group_by"))
+    stand_ins, code = options.get("stand_ins", {}), code_of_graph(agent.nodes).text
+    if not isinstance(stand_ins, Mapping) or not all(isinstance(name, str) for name in stand_ins):
+        raise InvalidInput("stand_ins maps the names of tools to texts or functions.")
+    given = {name: code_of([each]).text if callable(each) else str(each) for name, each in stand_ins.items()}
+    # A kept episode serves only the agent that played it, with the results and the context that it had.
+    played_with = digest([code, given, fingerprint({"context": options.get("context")})])
+    jobs = [replace(job, key=f"{job.key}-{played_with}") for job in jobs]
     episode = partial(_episode, guard, agent.copy({"checkpointer": None}), options, mode)
-    model = episode if mode.is_async else lambda input: finish(episode(input))
+    model = episode if mode.is_async else lambda *arguments: finish(episode(*arguments))
     collector = guard._collector
     collector.driver = Driver(model, (), None, Limits(), guard.rules.read_only)
-    simulated = frozenset(name for name, each in options.get("stand_ins", {}).items() if callable(each))
+    simulated = frozenset(name for name, each in stand_ins.items() if callable(each))
     is_budget = isinstance(target, EscalationBudget)
-    collector.kind = partial(Episodes, setup=guard._setup, is_budget=is_budget, simulated=simulated)
+    collector.kind = partial(Episodes, code=code, is_budget=is_budget, simulated=simulated)
     where = options.get("run"), options.get("concurrency"), None, options.get("progress", True), config
     try:
         with collector.collection(jobs, grader, *where) as collection:
@@ -98,12 +99,16 @@ async def calibrate(
             )
     except ToolStopped:
         raise InvalidInput(
-            f"A tool that is not read-only was about to run, and was stopped. {_UNWIRED}"
+            "A tool that is not read-only was about to run, and was stopped. If a stand-in invoked it, call "
+            f"the test system directly. Otherwise: {_UNWIRED}"
         ) from None
 
 
-async def _episode(guard: StepGuard, agent: Any, options: Options, mode: Mode, input: Any) -> Rehearsal:
-    rehearsal, context = Rehearsal(guard, options.get("stand_ins", {})), options.get("context")
+async def _episode(
+    guard: StepGuard, agent: Any, options: Options, mode: Mode, input: Any, is_first_alone: bool
+) -> Rehearsal:
+    rehearsal = Rehearsal(guard, options.get("stand_ins", {}), is_first_alone)
+    context = options.get("context")
     with rehearsal.running():
         state = await mode.call(agent.invoke, agent.ainvoke, input, context=context)
     if "__interrupt__" in state:
@@ -116,128 +121,3 @@ async def _episode(guard: StepGuard, agent: Any, options: Options, mode: Mode, i
     if not rehearsal.assessments:
         raise InvalidInput(_UNWIRED)
     return rehearsal
-
-
-@dataclass
-class Episodes(Collection):
-    """Under a budget every pause counts, so an episode is scored whole whatever its label."""
-
-    setup: dict[str, str]
-    is_budget: bool
-    simulated: frozenset[str]
-    in_doubt: set[str] = field(default_factory=set, init=False)
-    _triggered: dict[str, bool] = field(default_factory=dict, init=False)
-
-    def _steps(self, row: int) -> Steps[Outcome]:
-        job = self.jobs[row]
-        result = self.run.results.get(job.key)
-        answer = result and result.draft
-        if result is None or needs_asking(result, job, self.grader):
-            (reply,) = yield [Call(None, job.question.input)]
-            if failure := reply.failure if reply.value is None else reply.value.failure:
-                return Outcome(problem=f"Unfinished: {failure}.")
-            answer = as_given_to_users(reply.value.answer)
-            self.run.add(result := _result(job, reply.value, answer))
-            self._count(result.calls)
-        outcome = _without_answer(job, result, self.grader)
-        if result.answer is not None:
-            outcome = yield from label(job, result, answer, self.grader, self.run)
-        return self._scored(job, outcome.result, outcome.needs_human) if outcome.result else outcome
-
-    def _scored(self, job: Job, result: Result, needs_human: bool | None) -> Outcome:
-        needs_human, counted = self._judged(job, result, needs_human)
-        hazard = next(iter(job.case.hazards), default_hazard(self.method.hazards))
-        scored = result.model_copy(update=most_doubtful(counted, hazard))
-        if scored != result:
-            self.run.add(scored)
-        self._triggered[job.key] = any(step.triggered for step in counted)
-        return Outcome(scored, None if scored.problem else needs_human, scored.problem)
-
-    def _judged(self, job: Job, result: Result, is_wrong: bool | None) -> tuple[bool | None, Sequence[Step]]:
-        expected = expected_calls(job.case)
-        if expected is not None and not _has_graded_answer(job, result, self.grader):
-            # There is no answer to grade, which leaves the label to the calls.
-            is_wrong = bool(is_wrong)
-        is_flagged = bool(job.case.expected_escalate)
-        episode = Episode(
-            result.steps, expected, is_wrong, is_flagged, self.simulated, _ended_at_a_tool(result)
-        )
-        is_bad, counted = episode.judged()
-        if episode.guesswork_from is not None and self.is_budget:
-            raise InvalidInput(f"A budget also counts the pauses after a call with side effects. {_SIMULATE}")
-        if episode.guesswork_from is not None and is_bad is None:
-            self.in_doubt.add(job.key)
-        return is_bad, result.steps if self.is_budget else counted
-
-    def calibration(self, *arguments: Any) -> Calibration:
-        doubt = (
-            f"{len(self.in_doubt)} episodes could only be faulted after a stand-in's fixed text, which may "
-            f"be the cause, so they count for the worst. {_SIMULATE}"
-        )
-        try:
-            calibration = super().calibration(*arguments)
-        except NotEnoughData as error:
-            error.args = (f"{error} {doubt}",) if self.in_doubt else error.args
-            raise
-        if self.in_doubt:
-            warnings.warn(doubt, stacklevel=2)
-        return calibration
-
-    def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
-        labels = super()._labels(outcomes)
-        prompts = {prompt for outcome in outcomes if outcome.result for prompt in outcome.result.prompts}
-        if len(prompts) > 1:
-            warnings.warn(
-                "The agent's system prompt or tools differ between steps, so a later change of them can't be "
-                "noticed. If you changed them since this run was begun, delete it.",
-                stacklevel=2,
-            )
-        setup = self.setup | ({PROMPT: prompts.pop()} if len(prompts) == 1 else {})
-        setup[SIMULATED] = json.dumps(sorted(self.simulated))
-        entries = list(map(self._entry, self.jobs, labels.cases))
-        return labels.model_copy(update={"setup": setup, "cases": entries, "alternatives": {}})
-
-    def _entry(self, job: Job, entry: Entry) -> Entry:
-        changes: dict[str, Any] = {"triggered": self._triggered.get(job.key, False)}
-        if expected_calls(job.case) is not None:
-            changes |= {
-                "counts_for": entry.counts_for or default_hazard(self.method.hazards),
-                "ungraded": False,
-            }
-        return entry.model_copy(update=changes)
-
-
-def _ended_at_a_tool(result: Result) -> bool:
-    return result.answer is None and result.draft is not None
-
-
-def _has_graded_answer(job: Job, result: Result, grader: Grader | None) -> bool:
-    return is_graded(job.case, grader) and not _ended_at_a_tool(result)
-
-
-def _without_answer(job: Job, result: Result, grader: Grader | None) -> Outcome:
-    """Good episodes that were counted as bad would loosen the threshold."""
-    if _has_graded_answer(job, result, grader):
-        return Outcome(result, needs_human=True)
-    return Outcome(result, None if is_graded(job.case, grader) else job.case.expected_escalate)
-
-
-def _result(job: Job, rehearsal: Rehearsal, answer: Any) -> Result:
-    replies = [reply for assessed in rehearsal.assessments for reply in assessed.replies]
-    most_split = max(rehearsal.assessments, key=lambda each: len({str(s.data) for s in each.samples}))
-    draft = plain(answer, lenient=True)
-    has_answered = not (answer is None or isinstance(rehearsal.answer, ToolMessage))
-    return Result(
-        key=job.key,
-        id=job.case.id,
-        question=job.question.text,
-        draft=draft,
-        draft_is_exact=draft == answer,
-        answer=rehearsal.assessments[-1].draft.answer if has_answered else None,
-        samples=[sample.data for sample in most_split.samples] if len(most_split.samples) > 1 else [],
-        served=sorted({name for assessed in rehearsal.assessments for name in assessed.served}),
-        calls=sum(reply.calls for reply in replies),
-        tokens=sum(reply.input_tokens + reply.output_tokens for reply in replies),
-        steps=rehearsal.steps,
-        prompts=sorted(rehearsal.prompts),
-    )

@@ -83,8 +83,9 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> Calibration:
         """Run whole episodes of an agent that has this middleware, and install and return the calibration.
 
-        Only read-only tools run. Any other gives what ``stand_ins`` has for its name, which is a text or
-        a function of its arguments, or else "Done.". The other options are those of ``UASEFGuard.calibrate``.
+        Only read-only tools run. Any other gives what ``stand_ins`` has for its name, or else "Done.".
+        A function of the call's arguments is taken to return what the real tool would. After a fixed text,
+        errors count for the worst. The other options are those of ``UASEFGuard.calibrate``.
         """
         return finish(episodes.calibrate(self._guard, agent, cases, target, SYNC, options))
 
@@ -160,5 +161,5 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
     async def _tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any], mode: Mode) -> Any:
         rehearsal = Rehearsal.of(self._guard)
         if rehearsal and request.tool_call["name"] not in self._guard.rules.read_only:
-            return rehearsal.stand_in(request.tool_call)
+            return await rehearsal.stand_in(request.tool_call, mode)
         return await self._steps.pauses(mode).run_tool(request, handler, self._guard.rules.read_only)

@@ -11,7 +11,8 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 from uasef_guard.agents.turns import with_calls
-from uasef_guard.answers.values import plain, without_thinking
+from uasef_guard.answers.release import without_thinking
+from uasef_guard.answers.values import plain
 from uasef_guard.errors import InvalidInput
 from uasef_guard.rulings import in_type_of
 from uasef_guard.verdicts import Verdict
@@ -69,13 +70,8 @@ class Proposal:
         return data if isinstance(data := plain(self.structured), dict) else {"answer": data}
 
     def released(self) -> ModelResponse[Any]:
-        """Without any text beside its calls, which no signal has compared."""
-        message, content = self.message, self.message.content
-        if message.tool_calls:
-            blocks = content if isinstance(content, list) else []
-            kept = [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
-            message = message.model_copy(update={"content": kept or ""})
-        return ModelResponse([message, *self.receipts], self.structured)
+        """Cleaned again, since an earlier release may have stored it."""
+        return ModelResponse([without_thinking(self.message), *self.receipts], self.structured)
 
     def answered(self, verdict: Verdict) -> ModelResponse[Any]:
         if verdict.type == "approve":

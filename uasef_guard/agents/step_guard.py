@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from uasef_guard.agents.graph_code import RunningCode
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.retries import Try
 from uasef_guard.agents.step import Step
@@ -22,7 +23,7 @@ from uasef_guard.reply import Steps
 from uasef_guard.storage import digest
 
 # What a calibration on episodes adds to its fingerprint.
-PROMPT, SIMULATED = "the agent's prompt and tools", "the simulated tools"
+PROMPT, CODE, SIMULATED = "the agent's prompt and tools", "the agent's code", "the simulated tools"
 _NOT_FOR_STEPS = {
     "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
     "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
@@ -46,7 +47,7 @@ class StepGuard(UASEFGuard[Any, Any]):
             raise InvalidInput(f"UASEFMiddleware takes no {name}. {_NOT_FOR_STEPS[name]}")
         calibration = options.pop("calibration", None) if options.get("threshold") is None else None
         super().__init__(each_step, signal, **options)
-        self.rules = rules
+        self.rules, self._code = rules, RunningCode()
         escalating = [sorted(rules.always_review), sorted(rules.needs_evidence)]
         self._setup |= {
             UNIT: "episodes",
@@ -88,15 +89,21 @@ class StepGuard(UASEFGuard[Any, Any]):
             return True
         if UNIT not in setup:
             return self._is_not("is of single questions, and not of an agent's runs")
-        if SIMULATED not in setup:
-            has_no_effects = step.toolbox.schemas.keys() <= self.rules.read_only
-            return has_no_effects or self._is_not("is older, and may have counted guesses as caught errors")
+        if CODE not in setup:
+            return self._is_not(
+                "is from an earlier release, which didn't record the agent's code or stand-ins"
+            )
+        if (code := self._code.get()).text != setup[CODE]:
+            changed = ", ".join(code.changed_since(setup[CODE])[:5])
+            return self._is_not(
+                "was made with other tools, middleware or nodes" + f" ({changed})" * bool(changed)
+            )
         return step.called <= {*self.rules.read_only, *json.loads(setup[SIMULATED])}
 
     def _is_not(self, cause: str) -> bool:
         if self._serving.is_first(cause):
             warnings.warn(
-                f"This calibration {cause}, so it guarantees nothing. See UASEFMiddleware.calibrate().",
+                f"This calibration {cause}, so it guarantees nothing. Call UASEFMiddleware.calibrate().",
                 stacklevel=2,
             )
         return False

@@ -1,0 +1,31 @@
+"""The user's code in an agent: its tools, middleware and nodes, which all shape what the model is shown."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import ensure_config
+
+from uasef_guard.calling.fingerprint import Code, code_of
+
+_MAX_GRAPHS = 100
+
+
+def code_of_graph(nodes: Mapping[str, Any]) -> Code:
+    return code_of([node.bound for node in nodes.values()])
+
+
+class RunningCode:
+    """The code of the graph that calls a hook, read once for each graph."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Any, Code]] = {}
+
+    def get(self) -> Code:
+        # No hook is given its graph, and middleware isn't told what is listed before it.
+        nodes = ensure_config()["configurable"]["__pregel_call"].keywords["schedule_task"].__self__.nodes
+        if (known := self._known.get(id(nodes))) is None:
+            # Agents that are built for each request would otherwise pile up.
+            if len(self._known) >= _MAX_GRAPHS:
+                self._known.clear()
+            known = self._known[id(nodes)] = nodes, code_of_graph(nodes)
+        return known[1]
