@@ -11,6 +11,8 @@ from typing import Any
 from uasef_guard.answers.normalise import normalise
 
 _LONGEST = 500
+# Unicode normalisation would also turn 10² into 102.
+_PLAIN = str.maketrans("−０１２３４５６７８９．％", "-0123456789.%")
 _NUMBER = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d{1,2}\b)?"
 _UNIT = r"(?:[^\W\d_]|[%°/])[^()±+]*?"
 _AMOUNT = re.compile(rf"(?P<number>{_NUMBER}) *(?P<unit>{_UNIT})?")
@@ -90,7 +92,7 @@ def _in_base_units(unit: str) -> tuple[Decimal, list[str]]:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.replace("−", "-").split())
+    return " ".join(text.translate(_PLAIN).split())
 
 
 def _decimal(number: str) -> Decimal:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from uasef_guard.calibration.case_files.delimited import delimited_rows
-from uasef_guard.calibration.case_files.headers import HEADER_ROWS, Header, Row
+from uasef_guard.calibration.case_files.headers import Header, Row
 from uasef_guard.calibration.case_files.json_rows import json_rows
 from uasef_guard.calibration.case_files.text import TextFile, check_size
 from uasef_guard.calibration.case_files.workbooks import longest_sheet, workbook_rows
@@ -23,17 +22,18 @@ def read_rows(path: Path, header: Header) -> Iterator[Row]:
     """
     check_size(path.stat().st_size)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        if longest_sheet(path, MAX_ROWS + HEADER_ROWS) > MAX_ROWS + HEADER_ROWS:
+        with_header = MAX_ROWS + 1
+        if longest_sheet(path, with_header) > with_header:
             raise too_many_rows()
         return workbook_rows(path, header)
     file = TextFile.at(path)
-    rows = (
-        partial(json_rows, file, header.is_key) if _is_json(file) else partial(delimited_rows, file, header)
-    )
-    if file.most_rows > MAX_ROWS and next(islice(rows(), MAX_ROWS, None), None):
-        raise too_many_rows()
+    is_json = _is_json(file)
+    if file.most_rows > MAX_ROWS:
+        records = json_rows(file, header.is_key) if is_json else delimited_rows(file, header, to_count=True)
+        if next(islice(records, MAX_ROWS, None), None):
+            raise too_many_rows()
     file.check()
-    return rows()
+    return json_rows(file, header.is_key) if is_json else delimited_rows(file, header)
 
 
 def too_many_rows() -> InvalidInput:

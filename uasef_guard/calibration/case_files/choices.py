@@ -13,6 +13,7 @@ from uasef_guard.errors import InvalidInput
 
 _LETTERED = ("", "option", "choice", "opt", "op", "answer")
 _NUMBERED = ("option", "choice", "opt", "op", "ending")
+_BEGINS_A_LIST = re.compile(r"""[\[{]\s*['"‘“]""")
 _TEXTS = ("text", "value", "content", "option", "atext", "answer")
 _LABELS = ("label", "key", "letter", "aid", "id")
 
@@ -44,6 +45,8 @@ def option_columns(keys: Collection[str]) -> list[str | None]:
 def options_in(cell: Any) -> Options:
     data = structure_in(cell)
     if isinstance(data, str):
+        if _BEGINS_A_LIST.match(data):
+            raise InvalidInput("the choices begin like a list, but its quotes or brackets are broken")
         parts = re.split(r"[|\n]" if re.search(r"[|\n]", data) else ";", data)
         return Options(as_choices(parts) if len(parts) > 1 else dict(choices_in(data)) or as_choices(parts))
     if data in (None, [], {}):
@@ -100,5 +103,5 @@ def with_choices(question: Any, choices: Mapping[str, str]) -> Any:
         return {"choices": choices, **question}
     if not isinstance(question, str):
         raise InvalidInput("choices need a question that is text. List them in the last message instead")
-    on_one_line = {letter: " ".join(text.split()) for letter, text in choices.items()}
+    on_one_line = {letter: " ".join(text.split()) for letter, text in sorted(choices.items())}
     return question if choices_in(question) == on_one_line else f"{question}\n\n{listed(on_one_line)}"

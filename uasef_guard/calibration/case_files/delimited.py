@@ -12,7 +12,8 @@ from uasef_guard.errors import InvalidInput
 _DELIMITERS = ",;\t|"
 
 
-def delimited_rows(file: TextFile, header: Header) -> Iterator[Row]:
+def delimited_rows(file: TextFile, header: Header, to_count: bool = False) -> Iterator[Row]:
+    """``to_count`` leaves the cells unnamed, which is several times as fast."""
     # The module's own limit of 128 kB a field is below that for a question. It is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     with file.open() as text:
@@ -30,7 +31,8 @@ def delimited_rows(file: TextFile, header: Header) -> Iterator[Row]:
         if not headers:
             raise header.missing(next(filter(any, _cells(top, _likeliest_delimiter(top))), []))
         number, delimiter, names = max(headers, key=lambda found: rank(found[0], found[2]))
-        yield from named(names, _records(chain(top[number:], text), delimiter, number))
+        records = _records(chain(top[number:], text), delimiter, number)
+        yield from records if to_count else named(names, records)
 
 
 def _cells(lines: list[str], delimiter: str) -> list[list[str]]:

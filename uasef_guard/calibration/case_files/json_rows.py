@@ -13,6 +13,7 @@ from uasef_guard.errors import InvalidInput
 _BLOCK = 1 << 18
 # Joining two exports leaves a byte order mark between them.
 _SPACE = re.compile(r"[\s\ufeff]*")
+_MARKS = frozenset('{}[],:"')
 _WRAPPERS = ("cases", "data", "questions")
 # These may as well be a column of a lone row.
 _WEAK_WRAPPERS = ("examples", "items", "records", "rows", "samples", "tests")
@@ -72,6 +73,8 @@ class _Reader:
 
     def peek(self) -> str:
         """The next character that is not a space; empty at the end."""
+        if (first := self._text[self._at : self._at + 1]) in _MARKS:
+            return first
         while True:
             self._move(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_more():

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from uasef_guard.answers.question import text_of
 from uasef_guard.calibration.case_files.cells import column_key, flag, is_blank, structure_in, tidy
 from uasef_guard.calibration.case_files.headers import Header, Row
-from uasef_guard.calibration.case_files.names import NAMES, NOTE, QUESTION
+from uasef_guard.calibration.case_files.names import ASIDE, NAMES, NOTE, QUESTION
 from uasef_guard.errors import InvalidInput
 
 Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int] | None]
@@ -158,15 +158,16 @@ def unnested(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
 
 def _of_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The model was given every input, so those that have no other part in a case stay in its question."""
-    known = {name for groups in NAMES.values() for group in groups for name in group}
-    parts = {
-        n: value for n, value in inputs.items() if column_key(n) in known or NOTE.fullmatch(column_key(n))
-    }
+    parts = {name: value for name, value in inputs.items() if _has_a_part(column_key(name))}
     others = {name: value for name, value in inputs.items() if name not in parts and not is_blank(value)}
     if not others:
         return dict(inputs)
     asked = {name: value for name, value in inputs.items() if name in others or column_key(name) in QUESTION}
     return {name: value for name, value in parts.items() if name not in asked} | {"question": _only(asked)}
+
+
+def _has_a_part(key: str) -> bool:
+    return any(_has([key], role) for role in NAMES) or bool(NOTE.fullmatch(key) or ASIDE.fullmatch(key))
 
 
 def _has(values: Iterable[str], role: str) -> bool:

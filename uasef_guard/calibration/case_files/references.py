@@ -13,6 +13,7 @@ from uasef_guard.calibration.case_files.layout import Layout
 from uasef_guard.errors import InvalidInput
 
 _WORKED = re.compile(r"\s#### *([^#\n]{1,40})\Z")
+_SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _WHOLE = re.compile(r"(-?\d{1,9})(?:\.0+)?")
 _NEVER_TEXT = re.compile(r"cop|\w+(?:idx|index|key|letter)")
 # For each way to read a value: the name that chooses it, and what it means.
@@ -70,6 +71,8 @@ def reference_of(place: str, columns: Mapping[str, Any], layout: Layout, options
 
 def _stated(value: Any) -> Any:
     if isinstance(value, str):
+        if _SPREADSHEET_ERROR.fullmatch(value):
+            raise InvalidInput(f"the reference is the spreadsheet error {value}. Correct its formula")
         if value.count("####") == 1 and (worked := _WORKED.search(value)):
             return worked[1].strip()
         # Grading reads JSON itself, but not what pandas writes.
@@ -160,20 +163,21 @@ def _with_limits(reference: Any, columns: Mapping[str, Any], layout: Layout) -> 
     cells, tolerance = [columns.get(key) for key in keys], columns.get("tolerance")
     if cells == [None, None] and tolerance is None:
         return reference
-    value = amount_of(reference)
-    if value is None and (reference is not None or layout.roles["expected_escalate"] or None in cells):
+    value, limits = amount_of(reference), [limit for cell in cells if (limit := amount_of(cell)) is not None]
+    if value is None and reference is None:
+        is_a_range = len(limits) == 2 and not layout.roles["expected_escalate"]
+        return with_range(None, min(limits), max(limits)) if is_a_range else None
+    is_meant_as_a_number = len(limits) == 2 and re.search(r"\d|^(?:nan|-?inf)$", str(reference), re.IGNORECASE)
+    if range_of(reference) or (value is None and not is_meant_as_a_number):
         return reference
     if cells == [None, None]:
         if not range_of(with_tolerance := f"{reference} ± {str(tolerance).lstrip('±+/- ')}"):
-            raise InvalidInput(
-                '"tolerance" must be a number in the unit of the reference, or a share like 5%'
-            )
+            raise InvalidInput('"tolerance" must be a number in the unit of the reference, or a share like 5%')
         return with_tolerance
-    limits = [limit for cell in cells if (limit := amount_of(cell)) is not None]
     # The limits of a negative value come swapped where they were worked out as 95% and 105% of it.
-    if len(limits) < 2 or (value is not None and not min(limits) <= value <= max(limits)):
+    if len(limits) < 2 or value is None or not min(limits) <= value <= max(limits):
         raise InvalidInput(
-            "the lower and upper limit must be two numbers with the reference between them. If they are not "
-            f"its range, rename them, as with {flag('normal_from', layout.spelt[keys[0] or keys[1]])}"
+            "the reference must be a number between its lower and upper limit. If these are not its range, "
+            f"rename both, as with {flag('normal_from', layout.spelt[keys[0] or keys[1]])}"
         )
     return with_range(reference, min(limits), max(limits))
