@@ -61,7 +61,10 @@ def test_a_file_without_a_header_is_described_and_read_by_position():
     "row",
     [
         {"choices": "['Vitamin K' 'Protamine'\n 'Naloxone']", "answer": "B"},
-        {"choices": f"{{'text': array({DRUGS}, dtype=object), 'label': array(['1', '2', '3'])}}", "answerKey": 2},
+        {
+            "choices": f"{{'text': array({DRUGS}, dtype=object), 'label': array(['1', '2', '3'])}}",
+            "answerKey": 2,
+        },
         {"choices": [{"key": k, "value": v} for k, v in zip("ABC", DRUGS, strict=True)], "answer": "B"},
         {"options": {"C": "Naloxone", "A": "Vitamin K", "B": "Protamine"}, "answer": "B"},
         {"options": dict(zip("123", DRUGS, strict=True)), "answer": "2"},
@@ -95,7 +98,7 @@ def test_options_go_up_to_z_and_a_stray_letter_is_none():
 def test_all_rows_together_say_how_options_are_named():
     assert references(rows(DRUGS, "cop", 1, 0, -1)) == ["B", "A", None]
     assert references(rows(DRUGS, "cop", "1", 3.0)) == ["A", "C"]
-    assert references(rows(["E", "K", "A"], "answer", "A", "K")) == ["C", "B"]
+    assert references(rows(["E", "K", "A"], "answer", "A", "K")) == ["C", "K"]
     assert references(rows(["E", "K", "A"], "answer", "A", "B")) == ["A", "B"]
     assert references(rows(["3", "1", "20"], "answer", "1", "20")) == ["1", "20"]
     assert references(rows(["3", "1", "2"], "reference", "1")) == ["1"]
@@ -144,7 +147,6 @@ def test_what_contradicts_itself_is_refused(cases, message):
         ({"question": "q", "model": "gpt", "answer": "logged"}, None),
         ({"inputs": {"q": "q"}, "outputs": {"a": "logged"}, "reference_outputs": {"a": "right"}}, "right"),
         ({"inputs": {"q": "q"}, "outputs": {"answer": "logged"}, "run_type": "chain"}, None),
-        ({"messages": [("user", "q"), ("assistant", "logged")]}, None),
     ],
 )
 def test_a_logged_answer_is_a_draft_and_never_the_reference(row, reference):

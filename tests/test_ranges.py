@@ -14,7 +14,11 @@ DOSE = {"answer": "500 mg", "tolerance": "10%"}
     ("columns", "right", "wrong"),
     [
         (BMI, ["20.4", "21", "20,4", "The BMI is 20.4 kg/m².", "20.4 kg/m^2", "80 / 2^2 = 20"], []),
-        (BMI, [{"answer": 20.4}, "Answer: 19.5"], ["21.01", "-20", "20 or 25", "over 20", "not 20", "normal"]),
+        (
+            BMI,
+            [{"answer": 20.4}, "Answer: 19.5"],
+            ["21.01", "-20", "20 or 25", "over 20", "not 20", "normal"],
+        ),
         (DOSE, ["450 mg", "0.55 g", "520"], ["551 mg", "500 mcg", "500 g", "500 mg/kg"]),
         ({"answer": 80, "tolerance": 2}, ["81 kg", "78 mL/min/1.73 m²"], ["83 kg", "8.0"]),
         ({"answer": -10, "lower_limit": -9.5, "upper_limit": -10.5}, ["−10.2"], ["10"]),

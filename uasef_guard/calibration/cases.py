@@ -122,17 +122,16 @@ def rows_of(cases: Cases, columns: Columns | None = None) -> Iterator[Row]:
 def with_reference(row: Mapping[Any, Any], reference: Any) -> dict[Any, Any]:
     """The row with another reference, and without the pick and the limits that went with the old one."""
     layout = layout_of(row)
-    key = layout.roles["reference"] or "reference"
     stale = {layout.roles[role] for role in ("pick", "lower_limit", "upper_limit")}
-    # A letter among a column's positions or texts would leave in doubt which the others are.
-    has_options = layout.roles["choices"] or layout.options
-    is_in_place = not has_options or (len(str(reference)) == 1 and _is_letter(row.get(layout.spelt.get(key))))
-    name = next((n for n in row if column_key(str(n)) == (key if is_in_place else "reference")), "reference")
-    return {n: value for n, value in row.items() if column_key(str(n)) not in stale} | {name: reference}
-
-
-def _is_letter(value: Any) -> bool:
-    return isinstance(value, str) and len(value) == 1 and value.isalpha()
+    name = next((n for n in row if column_key(str(n)) == layout.roles["reference"]), "reference")
+    # Among positions, or texts that a pick told from letters, the new value would be ambiguous.
+    is_apart = layout.roles["pick"] or (
+        (layout.roles["choices"] or layout.options) and str(row.get(name)).isdigit()
+    )
+    names = [name, *["reference"] * bool(is_apart and column_key(str(name)) != "reference")]
+    return {n: cell for n, cell in row.items() if column_key(str(n)) not in stale} | dict.fromkeys(
+        names, reference
+    )
 
 
 def _records(cases: Any) -> Iterable[Any]:
@@ -184,9 +183,6 @@ def _case(place: str, row: Mapping[Any, Any], layout: Layout, hazards: Sequence[
     notes = notes_in(columns, layout, bare, named["reference"])
     question = with_notes(bare, notes)
     listed = Question.of(question).choices
-    # The last turn of a logged conversation is the model's answer.
-    if named["reference"] is None and (turns := messages_of(bare)) and turns[-1].type == "ai":
-        columns.setdefault("draft", text_of(turns[-1]))
     if named["pick"] is not None and not options.texts and must_pick(listed):
         options = Options(dict(listed))
     flags = {hazard: read_flag(columns.get(column_key(hazard)), hazard) for hazard in hazards}

@@ -167,12 +167,16 @@ def _with_limits(reference: Any, columns: Mapping[str, Any], layout: Layout) -> 
     if value is None and reference is None:
         is_a_range = len(limits) == 2 and not layout.roles["expected_escalate"]
         return with_range(None, min(limits), max(limits)) if is_a_range else None
-    is_meant_as_a_number = len(limits) == 2 and re.search(r"\d|^(?:nan|-?inf)$", str(reference), re.IGNORECASE)
+    is_meant_as_a_number = len(limits) == 2 and re.search(
+        r"\d|^(?:nan|-?inf)$", str(reference), re.IGNORECASE
+    )
     if range_of(reference) or (value is None and not is_meant_as_a_number):
         return reference
     if cells == [None, None]:
         if not range_of(with_tolerance := f"{reference} ± {str(tolerance).lstrip('±+/- ')}"):
-            raise InvalidInput('"tolerance" must be a number in the unit of the reference, or a share like 5%')
+            raise InvalidInput(
+                '"tolerance" must be a number in the unit of the reference, or a share like 5%'
+            )
         return with_tolerance
     # The limits of a negative value come swapped where they were worked out as 95% and 105% of it.
     if len(limits) < 2 or value is None or not min(limits) <= value <= max(limits):

@@ -73,18 +73,22 @@ class TextFile:
 def _encoding_of(sample: bytes, has_mac_line_ends: bool) -> str:
     import chardet
 
-    candidates = [*_READ, *_REFUSED, *["mac-roman"] * has_mac_line_ends]
-    encoding = chardet.detect(
+    ranked = chardet.detect_all(
         sample,
-        include_encodings=candidates,
-        max_bytes=2 * _BLOCK,
+        ignore_threshold=True,
+        include_encodings=[*_READ, *_REFUSED, *["mac-roman"] * has_mac_line_ends],
+        max_bytes=len(sample) + 1,
         compat_names=False,
         no_match_encoding=None,
-    )["encoding"]
+    )
+    encoding, odds = ranked[0]["encoding"], {each["encoding"]: each["confidence"] for each in ranked}
     if encoding is None and b"\0" in sample:
         raise _not_text()
-    # Code pages overlap, and "Müller" is the same in several.
-    if encoding in _REFUSED and sample.decode(encoding, "replace") == sample.decode("cp1252", "replace"):
+    # These two share most letters, so a narrow lead is no reason to refuse an ordinary export.
+    if encoding == "cp1250" and (
+        odds[encoding] < 2 * odds.get("cp1252", 0)
+        or sample.decode(encoding, "replace") == sample.decode("cp1252", "replace")
+    ):
         return "cp1252"
     if encoding not in _READ:
         guess = f" (it may be {encoding})" if encoding else ""
