@@ -59,6 +59,8 @@ def reply_of(server, ask, response, wrap=lambda value: value):
 
 
 CUT_OFF = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+AS_LITELLM_PUTS_AN_ERROR = chat()
+AS_LITELLM_PUTS_AN_ERROR.body["choices"][0]["provider_specific_fields"] = {"native_finish_reason": "error"}
 
 
 @pytest.mark.parametrize(
@@ -85,6 +87,7 @@ def test_the_model_the_tokens_and_the_ending_are_read(server, ask, whole, cut_of
         (with_chat, chat(None, refusal="No."), Failure.REFUSED),
         (with_chat, chat("", "content_filter"), Failure.FILTERED),
         (with_chat, chat(finish=None), Failure.UNFINISHED),
+        (with_chat, AS_LITELLM_PUTS_AN_ERROR, Failure.UNAVAILABLE),
         (with_chat, Response({"choices": []}), Failure.UNAVAILABLE),
         (with_responses, responses(part={"type": "refusal", "refusal": "No."}), Failure.REFUSED),
         (with_responses, responses(status="failed", error={"code": "bio_policy"}), Failure.FILTERED),

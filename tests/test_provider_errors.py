@@ -65,6 +65,7 @@ def failure(model):
         (openai_error(403, 403, metadata={"reasons": ["x"], "flagged_input": "Okonkwo"}), Failure.FILTERED),
         (openai_error(400, None, innererror={"code": "ResponsibleAIPolicyViolation"}), Failure.FILTERED),
         (openai_error(400, "image_parse_error"), Failure.BAD_ATTACHMENT),
+        (openai_error(200, "bio_policy"), Failure.FILTERED),
         (openai_error(200, 502), Failure.UNAVAILABLE),
         (chat("Give 10", "error"), Failure.UNAVAILABLE),
         (chat("Give 10", "insufficient_system_resource"), Failure.UNAVAILABLE),
@@ -79,7 +80,6 @@ def test_servers_that_speak_openais_protocol(server, provider, response, expecte
 @pytest.mark.parametrize(
     ("provider", "response", "expected"),
     [
-        (OpenAI(), openai_error(200, "bio_policy"), Failure.FILTERED),
         (Azure(), openai_error(400, "content_filter"), Failure.FILTERED),
         (Anthropic(), anthropic_message("", "refusal"), Failure.REFUSED),
         (Anthropic(), anthropic_message("Give 10", "model_context_window_exceeded"), Failure.TRUNCATED),
@@ -174,6 +174,7 @@ def test_a_failed_response_of_the_responses_api(server):
         (OpenAI(), openai_error(429, "project_spend_limit_exceeded")),
         (OpenAI(), openai_error(200, "insufficient_quota")),
         (OpenAI(), openai_error(200, 401)),
+        (OwnOpenAI(), openai_error(200, "insufficient_quota")),
         (Gemini(), gemini_error(429, "RESOURCE_EXHAUSTED", "Your project has exceeded its spending cap.")),
         (Bedrock(), bedrock_error(400, "Validation", "The provided model identifier is invalid.")),
         (Bedrock(), bedrock_error(400, "ServiceQuotaExceeded")),
@@ -182,7 +183,7 @@ def test_a_failed_response_of_the_responses_api(server):
 )
 def test_a_wrong_setting_is_raised(server, provider, response):
     server.script = [response]
-    with pytest.raises(Exception, match=r"\d{3}|Exception|quota") as raised:
+    with pytest.raises(Exception, match=r"\d{3}|Exception|quota|error") as raised:
         UASEFGuard(provider.model(server), TWO).decide("How much?")
     assert failure_of(raised.value) is None
     assert server.requests

@@ -9,11 +9,13 @@ from langchain_core.prompts import ChatPromptTemplate
 from tests import provider_mocks
 from tests.mock_server import chat
 from tests.provider_mocks import Anthropic, Azure, Bedrock, Gemini, Ollama, OpenAI, OwnOpenAI, ollama_response
+from tests.support import DATA
 from uasef_guard import GuardError, Reason, SafetyRecall, UASEFGuard
 from uasef_guard.calling.anatomy import describe
 from uasef_guard.calling.endpoint import Endpoint
 from uasef_guard.calling.locality import way_out
 from uasef_guard.calling.options import CallOptions
+from uasef_guard.models import ReplayModel
 from uasef_guard.reply import without_unlisted
 from uasef_guard.signals import Agreement, Logprob
 
@@ -144,3 +146,23 @@ def test_langchains_own_run_ids_are_not_response_ids(server):
     server.script = [Ollama().reply("Protamine")]
     reply = reply_of(Ollama().model(server))
     assert (bool(reply.value.id), reply.ids) == (True, ())
+
+
+def test_a_version_1_calibration_of_ollama_decides_with_no_guarantee(server):
+    server.script = [Ollama().reply("Protamine")]
+    with pytest.warns(UserWarning, match="guarantee"):
+        guard = UASEFGuard(
+            Ollama().model(server), TWO, calibration=DATA / "formats/calibration-1-ollama.json"
+        )
+    decision = guard.decide("Which drug?")
+    assert (decision.escalated, decision.guarantee) == (False, None)
+    server.script = [Ollama().reply("Protamine", model="other")]
+    assert list(guard.decide("Which other drug?").reasons) == [Reason.MODEL_CHANGED]
+
+
+def test_a_replay_is_described_as_the_model_that_it_records(server, tmp_path):
+    server.script = [Ollama().reply("Protamine")]
+    live = Ollama().model(server, temperature=0.8)
+    reply_of(ReplayModel(tmp_path / "replay.jsonl", record=live))
+    replay = ReplayModel(tmp_path / "replay.jsonl")
+    assert (describe(replay), reply_of(replay).served) == (describe(live), reply_of(live).served)
