@@ -150,7 +150,7 @@ def test_langchains_own_run_ids_are_not_response_ids(server):
 
 def test_a_version_1_calibration_of_ollama_decides_with_no_guarantee(server):
     server.script = [Ollama().reply("Protamine")]
-    with pytest.warns(UserWarning, match="guarantee"):
+    with pytest.warns(UserWarning, match="settings"):
         guard = UASEFGuard(
             Ollama().model(server), TWO, calibration=DATA / "formats/calibration-1-ollama.json"
         )
