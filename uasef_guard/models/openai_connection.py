@@ -30,7 +30,7 @@ class Connection:
         resource = Completions if api == "chat" else Responses
         self.known = frozenset(inspect.signature(resource.create).parameters)
         # As they are now, since the environment may have changed by the time that another client is made.
-        self._settings = {"base_url": first.base_url, "api_key": api_key, "max_retries": 0}
+        self._settings: dict[str, Any] = {"base_url": first.base_url, "api_key": api_key, "max_retries": 0}
         # A given client keeps its proxy, certificates and sign-in in a forked worker, with new connections.
         make: Callable[[], Any] = (lambda: first) if client else partial(openai.OpenAI, **self._settings)
         self._sync_clients = PerProcess(make, first)
