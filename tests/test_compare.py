@@ -95,7 +95,7 @@ def test_the_winners_calibration_fits_a_guard_with_that_signal(tmp_path, monkeyp
         "Fusion([SecondOpinion(models=3)])"
         in json.loads((tmp_path / "results/comparison.json").read_text())["signals"]
     )
-    assert UASEFGuard(expert, SecondOpinion(expert), calibration="c.json").invoke("q") == "right"
+    assert guard_of(SecondOpinion(expert), calibration="c.json").decide(CASES[0]["question"]).guarantee
     assert run_uasef(["compare", "r.jsonl", "--calibrate", "r.jsonl"], monkeypatch, capsys)[0] == 1
 
 

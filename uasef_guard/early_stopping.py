@@ -41,6 +41,8 @@ class Stopper:
         while True:
             sizes, drawn = list(group_sizes(assessment.samples).values()), len(assessment.samples)
             left, is_fixed = method.draws - drawn, self._is_fixed(sizes, drawn)
+            # "B) Metformin" would give way to a later "B" of its group.
+            is_fixed &= not (left and sizes and getattr(assessment.draft.answer, "label", None))
             if drawn and method.agreements and sizes:
                 check_can_differ(assessment.draft)
             if is_fixed and not assessment.can_be_scored:

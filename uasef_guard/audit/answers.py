@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from uasef_guard.audit.labels import MISSING
-from uasef_guard.audit.subject import Subject
+from uasef_guard.audit.subject import Subject, pick_of
 from uasef_guard.calibration.scored import Numbers, default_hazard
 from uasef_guard.decision import Record
 from uasef_guard.errors import NotEnoughData
@@ -41,7 +41,7 @@ class Probabilities(Record):
 
 def classes_of(subject: Subject) -> Classes:
     pairs = Counter(
-        (reference, result.answer.key if result.answer.key in {*result.choices, *_YES_OR_NO} else "other")
+        (reference, pick_of(result) if pick_of(result) in {*result.choices, *_YES_OR_NO} else "other")
         for reference, result, is_judged in zip(
             subject.references, subject.run.results, subject.judged, strict=True
         )

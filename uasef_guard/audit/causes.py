@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from uasef_guard.answers.options import choices_in
-from uasef_guard.audit.subject import Subject
+from uasef_guard.audit.subject import Subject, pick_of
 from uasef_guard.calibration.scored import Numbers
 from uasef_guard.decision import Record
 
@@ -99,7 +99,7 @@ def _causes(
     if _NEEDS_A_PICTURE.search(result.question):
         yield "unanswerable", "It refers to a picture, which its text doesn't hold."
     votes, failing = subject.votes_of(row), sum(bool(each.needs_human) for each in neighbours)
-    against = votes.count(result.answer.key) if result.answer else 0
+    against = votes.count(pick_of(result)) if result.answer else 0
     backing = votes.count(subject.references[row]) if subject.references[row] else 0
     tally = f"Of {len(votes)} answers, {against} gave the draft's and {backing} the reference."
     around = f"Of its {len(neighbours)} nearest neighbours, {failing} needed a human."

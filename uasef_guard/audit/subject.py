@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from uasef_guard.answers.extraction import without_advice
 from uasef_guard.answers.grading import accepted_answers
 from uasef_guard.answers.options import choices_in
 from uasef_guard.audit.duplicates import Duplicates, duplicates_in
@@ -43,6 +44,7 @@ class Subject:
         run = ScoredRun.load(path)
         self.calibrating, self.has_test = len(run.cases), test is not None
         self.run = (run if test is None else _joined(run, ScoredRun.load(test))).grouped_by(group_by)
+        self.run = self.run.for_target(target)
         self.target, self.policy, self._embeddings = target, policy, embeddings
         self.cases, self.groups = self.run.cases, groups_of(self.run.cases)
         self.is_tested = np.arange(len(self.cases)) >= self.calibrating * self.has_test
@@ -116,7 +118,7 @@ class Subject:
         ):
             return None
         if entry.needs_human is False:
-            return result.answer.key
+            return pick_of(result)
         if result.choices and isinstance(entry.reference, str) and entry.reference in list(result.choices):
             return entry.reference
         accepted = accepted_answers(entry.reference, choices_in(result.question) if result.choices else None)
@@ -134,7 +136,7 @@ class Subject:
         votes = _votes_in(result) if result else []
         if not (result and result.answer and self.run.entries[row].by_grader) or result.choices:
             return votes
-        return [key if key in (result.answer.key, self.references[row]) else None for key in votes]
+        return [key if key in (pick_of(result), self.references[row]) else None for key in votes]
 
     @cached_property
     def suspicion(self) -> Numbers:
@@ -154,8 +156,13 @@ class Subject:
         return f"{key}: {option}" if option else key or ""
 
 
+def pick_of(result: Result) -> str | None:
+    """The key of the draft's answer. A reference says nothing of the advice that came with it."""
+    return result.answer and without_advice(result.answer.key)
+
+
 def _votes_in(result: Result) -> list[str | None]:
-    return [*result.answers, *result.opinions] or [result.answer.key if result.answer else None]
+    return [key and without_advice(key) for key in [*result.answers, *result.opinions]] or [pick_of(result)]
 
 
 def _joined(run: ScoredRun, test: ScoredRun) -> ScoredRun:

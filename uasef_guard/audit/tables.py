@@ -13,7 +13,7 @@ from uasef_guard.audit.discovery import FoundSlice
 from uasef_guard.audit.duplicates import Duplicates
 from uasef_guard.audit.sheet import CORRECTED, Suspect
 from uasef_guard.audit.slices import Slice
-from uasef_guard.audit.subject import Subject
+from uasef_guard.audit.subject import Subject, pick_of
 from uasef_guard.audit.valuation import Influence
 from uasef_guard.evaluation.report import DASH, Cell, Table, percent_cell
 
@@ -78,7 +78,7 @@ def misses(title: str, subject: Subject, found: Sequence[Miss]) -> Table:
     rows: _Rows = []
     for miss in found[:_LONG]:
         result, reference = subject.run.results[miss.row], subject.references[miss.row]
-        answer = subject.spelt(miss.row, result.answer.key if result and result.answer else None)
+        answer = subject.spelt(miss.row, pick_of(result) if result else None)
         neighbours = [
             f"{subject.name(each.row)} ({each.similarity:.2f}{', needed a human' * bool(each.needs_human)})"
             for each in miss.neighbours

@@ -138,7 +138,7 @@ def compare(
     Raises:
         NotEnoughData: No signal can be calibrated on these cases.
     """
-    scored, policy = ScoredRun.load(run), policy or RiskPolicy()
+    scored, policy = ScoredRun.load(run).for_target(target), policy or RiskPolicy()
     if len(scored.cases.scores) > 1:
         raise InvalidInput(
             f"{run} has several hazards. To compare signals, record them as one Fusion([...])."
