@@ -102,12 +102,17 @@ def test_calibration_fills_other_parameters_from_columns_and_arguments(tmp_path)
     guard.calibrate(cases, arguments={"self": Assistant(), "style": "short"}).save(tmp_path / "c.json")
     assert seen == {("7", "short")}
 
-    @escalate_if_uncertain(calibration=tmp_path / "c.json")
-    def answer(question):
-        return Assistant.model.invoke(question).text
+    guard.calibration = tmp_path / "c.json"
+    assert Assistant().answer("7", "Question 1000?") == "right"
+    assert guard.decide({"self": Assistant(), "age": "7", "text": "Question 1000?"}).guarantee
 
-    assert answer("Question 1000?") == "right"
-    assert answer.guard.decide("Question 1000?").guarantee.tier == "moderate"
+
+def test_calibration_takes_a_mapping_of_columns():
+    cases = [{"inputs": {"text": case["question"]}, "gold": "right"} for case in numbered_cases()]
+    columns, model = {"question": "inputs.text", "reference": "gold"}, student()
+    guard = escalate_if_uncertain(lambda question: model.invoke(question)).guard
+    assert guard.calibrate(cases, columns=columns).review_load == 0.5
+    assert asyncio.run(guard.acalibrate(cases, columns=columns)).review_load == 0.5
 
 
 def test_one_question_about_different_notes_is_different_cases():

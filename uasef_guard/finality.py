@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self, TypeAlias
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -79,6 +78,7 @@ class FinalAttempt(Attempt):
 
     # The ticket of an enclosing chain's last try, which this try shares.
     _shared: Filed | None = None
+    _known_digests: set[bytes] | None = None
 
     @contextmanager
     def among(self, recent: RecentEscalations, is_in_chain: bool) -> Iterator[Self]:
@@ -93,9 +93,9 @@ class FinalAttempt(Attempt):
             try:
                 yield self
             except Escalation as escalation:
-                if escalation.ticket_id and self._chain_run:
+                if escalation.ticket_id and (run := self._chain_run()):
                     reason, until = escalation.decision.reasons[0], time.monotonic() + _RETRY_SECONDS
-                    recent.remember(self._chain_run, Escalated(reason, until, escalation.ticket_id))
+                    recent.remember(run, Escalated(reason, until, escalation.ticket_id))
                 raise
 
     def drawing(self, draw: Draw) -> Steps[Decision]:
@@ -145,19 +145,23 @@ class FinalAttempt(Attempt):
         for digest in (self._topic, *self._digests):
             self._recent.remember(digest, escalated)
 
-    @cached_property
+    @property
     def _digests(self) -> set[bytes]:
         """Two tries are of the same request if they share one."""
+        # Python 3.11's cached_property has one lock for all instances, which a fork can leave held.
+        self._known_digests = self._known_digests or self._read_digests()
+        return self._known_digests
+
+    def _read_digests(self) -> set[bytes]:
         if self.context.idempotency_key:
             return {self._topic}
         inputs = {name: x for name, x in self.witness.inputs().items() if not _ID_OF_A_TRY.search(name)}
+        forms = [inputs]
         # A method's object may count its calls, or be built anew for each of them.
-        forms = (
-            [inputs, inputs | {"self": {"is": identity_of(inputs["self"])}}] if "self" in inputs else [inputs]
-        )
+        if "self" in inputs:
+            forms.append(inputs | {"self": {"is": identity_of(inputs["self"])}})
         return {self._recent.digest(self._topic, fingerprint(form)) for form in forms}
 
-    @cached_property
     def _chain_run(self) -> bytes | None:
         """What the tries of an enclosing chain have in common; None outside a chain, or with a key.
 
@@ -170,7 +174,7 @@ class FinalAttempt(Attempt):
         return self._recent.digest(self._topic, "chain", fingerprint(everything, with_clients=True))
 
     def _ticket_of_chain(self) -> Filed | None:
-        found = self._recent.recall(self._chain_run, exactly=True) if self._chain_run else None
+        found = self._recent.recall(run, exactly=True) if (run := self._chain_run()) else None
         return Filed(id=found.ticket_id) if found and found.ticket_id else None
 
     def _without_draft(self, objection: Finding) -> Decision:

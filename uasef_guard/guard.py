@@ -16,7 +16,7 @@ from uasef_guard.answers.question import Question
 from uasef_guard.auditing import Auditing
 from uasef_guard.basis import confirm, fitting, fixed_rule
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
-from uasef_guard.calibration.cases import Case, Cases
+from uasef_guard.calibration.cases import Case, Cases, Columns
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calling import anatomy
 from uasef_guard.calling.driver import Driver
@@ -173,6 +173,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         *,
         grader: "Grader | None" = None,
         run: StrPath | None = None,
+        columns: Columns | None = None,
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
         source: str | None = None,
@@ -189,6 +190,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
             grader: ``grader(draft, reference)`` says whether a draft is right; it may also take the question.
                 A ``Meaning`` compares the answer with the reference by meaning.
             run: A file that gets each result as it arrives, text included. Results in it are reused.
+            columns: Where the cases keep each value, such as ``{"question": "inputs.text"}``.
             arguments: Values for the prompt's or the function's other inputs, where no column gives them.
             policy: The specialty tiers, which the calibration keeps.
             source: Where the cases come from. A call that names another source is weighted.
@@ -199,7 +201,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         Raises:
             NotEnoughData: The cases can't support the target. Their results are kept for the next try.
         """
-        jobs = self._jobs(cases, target, grader, arguments, config, group_by)
+        jobs = self._jobs(cases, target, grader, arguments, config, group_by, columns)
         with self._collector.collection(
             jobs, grader, run, concurrency, executor, progress, config
         ) as collection:
@@ -213,6 +215,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         *,
         grader: "Grader | None" = None,
         run: StrPath | None = None,
+        columns: Columns | None = None,
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
         source: str | None = None,
@@ -223,7 +226,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         config: RunnableConfig | None = None,
     ) -> Calibration:
         """``calibrate``, on the caller's event loop."""
-        jobs = self._jobs(cases, target, grader, arguments, config, group_by)
+        jobs = self._jobs(cases, target, grader, arguments, config, group_by, columns)
         with self._collector.collection(
             jobs, grader, run, concurrency, executor, progress, config
         ) as collection:
@@ -323,6 +326,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         arguments: Any,
         config: RunnableConfig | None,
         group_by: str | None = None,
+        columns: Columns | None = None,
     ) -> "list[Job]":
         from uasef_guard.collect.jobs import check_grouping, prepare_jobs
 
@@ -333,7 +337,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
             question = self._question(self._case_input(case, arguments))
             return question, self._context(question, full_config, {})
 
-        jobs = prepare_jobs(cases, target, self._model, self._method, grader, ask)
+        jobs = prepare_jobs(cases, target, self._model, self._method, grader, ask, columns=columns)
         check_grouping(jobs, target, group_by)
         return jobs
 

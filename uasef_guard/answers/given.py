@@ -148,10 +148,11 @@ class _Reader:
         data = {pairs[at][0]: item for at, item in self._items(pairs, parents).items()}
         if data or isinstance(value, Mapping):
             return data
-        return _NOT_DATA if type(value).__str__ is object.__str__ or pairs else self._text(str(value))
+        has_own_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
+        return self._text(str(value)) if has_own_text and not pairs else _NOT_DATA
 
     def _items(self, pairs: list[tuple[str, Any]], parents: tuple[int, ...]) -> dict[int, Any]:
-        found = {}
+        found: dict[int, Any] = {}
         for at, (name, item) in enumerate(pairs):
             if self._values_left <= 0:
                 return found | {at: CUT}
