@@ -197,6 +197,7 @@ def sends_back_once():
     def insist(state, runtime):
         if len(state["messages"]) == 2:
             return {"jump_to": "model", "messages": [HumanMessage("Try again.")]}
+        return None
 
     return insist
 

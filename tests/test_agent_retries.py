@@ -89,19 +89,26 @@ def test_a_try_that_overlaps_a_doubtful_one_waits_for_it():
 
 
 @pytest.mark.parametrize("saver", [True, None])
-@pytest.mark.parametrize("is_purged", [False, True])
-def test_a_key_leads_another_worker_to_the_one_ticket(tmp_path, saver, is_purged):
+def test_a_key_leads_another_worker_to_the_one_ticket(tmp_path, saver):
     queue = ReviewQueue(tmp_path / "q.db")
     with suppress(Escalation):
         Ward(doubtful(), saver=saver, on_escalate=queue).run(**KEY)
-    (ticket,) = queue.pending()
-    if is_purged:
-        queue.resolve(ticket.id, "reject", reviewer="ann")
-        queue.purge(timedelta(0))
     ward = Ward(then_done(order("9 g")), saver=saver, on_escalate=queue)
     with pytest.raises(Escalation) as raised:
         ward.run(thread_id="u", **KEY)
-    assert (raised.value.ticket_id, ward.orders, len(queue.pending())) == (ticket.id, [], 1 - is_purged)
+    assert ([raised.value.ticket_id], ward.orders) == ([ticket.id for ticket in queue.pending()], [])
+
+
+def test_a_key_holds_after_a_purge(tmp_path):
+    queue = ReviewQueue(tmp_path / "q.db")
+    first = Ward(then_done(doubtful()), on_escalate=queue)
+    first.run(**KEY)
+    queue.resolve(queue.pending()[0].id, "reject", reviewer="ann")
+    queue.resume(first.agent)
+    assert queue.purge(timedelta(0)) == 1
+    ward = Ward(then_done(order("9 g")), on_escalate=queue)
+    ward.run(thread_id="u", **KEY)
+    assert (bool(ward.pause), ward.orders) == (True, [])
 
 
 def test_a_keyed_retry_on_its_own_thread_gets_a_ticket_that_resumes_it(tmp_path):

@@ -56,8 +56,8 @@ def test_following_the_advice_asks_the_cases_again():
     asked = cases(*[{"reference": "at one"}] * 3, {"reference": "at noon"})
     with pytest.raises(NotEnoughData, match="stand_ins"):
         ward.guard.calibrate(ward.agent, asked, TARGET, progress=False)
+    simulated = {"order": lambda dose: "at noon"}
     with pytest.raises(NotEnoughData) as raised:
-        simulated = {"order": lambda dose: "at noon"}
         ward.guard.calibrate(ward.agent, asked, SafetyRecall(0.9), stand_ins=simulated, progress=False)
     assert raised.value.found == 3
 
@@ -82,7 +82,7 @@ def test_steps_after_a_tool_that_had_a_fixed_text_carry_no_guarantee(options, ho
 
 
 def test_recall_holds_though_a_fixed_text_makes_good_episodes_guess():
-    """A fifth of the orders are wrong. After the rest, the model guesses, with much doubt, a third of the time."""
+    """A fifth of the orders are wrong. After 30% of all, the model makes a doubtful guess."""
     chance, right = random.Random(0), [{"name": "order", "args": {"dose": 5}}]
 
     def play():

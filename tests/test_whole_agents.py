@@ -142,8 +142,8 @@ def test_a_hidden_tool_is_stopped_as_it_starts_unless_it_is_harmless(options):
 
     with pytest.raises(InvalidInput, match="repeatable_tools"):
         escalate_if_uncertain(**options)(answer)("Treat.")
+    cases = [{"question": "Treat.", "reference": "No."}]
     with pytest.raises(InvalidInput, match="repeatable_tools"):
-        cases = [{"question": "Treat.", "reference": "No."}]
         UASEFGuard(answer, options.get("signal")).calibrate(cases, progress=False)
     assert not ward.orders
     assert escalate_if_uncertain(repeatable_tools=["order"], **options)(answer)("Treat.") == "Given."

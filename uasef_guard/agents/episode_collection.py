@@ -24,8 +24,8 @@ from uasef_guard.reply import Call, Steps
 from uasef_guard.signals.function import as_given_to_users
 
 _SIMULATE = (
-    "Give stand_ins={name: function}, where the function takes the call's arguments and returns what the real "
-    "tool would, such as by asking a test system."
+    "Give stand_ins={name: function}, where the function takes the call's arguments and returns what the "
+    "real tool would, such as by asking a test system."
 )
 
 
@@ -148,6 +148,6 @@ def _result(job: Job, rehearsal: Rehearsal, answer: Any) -> Result:
         steps=rehearsal.steps,
         prompts=sorted(rehearsal.prompts),
         first_alone=rehearsal.is_first_alone and not rehearsal.was_tried_again,
-        # In use there is no second try, and the episode might have paused there. A budget counts it as paused.
+        # Use makes no second try, so the episode might have paused there. A budget counts it so.
         first_try=FirstTry(problem="A call failed at its first try.") if rehearsal.was_tried_again else None,
     )

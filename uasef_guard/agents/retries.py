@@ -28,7 +28,7 @@ _NOT_OF_THE_REQUEST = ("config.thread_id", "config.run_id")
 
 
 def request_of(request: ModelRequest[Any], context: Context, inputs: Mapping[str, Any]) -> str:
-    """A digest of what the run was asked. The model's turns differ between tries, and a thread repeats turns."""
+    """A digest of what the run was asked. The model's turns differ between tries, so they don't count."""
     messages = request.state["messages"]
     asked = [text_of(message) for message in messages if isinstance(message, HumanMessage | SystemMessage)]
     data = {name: value for name, value in inputs.items() if name not in _NOT_OF_THE_REQUEST}

@@ -12,7 +12,7 @@ _ENCODED = ("base64", "data", "file_data", "bytes")
 
 
 def own_state(request: ModelRequest[Any]) -> dict[str, Any]:
-    """The texts in the graph's state, such as a patient's id. Counters and lists change as a thread goes on."""
+    """The texts in the graph's state, such as a patient's id. Counters and lists change in every run."""
     state: Mapping[str, Any] = request.state
     return {
         f"state.{name}": text for name, text in state.items() if isinstance(text, str) and name != "jump_to"
