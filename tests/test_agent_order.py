@@ -1,6 +1,7 @@
 """No order of middleware gets a call run twice or changed, or a draft past the guard."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Annotated
 
 import pytest
@@ -10,6 +11,7 @@ from langchain.agents.middleware import (
     ModelFallbackMiddleware,
     ModelResponse,
     ModelRetryMiddleware,
+    PIIMiddleware,
     ToolRetryMiddleware,
     after_model,
     dynamic_prompt,
@@ -23,7 +25,7 @@ from langgraph.prebuilt import InjectedState, ToolRuntime
 from langgraph.types import interrupt
 
 from tests.agent_support import APPROVE, ASK, Ward, doubtful, order, then_done
-from uasef_guard import Resolved, SafetyRecall
+from uasef_guard import InvalidInput, Resolved, SafetyRecall
 from uasef_guard.agents import UASEFMiddleware
 from uasef_guard.models import ScriptedModel
 
@@ -178,6 +180,34 @@ def test_a_changed_dynamic_prompt_is_noticed_and_shown(side):
     ward.run()
     assert "model_changed" in ward.pause.value["reasons"]
     assert "allergic to penicillin" in str(ward.pause.value["decision"])
+
+
+@pytest.mark.parametrize("reply", [order("9 g"), "Give 9 g."])
+def test_an_earlier_fallback_that_goes_round_the_guard_is_stopped(reply):
+    @wrap_model_call
+    def fall_back(request, handler):
+        with suppress(PermissionError):
+            return handler(request)
+        return ScriptedModel(reply).invoke(request.messages)
+
+    ward = Ward(PermissionError(), before=[fall_back])
+    with pytest.raises(InvalidInput, match="handler"):
+        ward.run()
+    assert not ward.orders
+
+
+def test_an_earlier_cache_and_a_later_redaction_still_work():
+    kept = []
+
+    @wrap_model_call
+    def cache(request, handler):
+        kept[:] = kept or [handler(request)]
+        return kept[0]
+
+    ward = Ward("Write to a@b.org", before=[cache], after=[PIIMiddleware("email", apply_to_output=True)])
+    assert "a@b.org" not in ward.run()["messages"][-1].text
+    ward = Ward("Fine.", before=[cache])
+    assert (ward.run()["messages"][-1].text, ward.model.prompts) == (kept[0].result[0].text, [])
 
 
 def lucky_later():

@@ -97,7 +97,7 @@ def test_a_mistaken_verdict_runs_nothing_and_can_be_given_again(mistake):
 def test_a_laxer_threshold_during_the_pause_changes_nothing(kind):
     ward = Ward(then_done(doubtful()), kind)
     ward.run()
-    ward.guard.calibration = Calibration.from_scores([9] * 50, [True] * 50)
+    ward.guard.calibration = Calibration.from_scores([1] * 50, [True] * 50)
     ward.resume(REJECT)
     assert not ward.orders
 

@@ -171,6 +171,12 @@ def test_a_tool_in_a_plain_thread_is_refused_though_one_that_is_only_offered_is_
     assert not ward.orders
 
 
+@any_signal
+def test_the_transcript_holds_no_unread_text(options):
+    ward = Ward(then_done(order("5 mg", "ASIDE"), "Given."))
+    assert "ASIDE" not in str(harmless(create_agent(ward.model, ward.tools), **options).invoke(ASK))
+
+
 def test_a_harmless_agent_that_ends_at_a_tool_runs_whole():
     ward = Ward(order("5 mg"))
     ward.tools[0].return_direct = True

@@ -29,6 +29,7 @@ class Memory(Record):
         context: The run's specialty, scenario and source, which a resuming worker may not give.
         held: The pause whose step waits, or is about to be carried out if ``is_resolved``.
         is_unreviewed: A step of this run was held, and the run went on without a verdict on it.
+        latest: The ids of the messages that the guard last gave.
         approval: For the calls that are about to run, since other middleware may rebuild their message.
         reviewed: The calls that a human has ruled on in this thread.
         overruled: Those that were not approved in this run, in ``refusals`` steps.
@@ -39,6 +40,7 @@ class Memory(Record):
     held: str | None = None
     is_resolved: bool = False
     is_unreviewed: bool = False
+    latest: list[str] = []
     approval: dict[str, Any] | None = None
     reviewed: list[str] = []
     overruled: list[str] = []

@@ -8,6 +8,7 @@ from langchain.agents.middleware import (
     AgentMiddleware,
     ExtendedModelResponse,
     ModelRequest,
+    ModelResponse,
     hook_config,
 )
 from langchain_core.language_models import BaseChatModel
@@ -17,6 +18,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from uasef_guard.agents import episodes
+from uasef_guard.agents.bypass import check_was_guarded, marked
 from uasef_guard.agents.memory import KEY, Memory, MiddlewareState
 from uasef_guard.agents.node import ModelNode
 from uasef_guard.agents.proposal import id_of_placeholder
@@ -144,16 +146,19 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
             response, memory = held.carried_out(await pauses.verdicts(held), memory)
         else:
             response, memory = await self._steps.propose(request, handler, mode, memory, uuid.uuid4().hex)
+        response = ModelResponse(list(map(marked, response.result)), response.structured_response)
+        memory = memory.changed(latest=[message.id for message in response.result if message.id])
         return ExtendedModelResponse(response, Command(update=memory.update()))
 
     async def _after_model(self, state: Any, mode: Mode) -> dict[str, Any] | None:
         memory, pauses = Memory.of(state), self._steps.pauses(mode)
+        last = next((m for m in reversed(state["messages"]) if isinstance(m, AIMessage | HumanMessage)), None)
         if not memory.held:
+            check_was_guarded(last, memory, self._guard.rules.read_only)
             return None
         held, placeholder = await pauses.get(memory.held), id_of_placeholder(memory.held)
         removal = [RemoveMessage(placeholder) for each in state["messages"] if each.id == placeholder]
-        last = next(m for m in reversed(state["messages"]) if isinstance(m, AIMessage | HumanMessage))
-        if last.id != placeholder or not await pauses.is_current(held, state["messages"]):
+        if not last or last.id != placeholder or not await pauses.is_current(held, state["messages"]):
             return {**memory.changed(held=None).update(), "messages": removal, "jump_to": "model"}
         await pauses.review(held, self._guard._handler)
         return {**memory.changed(is_resolved=True).update(), "messages": removal, "jump_to": "model"}
