@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from uasef_guard.review import ReviewQueue
 from uasef_guard.review.addresses import file_of, url_of
+from uasef_guard.review.database import within
 
 
 class Relay:
@@ -83,9 +84,11 @@ class HeldLock:
 
 @contextmanager
 def during(outage):
+    """This thread gives up on the database soon, even where a queue's own time-out is long."""
     outage.begin()
     try:
-        yield
+        with within(0.2):
+            yield
     finally:
         outage.end()
 
@@ -93,7 +96,7 @@ def during(outage):
 def opened(url, **options):
     """Whether or not its database is there."""
     with warnings.catch_warnings(action="ignore"):
-        return ReviewQueue(url, **{"timeout": 0.3} | options)
+        return ReviewQueue(url, **{"timeout": 30} | options)
 
 
 def eventually(condition):

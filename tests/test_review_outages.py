@@ -18,6 +18,7 @@ from tests.support import sure, unsure
 from uasef_guard import Decision, Escalation, NotEnoughData, UASEFGuard
 from uasef_guard.decision import Pause
 from uasef_guard.review import QueueUnavailable, ReviewQueue, ReviewTimeout
+from uasef_guard.review.entries import Entry
 
 # A queue of another machine has another spool, and so can't help with what these tests wait for.
 pytestmark = pytest.mark.usefixtures("own_spool")
@@ -44,6 +45,14 @@ def escalated(queue, model, question="SECRET question", **options):
     with pytest.raises(Escalation) as raised:
         UASEFGuard(model, on_escalate=queue).invoke(question, **options)
     return raised.value
+
+
+def left_in_spool(queue, *decisions):
+    """As by a process that has ended. Returns their files."""
+    queue.close()
+    for decision in decisions:
+        queue._outbox.spool.put(Entry.of(decision), flush=False)
+    return sorted(queue.spool.iterdir())
 
 
 def test_an_outages_tickets_are_stored_with_their_own_time_and_no_new_traffic(queue, service, outage):
@@ -92,13 +101,10 @@ def test_what_killed_processes_spooled_is_stored_once_by_racing_ones(queue, outa
     assert (execute(queue, "SELECT count(*) FROM uasef_events"), list(spool.glob("*/*"))) == ([(12,)], [])
 
 
-def test_an_entry_whose_sender_died_after_the_commit_is_not_stored_again(queue, service, outage):
-    with during(outage):
-        id_ = service.submit(escalation("SECRET"), "key").id
-        (path,) = service.spool.iterdir()
-        content = path.read_bytes()
-        service.close()
-    service.resolve(id_, "reject", reviewer="r")
+def test_an_entry_whose_sender_died_after_the_commit_is_not_stored_again(queue, service):
+    (path,) = left_in_spool(service, escalation("SECRET"))
+    content = path.read_bytes()
+    service.resolve(service.pending()[0].id, "reject", reviewer="r")
     service.close()
     path.write_bytes(content)
     assert (service.purge(timedelta(0)), queue.pending(), path.exists()) == (1, [], False)
@@ -111,6 +117,15 @@ def test_a_retry_finds_its_spooled_ticket_in_any_process(queue, service, outage)
         assert escalated(other, sure(), "q", idempotency_key="k").ticket_id == first.id
     assert escalated(service, sure(), "q", idempotency_key="k").ticket_id == first.id
     assert [(ticket.id, ticket.decision) for ticket in queue.pending()] == [(first.id, first.decision)]
+
+
+def test_a_retry_finds_a_ticket_that_still_waits_for_the_database(queue, outage):
+    with closing(opened(outage.url)) as patient, closing(opened(outage.url)) as other:
+        with ThreadPoolExecutor() as threads, during(outage):
+            first = threads.submit(patient.submit, escalation("q"), "k")
+            eventually(lambda: list(patient.spool.glob("*.v1")))
+            assert (other._escalated_before("k", "q").question, first.done()) == ("q", False)
+        assert [ticket.id for ticket in patient.pending()] == [first.result().id]
 
 
 def test_a_retry_in_an_outage_joins_the_ticket_that_it_could_not_see(queue, service, outage):
@@ -159,20 +174,17 @@ def test_a_spool_that_cant_be_written_is_named_and_memory_stands_in(queue, outag
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data.replace(b"5 mg", b"9 mg")])
-def test_a_damaged_entry_holds_up_no_other_and_is_not_overlooked(service, outage, damage):
-    with during(outage):
-        service.submit(spot_check(question="5 mg?", escalated=True), "k")
-        whole = service.submit(escalation()).id
-        service.close()
-    first = min(service.spool.iterdir())
+def test_a_damaged_entry_holds_up_no_other_and_is_not_overlooked(service, damage):
+    keyed, whole = spot_check(question="5 mg?", escalated=True, idempotency_key="k"), spot_check()
+    first, _ = left_in_spool(service, keyed, whole)
     first.write_bytes(damage(first.read_bytes()))
     with pytest.warns(UserWarning, match="damaged"):
-        assert [ticket.id for ticket in service.pending()] == [whole]
+        assert [ticket.id for ticket in service.pending()] == [whole.mark.id]
     with pytest.raises(QueueUnavailable, match="damaged"):
         service._escalated_before("k", "5 mg?")
     with pytest.raises(NotEnoughData, match="damaged"):
         service.recalibrate()
-    with pytest.raises(NotEnoughData, match="no marked|no spot"):
+    with pytest.raises(NotEnoughData, match=r"no marked|no spot"):
         service.recalibrate(since=datetime.now(UTC))
     (service.spool / "1.0_left.unfinished").touch()
     service.purge(timedelta(days=1))
@@ -181,13 +193,10 @@ def test_a_damaged_entry_holds_up_no_other_and_is_not_overlooked(service, outage
     assert list(service.spool.iterdir()) == []
 
 
-def test_a_row_that_the_database_refuses_holds_up_no_other(service, outage):
-    with during(outage):
-        service._keep_for_audit(spot_check(tier_rank=2**70))
-        whole = service.submit(escalation()).id
-        service.close()
+def test_a_row_that_the_database_refuses_holds_up_no_other(service):
+    left_in_spool(service, spot_check(tier_rank=2**70), whole := spot_check())
     with pytest.warns(UserWarning, match="refused"):
-        assert [ticket.id for ticket in service.pending()] == [whole]
+        assert [ticket.id for ticket in service.pending()] == [whole.mark.id]
 
 
 def test_a_recalibration_waits_for_the_spot_checks_that_are_held_back(service, outage):
@@ -199,11 +208,10 @@ def test_a_recalibration_waits_for_the_spot_checks_that_are_held_back(service, o
         service.recalibrate()
 
 
-def test_a_spool_belongs_to_one_database(service, outage, tmp_path):
-    with during(outage):
-        service.submit(escalation())
-        with closing(ReviewQueue(tmp_path / "other.db")) as other:
-            assert other.pending() == []
+def test_a_spool_belongs_to_one_database(service, tmp_path):
+    left_in_spool(service, escalation())
+    with closing(ReviewQueue(tmp_path / "other.db")) as other:
+        assert other.pending() == []
     assert len(service.pending()) == 1
 
 
@@ -215,7 +223,7 @@ def test_queues_that_are_dropped_in_an_outage_leave_one_thread_to_store_their_ti
     before = spool_threads()
     with during(outage):
         for _ in range(3):
-            opened(outage.url, timeout=0.05).submit(escalation())
+            opened(outage.url, timeout=1).submit(escalation())
         gc.collect()
         eventually(lambda: len(spool_threads() - before) == 1)
     eventually(lambda: len(queue.pending()) == 3 and not spool_threads() - before)

@@ -13,6 +13,7 @@ from tests.outages import Relay, during, eventually, opened
 from tests.review_support import escalation, execute
 from uasef_guard.review import QueueUnavailable, ReviewTimeout, postgres
 from uasef_guard.review.addresses import identity_of, url_of
+from uasef_guard.review.database import within
 
 pytestmark = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 
@@ -25,12 +26,13 @@ def relay(queue, database_url):
 
 def test_silence_at_each_step_of_a_submission_gives_one_ticket(queue, relay):
     decision, ids = escalation(), []
-    with closing(opened(relay.url, timeout=0.2)) as service:
+    with closing(opened(relay.url)) as service:
         for answers in itertools.count():
             # So that it has to connect as well.
             service.close()
             relay.answers_left = answers
-            ids.append((ticket := service.submit(decision)).id)
+            with within(0.2):
+                ids.append((ticket := service.submit(decision)).id)
             was_silent = relay.is_silent
             relay.end()
             eventually(lambda: len(queue.pending()) == len(ids) and not any(service.spool.glob("*")))
@@ -42,7 +44,7 @@ def test_silence_at_each_step_of_a_submission_gives_one_ticket(queue, relay):
 
 def test_every_operation_ends_and_leaves_no_pile_of_threads_or_connections(queue, relay):
     id_ = queue.submit(escalation()).id
-    with closing(opened(relay.url)) as service, during(relay):
+    with closing(opened(relay.url, timeout=0.3)) as service, during(relay):
         operations = [
             lambda: service.get(id_),
             lambda: service.history(id_),
@@ -66,12 +68,13 @@ def test_every_operation_ends_and_leaves_no_pile_of_threads_or_connections(queue
 def test_a_wait_keeps_its_own_time_out_and_a_known_outage_is_not_waited_out_again(queue, relay):
     id_ = queue.submit(escalation()).id
     with closing(opened(relay.url, timeout=600)) as service:
-        with during(relay):
-            with pytest.raises(ReviewTimeout):
-                service.wait(id_, 0.1)
-            with pytest.raises(QueueUnavailable, match=r"within 0\.25 seconds"):
-                service._escalated_before("k", "q")
-            assert service.submit(escalation()).spooled
+        relay.begin()
+        with pytest.raises(ReviewTimeout):
+            service.wait(id_, 0.1)
+        with pytest.raises(QueueUnavailable, match=r"within 0\.25 seconds"):
+            service._escalated_before("k", "q")
+        assert service.submit(escalation()).spooled
+        relay.end()
         eventually(lambda: len(queue.pending()) == 2)
 
 
@@ -85,15 +88,15 @@ def test_a_name_look_up_that_hangs_is_started_once(queue, database_url, monkeypa
 
     monkeypatch.setattr(socket, "getaddrinfo", hanging)
     url = url_of(database_url).set(host="database.invalid").render_as_string(hide_password=False)
-    with closing(opened(url, timeout=0.1)) as service:
+    with closing(opened(url, timeout=1)) as service:
         assert ([service.submit(escalation()).spooled for _ in range(3)], len(asked)) == ([True] * 3, 1)
         has_answered.set()
         eventually(lambda: len(queue.pending()) == 3)
 
 
 def test_a_long_read_that_keeps_answering_is_not_cut_short(database_url):
-    with closing(opened(database_url, timeout=0.5)) as service, service._database.reading() as connection:
-        assert len([connection.exec_driver_sql("SELECT pg_sleep(0.15)") for _ in range(5)]) == 5
+    with closing(opened(database_url, timeout=1)) as service, service._database.reading() as connection:
+        assert len([connection.exec_driver_sql("SELECT pg_sleep(0.15)") for _ in range(8)]) == 8
 
 
 def test_the_session_keeps_no_setting_statement_or_lock(queue):

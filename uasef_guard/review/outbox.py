@@ -17,7 +17,7 @@ from uasef_guard.decision import Decision
 from uasef_guard.errors import GuardError, QueueUnavailable
 from uasef_guard.review.database import Refused
 from uasef_guard.review.entries import Entry
-from uasef_guard.review.spool import Spool
+from uasef_guard.review.spool import Spool, name_of
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import Ticket
 
@@ -42,13 +42,17 @@ class Outbox:
         held, request = None, None if entry.is_pause else entry.row["request"]
         with suppress(QueueUnavailable):
             held = self.spool.find(ticket_id=entry.row["id"], request=request)
+            if entry.row["request"] and not held:
+                # While we wait for the database, a retry must find it, even if this process is killed.
+                self.spool.put(entry, flush=False)
         try:
             with self._database.briefly_if_failing():
                 if held:
                     # It came first, so it is the draft that a reviewer should see.
                     self._send([held[0]])
-                return self.store.add(entry)
+                ticket = self.store.add(entry)
         except Refused:
+            self.spool.remove(name_of(entry))
             raise
         except GuardError as outage:
             if held:
@@ -58,6 +62,9 @@ class Outbox:
             except QueueUnavailable as error:
                 raise QueueUnavailable(f"{outage} {error}") from None
             return entry.as_spooled()
+        if entry.row["request"]:
+            self.spool.remove(name_of(entry))
+        return ticket
 
     def submit_later(self, entry: Entry) -> None:
         """Waits for neither the database nor the disk."""
@@ -103,11 +110,6 @@ class Outbox:
         self._send(self.spool.names())
         return self.store
 
-    def send_all(self) -> None:
-        """A slow server needs its whole time-out. A lock on SQLite can as well be tried again later."""
-        with self._database.briefly_if_failing() if self._database.is_sqlite else nullcontext():
-            self._send(self.spool.names())
-
     def _send(self, names: Sequence[str]) -> None:
         for start in range(0, len(names), _BATCH):
             batch = {name: e for name in names[start : start + _BATCH] if (e := self.spool.read(name))}
@@ -143,7 +145,9 @@ class Outbox:
                 return
             was_abandoned = self.is_abandoned
             try:
-                self.send_all()
+                # A slow server needs its whole time-out. Waiting for SQLite's lock would hold up a fork.
+                with self._database.briefly_if_failing() if self._database.is_sqlite else nullcontext():
+                    self._send(self.spool.names())
                 was_failing = False
             except Exception as error:
                 if not was_failing:
@@ -177,7 +181,8 @@ class Outbox:
         thread = self._stop()
         with suppress(GuardError), self._database.briefly_if_failing():
             self._send(self.spool.names())
-        if thread and not self._database.is_failing:
+        # It may be sitting out a silent server's whole time-out, and then ends by itself.
+        if thread and (self._database.is_sqlite or not self._database.is_failing):
             thread.join()
         self.spool.write_from_memory()
         if self.spool.in_memory:

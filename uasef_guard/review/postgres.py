@@ -81,7 +81,12 @@ class _Connector:
             attempt, self._attempt = self._attempt, None
             self._lock.release()
             if attempt:
-                attempt.add_done_callback(lambda done: done.exception() or done.result().close())
+                attempt.add_done_callback(_discard)
+
+
+def _discard(attempt: futures.Future[_Connection]) -> None:
+    if not attempt.exception():
+        attempt.result().close()
 
 
 def _ended(attempt: futures.Future[_Connection], deadline: Deadline) -> futures.Future[_Connection]:
@@ -93,7 +98,7 @@ def _ended(attempt: futures.Future[_Connection], deadline: Deadline) -> futures.
 def _open(attempt: futures.Future[_Connection], args: Any, options: Any) -> None:
     try:
         # Behind PgBouncer, the next transaction may run in a session that has other prepared statements.
-        attempt.set_result(_Connection.connect(*args, **{**options, "prepare_threshold": None}))
+        attempt.set_result(_Connection.connect(*args, **options | {"prepare_threshold": None}))
     except Exception as error:
         attempt.set_exception(error)
 

@@ -251,9 +251,8 @@ class ReviewQueue(Desk):
 
     def _settled(self) -> Store:
         """The store for a list of tickets, with those of the spool if it can take them."""
-        self._outbox.watch()
         try:
-            self._outbox.send_all()
+            self._outbox.with_all()
         except QueueUnavailable:
             # SQLite can be read while it is locked. A server would only make us wait a second time.
             if not self._database.is_sqlite:

@@ -35,7 +35,7 @@ def folder_of(identity: str, root: StrPath | None) -> Path:
     return Path(root).expanduser().absolute() / identity
 
 
-def _name_of(entry: Entry) -> str:
+def name_of(entry: Entry) -> str:
     row = entry.row
     kind = "marked" if row["marked"] else "unmarked"
     return f"{entry.at:017.6f}_{digest(row['id'])}_{row['request'] or 'unkeyed'}_{kind}{_WAITING}"
@@ -59,14 +59,15 @@ class Spool:
             flush: Wait for the disk, so that it outlives a power cut too.
         """
         if self.folder is None:
-            self._unwritten.get()[_name_of(entry)] = entry
+            self._unwritten.get()[name_of(entry)] = entry
             return
         try:
             _write(self.folder, entry, flush)
+            self._unwritten.get().pop(name_of(entry), None)
         except OSError as error:
             fate = "is lost"
             if self.in_memory < _MOST_IN_MEMORY:
-                self._unwritten.get()[_name_of(entry)] = entry
+                self._unwritten.get()[name_of(entry)] = entry
                 fate = "is held in memory, and is lost if this process ends before the database takes it"
             raise QueueUnavailable(
                 f"The spool {self.folder} can't be written ({error.strerror}), so the ticket {fate}. "
@@ -177,7 +178,7 @@ def _write(folder: Path, entry: Entry, flush: bool) -> None:
             if flush:
                 file.flush()
                 os.fsync(handle)
-        os.replace(unfinished, folder / _name_of(entry))
+        os.replace(unfinished, folder / name_of(entry))
     finally:
         Path(unfinished).unlink(missing_ok=True)
     if flush and os.name == "posix":
