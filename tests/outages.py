@@ -51,9 +51,9 @@ class Relay:
         self.is_silent = True
 
     def end(self):
-        for client in self.clients.copy():
+        cut_off, self.answers_left, self.is_silent = self.clients.copy(), float("inf"), False
+        for client in cut_off:
             _hang_up(client)
-        self.answers_left, self.is_silent = float("inf"), False
 
     def close(self):
         self.end()

@@ -112,7 +112,7 @@ def test_an_entry_whose_sender_died_after_the_commit_is_not_stored_again(queue, 
 
 
 def test_a_retry_finds_its_spooled_ticket_in_any_process(queue, service, outage):
-    with during(outage), closing(opened(outage.url)) as other:
+    with closing(opened(outage.url)) as other, during(outage):
         first = service.submit(escalation("q"), "k")
         assert escalated(other, sure(), "q", idempotency_key="k").ticket_id == first.id
     assert escalated(service, sure(), "q", idempotency_key="k").ticket_id == first.id
