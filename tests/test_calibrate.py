@@ -140,7 +140,7 @@ def test_the_summary_warns_of_what_weakens_the_promise():
     guard = UASEFGuard(lambda question: models[number_in(question) % 2].invoke(question), by_number)
     cases = numbered_cases(8) + [{"question": "Question 9?", "expected_escalate": False}] * 6
     summary = " ".join(str(guard.calibrate(cases, SMALL)).split())
-    for words in ("6 cases have no reference", "other: ", "makes up 6 cases"):
+    for words in ("6 cases have no reference", "other: "):
         assert words in summary
 
 

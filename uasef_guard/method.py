@@ -13,7 +13,7 @@ from uasef_guard.calibration.scored import WRONG
 from uasef_guard.decision import Finding
 from uasef_guard.errors import InvalidInput
 from uasef_guard.meaning import Meaning
-from uasef_guard.signals import Agreement, Fusion
+from uasef_guard.signals import Agreement, Fusion, Logprob
 from uasef_guard.signals.base import Part, Signal
 from uasef_guard.signals.function import as_signal, name_of
 from uasef_guard.signals.second_opinion import Opinion
@@ -105,7 +105,7 @@ class Method:
     @property
     def compares_answers(self) -> bool:
         """Whether a score depends on how the answer is read out of a reply."""
-        return any(isinstance(part, Agreement | Opinion) for part in self.parts)
+        return any(isinstance(part, Agreement | Opinion) or _reads_a_letter(part) for part in self.parts)
 
     @cached_property
     def alternatives(self) -> dict[str, "Method"]:
@@ -147,6 +147,10 @@ class Method:
             "the extract function": name_of(self.extract) if self.extract else "none",
             "the triggers": self.triggers.fingerprint() if self.triggers else "off",
         }
+
+
+def _reads_a_letter(part: Part) -> bool:
+    return isinstance(part, Logprob) and part.method == "option"
 
 
 def name_of_setup(setup: Mapping[str, str]) -> str:

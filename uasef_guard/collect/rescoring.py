@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from uasef_guard.answers.question import Question
+from uasef_guard.answers.release import Oversized, without_thinking
 from uasef_guard.assessment import HELPER, Assessment, as_helper, assess
 from uasef_guard.calling.anatomy import SETTINGS, describe, parts
 from uasef_guard.calling.fingerprint.setup import SCORING_CODE, helpers_code
@@ -75,7 +76,9 @@ def replay(
 ) -> Steps[Tried | None]:
     """Asks only for the replies that the run lacks. None if the drafts have to be drawn anew."""
     result = earlier.result
-    stored = _still_valid(result.replies or _samples_of(result, model), earlier, len(method.helpers))
+    stored = _still_valid(
+        result.replies or _samples_of(result, model, question), earlier, len(method.helpers)
+    )
     rebuilt = {name: each.rebuilt() for name, each in stored.items()}
     inexact = {name: stored[name] for name, (reply, is_exact) in rebuilt.items() if not is_exact}
     needs_objects = (
@@ -152,7 +155,7 @@ def _served_as(number: int, helper: Any, result: Result) -> list[str]:
     return [as_helper(name, number) for name in closest]
 
 
-def _samples_of(result: Result, model: Any) -> dict[str, StoredReply]:
+def _samples_of(result: Result, model: Any, question: Question) -> dict[str, StoredReply]:
     """From a result of version 1, which has each sample only as the data that was read out of it."""
     served = frozenset(name for name in result.served if ", as " not in name)
     stated = next((failure for failure in Failure if failure in (result.problem or "")), None)
@@ -161,6 +164,10 @@ def _samples_of(result: Result, model: Any) -> dict[str, StoredReply]:
         # Free text always had an answer, unless its call failed.
         has_failed = not any(result.answers[at : at + 1]) and (data is None or (data and not result.choices))
         failure = stated or (Failure.UNFINISHED if has_failed else None)
+        try:
+            data = without_thinking(data, question.asked)
+        except Oversized:
+            data, failure = None, Failure.OVERSIZED
         value = _as_returned(data, model, result.draft_is_exact)
         reply = StoredReply.of(Reply(data if value is None else value, failure, served=served), None, False)
         stored[f"{SAMPLE} {at + 1}"] = reply.model_copy(

@@ -29,7 +29,7 @@ from uasef_guard.calling.fingerprint import objects
 from uasef_guard.calling.fingerprint.facts import Facts
 from uasef_guard.calling.fingerprint.objects import attributes_of, innermost, is_a
 from uasef_guard.calling.fingerprint.owners import Owner
-from uasef_guard.calling.fingerprint.source import tree_of
+from uasef_guard.calling.fingerprint.source import nested_codes, tree_of
 from uasef_guard.calling.fingerprint.variables import Variable, is_private
 from uasef_guard.storage import digest
 
@@ -39,9 +39,11 @@ _SCALARS = (str, int, float, bytes, type(None))
 
 
 class Values(ABC):
-    """Attributes:
-    pieces: The name and digest of each function and constant, by which a change can be named.
-    is_settled: False once something is met that the program may have yet to define.
+    """Describes constants, containers, classes and objects. Functions are left to a subclass.
+
+    Attributes:
+        pieces: The name and digest of each function and constant, by which a change can be named.
+        is_settled: False once something is met that the program may have yet to define.
     """
 
     def __init__(self, facts: Facts) -> None:
@@ -61,17 +63,15 @@ class Values(ABC):
     def variable(self, variable: Variable, label: str, value: Any, is_state: bool) -> Any:
         """Run-time state counts only by what the source starts it with."""
         is_data = is_a(value, *_SCALARS, *_CONTAINERS)
+        is_state |= is_a(value, *_CONTAINERS) and id(value) in self.facts.state.containers
         if is_state or (is_data and (variable.is_state(value) or variable.differs_by_process)):
-            found: Any = variable.literals or None
-        elif is_data and (variable.is_access_from_environment or is_private(variable.name, value)):
-            found = None
-        elif is_a(value, *_CONTAINERS) and id(value) in self.facts.state.containers:
-            found = variable.literals or None
-        elif is_a(value, dict, list) and variable.has_items_set:
-            found = [self.value(_without_counts(value), label), variable.literals]
-        else:
-            found = self.value(value, label)
-        self.is_settled &= is_state or not variable.may_yet_change
+            return self._piece(label, variable.literals or None)
+        if is_data and (variable.is_access_from_environment or is_private(variable.name, value)):
+            return None
+        self.is_settled &= not variable.may_yet_change
+        if is_a(value, dict, list) and variable.has_items_set:
+            return self._piece(label, [self.value(_without_counts(value), label), variable.literals])
+        found = self.value(value, label)
         return self._piece(label, found) if is_data or is_a(value, Runnable) else found
 
     def arguments(self, function: Any, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,7 +101,7 @@ class Values(ABC):
             owner = Owner.of(inner)
             if is_given and owner.may_be_users and (is_a(inner, FunctionType, Runnable) or each is value):
                 self.facts.state.packages.add(owner.package)
-            if self.is_users(owner) or self.is_users(Owner.of(each)):
+            if self.is_users(Owner.of(each)) or (is_a(each, partial, MethodType) and self.is_users(owner)):
                 found.append(self.value(each, name or label))
                 continue
             if is_a(each, BaseTool):
@@ -218,6 +218,11 @@ class Values(ABC):
         if is_a(value, Document, Template, re.Pattern):
             names = ("page_content", "template", "pattern", "flags")
             return [self.value(getattr(value, name, None), "") for name in names]
+        if is_a(render := attributes_of(value).get("root_render_func"), FunctionType):
+            # A Jinja template keeps its words only in the code that it was compiled to.
+            return [
+                each for code in nested_codes(render.__code__) for each in code.co_consts if is_a(each, str)
+            ]
         if is_a(value, Decimal, Fraction, range, itemgetter, attrgetter):
             return repr(value)
         if is_a(value, np.ndarray, np.generic):

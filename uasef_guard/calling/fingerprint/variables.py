@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import resolve_name
 from typing import Any
 
@@ -85,18 +86,15 @@ class Variable:
     @classmethod
     def of_attribute(cls, name: str, owners: Sequence[type]) -> "Variable":
         """As the classes' own statements treat it."""
-        changes: list[Change] = []
-        for owner in owners:
-            tree = tree_of(getattr(sys.modules.get(owner.__module__), "__dict__", {}))
-            for change in usage_of(tree).changes if tree else ():
-                if isinstance(change.within, ast.ClassDef) and change.within.name == owner.__name__:
-                    nested = [c for c in usage_of(change.within).changes if c.path == ("self", name)]
-                    changes += [
-                        c for c in usage_of(change.within).changes if c.path == (name,) and not c.is_local
-                    ]
-                    changes += nested
-                    break
-        return cls(name, changes)
+        trees = [
+            (each, tree_of(getattr(sys.modules.get(each.__module__), "__dict__", {}))) for each in owners
+        ]
+        classes = [_classes_in(tree).get(each.__name__) for each, tree in trees if tree]
+        paths = ((name,), ("self", name))
+        return cls(
+            name,
+            [c for each in filter(None, classes) for path in paths for c in _by_path(each).get(path, ())],
+        )
 
     @property
     def _later(self) -> list[Change]:
@@ -166,7 +164,21 @@ class Variable:
 
 
 def _changes_of(name: str, scope: ast.AST | None) -> list[Change]:
-    return [c for c in usage_of(scope).changes if c.path == (name,) and not c.is_local] if scope else []
+    return _by_path(scope).get((name,), []) if scope else []
+
+
+@lru_cache(maxsize=1024)
+def _by_path(scope: ast.AST) -> dict[tuple[str, ...], list[Change]]:
+    found: dict[tuple[str, ...], list[Change]] = {}
+    for change in usage_of(scope).changes:
+        if len(change.path) > 1 or not change.is_local:
+            found.setdefault(change.path, []).append(change)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _classes_in(tree: ast.AST) -> dict[str, ast.ClassDef]:
+    return {node.name: node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
 
 
 def _name_of(node: ast.AST) -> str:
