@@ -3,12 +3,15 @@ import runpy
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 
 import pytest
 from langchain_core.output_parsers import StrOutputParser
 from langchain_openai import ChatOpenAI
 
+from tests.run_support import calibrate
 from tests.support import ROOT
+from uasef_guard import CalibrationMismatch, Escalation
 from uasef_guard.calling.fingerprint import NO_CODE, code_of
 
 APP = '''
@@ -148,7 +151,8 @@ def answer(question: str, asked=[]):
     mine = per_user[question]
     mine.append(1)
     random.shuffle(order)
-    cache[question] = chance.random(), KEY, SERVER, HEADERS, HERE, TAG, STARTED, outage, switches, settings.began
+    cache[question] = chance.random(), KEY, SERVER, HEADERS, HERE, TAG, STARTED
+    cache[0] = outage, switches, settings.began
     used = EXAMPLES, MAX_TOKENS, WORDS, TEMPLATE, MODEL, PATTERN, PAGE, Style.PLAIN, Dose, late.RULE
     return join(PROMPT, FROM_FILE, SUFFIX, wording.polite(), settings.tone, clerk.greet(), cut(), below())
 
@@ -388,3 +392,64 @@ def test_the_nodes_and_tools_of_a_graph_count(tmp_path):
         graph.invoke({"messages": "q"})
         assert code_of([graph]).text == found[-1]
     assert len(set(found)) == 5
+
+
+SERVICE = """
+from uasef_guard import escalate_if_uncertain
+
+OPTIONS = dict(signal=lambda question, draft: 0.0, calibration=CALIBRATION)
+PROMPT, RULES, LOADED = "a", {}, None
+
+@escalate_if_uncertain(**OPTIONS)
+def answer(question):
+    return PROMPT + LOADED + "".join(rule() for rule in RULES.values())
+
+class Service:
+    @escalate_if_uncertain(**OPTIONS | {"calibration": OF_METHOD})
+    def answer(self, question):
+        return self.polish(question)
+
+    def polish(self, text):
+        return "polished"
+
+def register(rule):
+    RULES[rule.__name__] = rule
+
+@register
+def brief():
+    return "Be brief"
+
+def start():
+    global LOADED
+    LOADED = open(__file__ + ".txt").read()
+
+PROMPT += "more"
+start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "refusing"),
+    [
+        ("", "", None),
+        ("more", "less", 0),
+        ("Be brief", "Go on", 0),
+        ("loaded", "new", 0),
+        ("polished", "raw", 1),
+    ],
+)
+def test_what_a_module_sets_up_after_the_decorator_counts_at_the_first_call(tmp_path, old, new, refusing):
+    def start(name, old="", new="", calibrations=(None, None)):
+        (tmp_path / name).write_text(SERVICE.replace(old, new))
+        (tmp_path / f"{name}.txt").write_text("loaded".replace(old, new))
+        namespace = dict(zip(("CALIBRATION", "OF_METHOD"), calibrations, strict=True))
+        namespace["__file__"] = str(tmp_path / name)
+        exec(compile((tmp_path / name).read_text(), namespace["__file__"], "exec"), namespace)
+        return namespace["answer"], namespace["Service"]()
+
+    function, service = start("first.py")
+    made = calibrate(function.guard), calibrate(service.answer.guard, arguments={"self": service})
+    function, service = start("second.py", old, new, made)
+    for at, each in enumerate((function, service.answer)):
+        with pytest.raises(CalibrationMismatch) if at == refusing else suppress(Escalation):
+            each("Question 0?")

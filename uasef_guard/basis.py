@@ -53,9 +53,8 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: Setup) ->
     if not recorded:
         _check_scale(calibration, method)
         return calibration._without_guarantee(_TRIGGERS) if is_error_rate and method.triggers else calibration
-    if is_defined := setup.refresh(may_import=False):
+    if setup.read_ahead():
         _check_code(calibration, setup)
-    setup.is_settled &= is_defined
     reason = _why_outdated(recorded, setup)
     return calibration._without_guarantee(reason) if reason else calibration
 

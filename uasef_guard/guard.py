@@ -135,6 +135,8 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
         self._setup = Setup(model, self._method)
+        if audit_rate:
+            self._setup.read_ahead()
         limits = Limits(max_concurrency, requests_per_second)
         self._driver = Driver(self._sampled, self._method.helpers, timeout, limits, allowed, allowed)
         self._default_context = Context(specialty, scenario, source, group)

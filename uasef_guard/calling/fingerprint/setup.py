@@ -15,7 +15,7 @@ READING_VERSION = "2"
 
 
 class Setup(dict[str, str]):
-    """Texts by name. The user's code joins them at ``refresh``, since it may be defined after the guard.
+    """Texts by name. The user's code joins them only when it is needed, since reading it takes time.
 
     Attributes:
         is_settled: False while the code has to be read, and checked, at the guard's next use.
@@ -25,12 +25,20 @@ class Setup(dict[str, str]):
         super().__init__(method.describe() | describe(model, method.helpers))
         if method.compares_answers:
             self[READING] = READING_VERSION
-        self.model, self.method, self.is_settled = model, method, False
+        self.model, self.method, self.is_settled = model, method, True
         self._code: dict[str, Code] = {}
 
-    def refresh(self, may_import: bool = True) -> bool:
-        """Read the user's code as it is now. Returns whether all of it is defined."""
-        self._read(code_of([self.model], may_import=may_import), may_import)
+    def refresh(self) -> None:
+        """Read the user's code as it is now."""
+        self._read(code_of([self.model]), may_import=True)
+
+    def read_ahead(self) -> bool:
+        """The same while the program may still be loading, so that its first use has little left to read.
+
+        Returns whether all the code is defined.
+        """
+        self._read(code_of([self.model], may_import=False), may_import=False)
+        self.is_settled = False
         return all(code.is_settled for code in self._code.values())
 
     @property

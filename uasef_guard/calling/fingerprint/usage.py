@@ -192,7 +192,8 @@ def _note_reads(node: ast.AST, usage: Usage, local: frozenset[str]) -> None:
             usage.imports += [(module, a.name, a.asname or a.name) for a in node.names]
         case ast.Call():
             taker = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-            for place, argument in [*enumerate(node.args), *((k.arg or "", k.value) for k in node.keywords)]:
+            given: list[tuple[int | str, ast.expr]] = [*enumerate(node.args)]
+            for place, argument in given + [(each.arg or "", each.value) for each in node.keywords]:
                 if path := path_of(argument):
                     usage.opened.update(path[-1:] if taker in _OPENING_FUNCTIONS else ())
                     usage.passed.append(((taker, place), Change(path, Kind.SETS, is_local=path[0] in local)))

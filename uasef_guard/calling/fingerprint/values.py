@@ -142,7 +142,8 @@ class Values(ABC):
         if is_a(value, Enum):
             return [value.name, self.value(value.value, label), self.value(type(value), label)]
         if is_a(value, *_CONTAINERS):
-            return self._items(value, label)
+            items = self._items(value, label)
+            return [items, self.value(type(value), label, is_instance=True)] if is_users else items
         if is_users or is_a(value, SimpleNamespace, Namespace):
             return self._instance(value, label)
         return self._of_library(value, label)
@@ -218,7 +219,7 @@ class Values(ABC):
         if is_a(value, Document, Template, re.Pattern):
             names = ("page_content", "template", "pattern", "flags")
             return [self.value(getattr(value, name, None), "") for name in names]
-        if is_a(render := attributes_of(value).get("root_render_func"), FunctionType):
+        if isinstance(render := attributes_of(value).get("root_render_func"), FunctionType):
             # A Jinja template keeps its words only in the code that it was compiled to.
             return [
                 each for code in nested_codes(render.__code__) for each in code.co_consts if is_a(each, str)

@@ -151,7 +151,8 @@ class Variable:
         nodes = list(ast.walk(first)) if isinstance(first, ast.expr) else []
         names = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
         is_read = any(_name_of(node) in ("environ", "getenv") for node in nodes)
-        return is_read and all(map(_names_access, [n for n in names if n.isupper()] or [self.name]))
+        asked = [name for name in names if name.isupper()]
+        return is_read and (_names_access(self.name) or (bool(asked) and all(map(_names_access, asked))))
 
     @property
     def literals(self) -> list[Any]:
