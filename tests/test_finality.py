@@ -295,7 +295,7 @@ def test_async_handlers_leave_the_default_executor_alone(queue):
     async def main(handler):
         asyncio.get_running_loop().set_default_executor(Refusing())
         replies = map(str, itertools.count())
-        await UASEFGuard(lambda question: next(replies), on_escalate=handler).ainvoke("q")
+        await UASEFGuard(lambda question: next(replies), on_escalate=handler).with_retry().ainvoke("q")
 
     for handler in (queue, lambda decision: None):
         assert escalated(asyncio.run, main(handler)).handler_error is None

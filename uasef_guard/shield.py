@@ -133,5 +133,10 @@ def _release(result: Any) -> Any:
     return result
 
 
+async def _arelease(result: Any) -> Any:
+    """Without it, LangChain would wait for a thread of asyncio's shared pool."""
+    return _release(result)
+
+
 def _released(holding: Runnable[Any, Any]) -> Runnable[Any, Any]:
-    return _Binding(bound=holding | RunnableLambda(_release))
+    return _Binding(bound=holding | RunnableLambda(_release, _arelease))
