@@ -312,8 +312,9 @@ def test_a_calibration_fits_another_client_until_the_provider_changes_the_model(
     guard = UASEFGuard(ChatOpenAI(model="m", **settings), by_number, calibration=calibration)
     assert not guard.decide("Question 0?").escalated
     hotter = ChatOpenAI(model="m", **{**settings, "temperature": 1.5})
-    with pytest.raises(CalibrationMismatch, match="hotter"):
-        UASEFGuard(lambda question: hotter.invoke(question).text, by_number, calibration=calibration)
+    with pytest.warns(UserWarning, match="made without your code"):
+        hidden = UASEFGuard(lambda question: hotter.invoke(question).text, by_number, calibration=calibration)
+    assert hidden.decide("Question 0?").reasons == ("model_changed",)
     server.script = [chat(model="mock-2")]
     decision = guard.decide("Question 0?")
     assert (decision.reasons, decision.guarantee) == (("model_changed",), None)

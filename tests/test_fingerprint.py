@@ -443,7 +443,7 @@ def test_what_a_module_sets_up_after_the_decorator_counts_at_the_first_call(tmp_
         (tmp_path / name).write_text(SERVICE.replace(old, new))
         (tmp_path / f"{name}.txt").write_text("loaded".replace(old, new))
         namespace = dict(zip(("CALIBRATION", "OF_METHOD"), calibrations, strict=True))
-        namespace["__file__"] = str(tmp_path / name)
+        namespace |= {"__name__": "service", "__file__": str(tmp_path / name)}
         exec(compile((tmp_path / name).read_text(), namespace["__file__"], "exec"), namespace)
         return namespace["answer"], namespace["Service"]()
 

@@ -163,6 +163,14 @@ def test_code_defined_below_the_decorator_is_checked_at_the_first_call():
             answer("Question 0?")
 
 
+def test_a_function_around_the_calibrated_model_decides_without_a_guarantee():
+    calibration = calibrate(UASEFGuard(model := student()))
+    with pytest.warns(UserWarning, match=r"function\.guard\.calibrate"):
+        answer = escalate_if_uncertain(lambda question: model.invoke(question).text, calibration=calibration)
+    assert (answer("Question 100?"), answer.guard.decide("Question 100?").guarantee) == ("right", None)
+    assert calibrate(answer.guard).guarantee
+
+
 def test_a_graders_helpers_count_and_its_tally_does_not(tmp_path):
     graded = []
 

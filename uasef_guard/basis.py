@@ -8,6 +8,7 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.stored import UNIT, check_setup, check_weights
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calling.anatomy import SETTINGS
+from uasef_guard.calling.fingerprint import NO_CODE
 from uasef_guard.calling.fingerprint.setup import DRAFTING_CODE, READING, Setup, is_code, unrecorded
 from uasef_guard.conformal import ErrorRate
 from uasef_guard.conformal.cutoff import Cutoff, Key
@@ -55,7 +56,7 @@ def fitting(calibration: Calibration | StrPath, method: Method, setup: Setup) ->
         return calibration._without_guarantee(_TRIGGERS) if is_error_rate and method.triggers else calibration
     if setup.read_ahead():
         _check_code(calibration, setup)
-    reason = _why_outdated(recorded, setup)
+    reason = _why_unguaranteed(recorded, setup)
     return calibration._without_guarantee(reason) if reason else calibration
 
 
@@ -69,7 +70,10 @@ def confirm(calibration: Calibration | None, setup: Setup) -> None:
 
 
 def _check_code(calibration: Calibration, setup: Setup) -> None:
-    if edits := setup.edits(calibration._origin.setup):
+    edits = setup.edits(calibration._origin.setup)
+    if _wraps_the_model(calibration._origin.setup, setup):
+        del edits[DRAFTING_CODE]
+    if edits:
         run = "a new run file" if DRAFTING_CODE in edits else "the same run file, whose drafts are reused"
         raise CalibrationMismatch(
             f"The calibration was made with {'; and with '.join(edits.values())}. "
@@ -77,7 +81,17 @@ def _check_code(calibration: Calibration, setup: Setup) -> None:
         )
 
 
-def _why_outdated(recorded: Mapping[str, str], setup: Setup) -> str | None:
+def _wraps_the_model(recorded: Mapping[str, str], setup: Setup) -> bool:
+    """A function may only pass its question on to the calibrated model, but that can't be shown."""
+    return recorded.get(DRAFTING_CODE) == NO_CODE != setup[DRAFTING_CODE]
+
+
+def _why_unguaranteed(recorded: Mapping[str, str], setup: Setup) -> str | None:
+    if _wraps_the_model(recorded, setup):
+        return (
+            "It was made without your code, which now shapes the draft. Calibrate this guard, with a new run "
+            "file; for a decorated function, call function.guard.calibrate(cases)."
+        )
     unknown = unrecorded(recorded, setup)
     causes = [f"didn't record {' or '.join(unknown)}"] if unknown else []
     if READING in setup and recorded.get(READING) != setup[READING]:

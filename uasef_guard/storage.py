@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,16 +67,12 @@ def validated(kind: type[Model], data: Any, what: str) -> Model:
 
 
 class Journal:
-    """A JSON Lines file with a header line, safe to append to from many threads.
-
-    A process that writes to it does so within ``held``.
-    """
+    """A JSON Lines file with a header line. Write to it within ``held``, and from one thread at a time."""
 
     def __init__(self, path: StrPath, name: str, version: int) -> None:
         self.path = Path(path)
         self._format = {"format": name, "version": version}
         self._name, self._version = name, version
-        self._lock = threading.Lock()
 
     @contextmanager
     def held(self, seconds: float = 0) -> Iterator[None]:
@@ -134,7 +129,7 @@ class Journal:
     def append(self, entry: Mapping[str, Any]) -> None:
         """Add an entry, which is with the operating system when this returns."""
         line = _compact(entry).encode() + b"\n"
-        with self._lock, self.path.open("r+b") as file:
+        with self.path.open("r+b") as file:
             file.seek(-1, os.SEEK_END)
             if file.read(1) != b"\n":
                 _end_last_line(file)

@@ -16,6 +16,7 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.calling.anatomy import parts
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.fingerprint.setup import Setup
+from uasef_guard.calling.threads import in_own_thread
 from uasef_guard.collect.graders import Grader
 from uasef_guard.collect.labelling import labels_of
 from uasef_guard.collect.progress import progress_bar
@@ -103,7 +104,7 @@ class Collection:
     async def acollect(self) -> None:
         if self.executor is not None:
             try:
-                await asyncio.to_thread(self.collect)
+                await in_own_thread(self.collect)
             finally:
                 self._stop()
             return

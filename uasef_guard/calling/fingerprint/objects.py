@@ -91,6 +91,9 @@ def held_by_library(value: Any) -> Iterator[tuple[str, Any]]:
         yield "", held.get("func") or held.get("afunc")
     elif Owner.of(value).is_framework:
         yield from ((name, each) for name, each in held.items() if not _is_plumbing(name))
+        # A decorator such as before_model makes a class, whose methods hold the user's function.
+        made = [each for each in vars(type(value)).values() if is_a(each, FunctionType)]
+        yield from (("", each) for each in made if "<locals>" in each.__qualname__)
     elif is_a(value, Runnable):
         yield "", held.get("_model")
 

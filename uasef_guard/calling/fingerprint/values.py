@@ -19,7 +19,7 @@ from typing import Any, get_args
 
 import numpy as np
 from langchain_core.documents import Document
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
@@ -106,6 +106,8 @@ class Values(ABC):
                 continue
             if is_a(each, BaseTool):
                 found.append(self._piece(each.name, [each.name, each.description]))
+            if name == "system_message" and is_a(each, SystemMessage):
+                found.append(self._piece("the system prompt", each.content))
             pending += reversed(list(objects.held_by_library(each)))
         return found
 
