@@ -57,6 +57,13 @@ def test_a_column_that_the_questions_are_about_must_be_placed(column):
     assert inputs(rows, prompt | MODEL)[2] == {"question": "Dose?", column: f"{NOTE} Bed 2."}
 
 
+def test_letters_for_answers_need_their_options():
+    rows = [{"question": "Which?", "alternatives": ["x", "y"], "answer": "B"}]
+    with pytest.raises(InvalidInput, match='"alternatives".*if it holds the options'):
+        inputs(rows)
+    assert inputs(rows, choices="alternatives") == ["Which?\n\nA. x\nB. y"]
+
+
 def test_other_text_is_named_unless_it_is_known_to_be_an_aside():
     with pytest.raises(UserWarning, match='does not see the column "Befund"'):
         inputs([{"question": "Dose?", "Befund": NOTE}])

@@ -92,8 +92,8 @@ def read_cases(cases: Cases, hazards: Sequence[str] = (), columns: Columns | Non
             try:
                 layouts.append(layout_of(row))
                 read.append(_case(place, row, layouts[-1], hazards))
-            except (InvalidInput, RecursionError) as error:
-                cause = str(error).rstrip(".") if isinstance(error, InvalidInput) else "a value is too deep"
+            except InvalidInput as error:
+                cause = str(error).rstrip(".")
                 raise InvalidInput(f"at {place}, {cause[0].lower()}{cause[1:]}") from None
         if not read:
             raise InvalidInput("there are no cases")
@@ -103,9 +103,10 @@ def read_cases(cases: Cases, hazards: Sequence[str] = (), columns: Columns | Non
         ]:
             raise InvalidInput(f'the hazard "{missing[0]}" needs a yes/no column of that name')
         _settle_picks(read)
-    except InvalidInput as error:
-        raise InvalidInput(f"Can't use {cases if is_file else 'these cases'}: {error}.") from None
-    _mark_unshown(read, layouts)
+        _mark_unshown(read, layouts)
+    except (InvalidInput, RecursionError) as error:
+        why = error if isinstance(error, InvalidInput) else "a value is nested too deeply"
+        raise InvalidInput(f"Can't use {cases if is_file else 'these cases'}: {why}.") from None
     if warning := next(filter(None, map(logged_answer_warning, layouts)), None):
         warnings.warn(warning, stacklevel=2)
     return read
@@ -124,17 +125,15 @@ def with_reference(row: Mapping[Any, Any], reference: Any) -> dict[Any, Any]:
     layout = layout_of(row)
     stale = {layout.roles[role] for role in ("pick", "lower_limit", "upper_limit")}
     name = next((n for n in row if column_key(str(n)) == layout.roles["reference"]), "reference")
+    corrected = {n: cell for n, cell in row.items() if column_key(str(n)) not in stale} | {name: reference}
     # Among positions, or texts that a pick told from letters, the new value would be ambiguous.
-    is_apart = layout.roles["pick"] or (
-        (layout.roles["choices"] or layout.options) and str(row.get(name)).isdigit()
-    )
-    names = [name, *["reference"] * bool(is_apart and column_key(str(name)) != "reference")]
-    return {n: cell for n, cell in row.items() if column_key(str(n)) not in stale} | dict.fromkeys(
-        names, reference
-    )
+    is_a_position = (layout.roles["choices"] or layout.options) and str(row.get(name)).isdigit()
+    if (layout.roles["pick"] or is_a_position) and layout.roles["reference"] != "reference":
+        corrected["reference"] = reference
+    return corrected
 
 
-def _records(cases: Any) -> Iterable[Any]:
+def _records(cases: Any) -> Any:
     """Their number is checked before any is read."""
     if isinstance(cases, Mapping | bytes) or not isinstance(cases, Iterable):
         raise InvalidInput("give a path, a list of dicts, or a pandas or polars DataFrame (not a lazy one)")
@@ -144,14 +143,14 @@ def _records(cases: Any) -> Iterable[Any]:
     if len(cases) > tables.MAX_ROWS:
         raise tables.too_many_rows()
     if hasattr(cases, "iter_rows"):
-        return iter(cases.iter_rows(named=True))
+        return cases.iter_rows(named=True)
     if not hasattr(cases, "itertuples"):
-        return iter(cases)
+        return cases
     if len(set(cases.columns)) < len(cases.columns):
         raise InvalidInput("two columns have the same name. Rename one")
     # An index with a name, such as "id", is data.
     is_data = all(name is not None and name not in cases.columns for name in cases.index.names)
-    return iter((cases.reset_index() if is_data else cases).to_dict("records"))
+    return (cases.reset_index() if is_data else cases).to_dict("records")
 
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -255,6 +254,6 @@ def _mark_unshown(cases: list[Case], layouts: Sequence[Layout]) -> None:
         return
     questions = [text_of(case.question) for case in cases]
     rows = ((case.columns, layout) for case, layout in zip(cases, layouts, strict=True))
-    labels = [f"{case.reference} {case.expected_escalate}" for case in cases]
+    labels = [case.expected_escalate if case.reference is None else case.reference for case in cases]
     for at, unshown in unshown_columns(questions, labels, rows).items():
         cases[at] = replace(cases[at], unshown=tuple(unshown))

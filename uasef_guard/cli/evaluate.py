@@ -83,8 +83,10 @@ def evaluate(
         if not Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".tsv", ".xlsx", ".json"):
             raise InvalidInput(f"{source} is not a saved run. To run a model on cases, add --model.")
         others = {"grader": grader, "concurrency": concurrency, "test": test, "run": run, "n": n}
-        others["column"] = column
-        specs.refuse_flags(options.given(flags | notes | others), "a saved run. Add --model to run cases")
+        specs.refuse_flags(
+            options.given(flags | notes | others | {"column": column}),
+            "a saved run. Add --model to run cases",
+        )
         result = evaluation.evaluate(source, **design)
     else:
         run = run or out / "run.jsonl"

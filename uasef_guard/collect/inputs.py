@@ -75,7 +75,10 @@ def _question(case: Case, placed: Sequence[str]) -> Any:
     for column, is_needed in case.unshown:
         if column_key(column) in keys:
             continue
-        ways = f"Show it with {flag('context', column)}, or leave it out with {flag(column, '')}."
+        ways = (
+            f"Show it with {flag('context', column)}, or as choices= if it holds the options; "
+            f"or leave it out with {flag(column, '')}."
+        )
         # If the prompt takes some of the text, its author has chosen what the model needs.
         if is_needed and not any(column_key(name) in keys for name, _ in case.unshown):
             raise InvalidInput(

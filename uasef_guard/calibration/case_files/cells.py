@@ -14,7 +14,8 @@ from uasef_guard.answers.extraction import parsed
 from uasef_guard.errors import InvalidInput
 
 _LONGEST_LITERAL = 1_000_000
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+# The closing quote is optional, so that an unclosed string is scanned only once.
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
 _NEXT_IS_QUOTED = re.compile(r"""\s+['"]""")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),

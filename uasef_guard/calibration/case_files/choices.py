@@ -75,23 +75,26 @@ def spread_options(texts: Sequence[Any]) -> Options:
     return Options(as_choices(lettered))
 
 
+def bare_label(label: str) -> str:
+    """B for "b", "opb" and "Option B"."""
+    return re.sub(r"^(?:OPTION|CHOICE|ANSWER|OP)[ _]?(?=[A-Z]$)", "", label.upper())
+
+
 def _first(values: Mapping[Any, Any], names: Sequence[str]) -> Any:
     return next((values[name] for name in names if name in values), None)
 
 
 def _labelled(labels: Any, texts: Sequence[Any]) -> Options:
     """An empty option is left out, and the others keep their letters."""
-    names = [str(label).strip(" ().").upper() for label in labels] if isinstance(labels, list) else []
+    names = [bare_label(str(label).strip(" ().")) for label in labels] if isinstance(labels, list) else []
     if (labels is not None and len(set(names)) != len(texts)) or len(texts) > len(ascii_uppercase):
         return Options(as_choices(None))
     if not names and not any(map(is_blank, texts)):
         return Options(as_choices(texts))
-    # As in {"opa": ...} and {"option_a": ...}.
-    bare = [re.sub(r"^(?:OPTION|CHOICE|OP)[ _]?(?=[A-Z]$)", "", name) for name in names]
-    are_letters = bool(bare) and set(bare) <= set(ascii_uppercase)
+    are_letters = bool(names) and set(names) <= set(ascii_uppercase)
     if not are_letters and not all(re.fullmatch(r"\D{0,7}\d{1,9}|[IVX]+", name) for name in names):
         return Options(as_choices(None))
-    letters = bare if are_letters else ascii_uppercase
+    letters = names if are_letters else ascii_uppercase
     given = {letter: text for letter, text in zip(letters, texts, strict=False) if not is_blank(text)}
     return Options(as_choices(given) if given else {}, dict(zip(names, letters, strict=False)))
 

@@ -37,7 +37,9 @@ class Header:
         return any(isinstance(cell, str) and self.is_key(cell[:100]) for cell in cells)
 
     def missing(self, first_row: Sequence[Any]) -> InvalidInput:
-        found = f". The first row has {described(first_row)}" if first_row else ""
+        if not first_row:
+            return InvalidInput(f"it is empty, or its first {HEADER_ROWS} rows are")
+        found = f". The first row has {described(first_row)}"
         return InvalidInput(
             f'none of its first {HEADER_ROWS} rows is a header with a column named "{self.key}"{found}'
             + (f". {self.advice}" if self.advice else "")

@@ -25,7 +25,7 @@ _NAMES = {
     "pick": (
         "referencefrom0 referencefrom1 referencetext",
         "answeridx answerkey answerletter correctletter",
-        "answerindex correctindex correctidx goldindex cop",
+        "answerindex correctindex correctidx goldindex cop ra",
         "correctoption correctchoice",
     ),
     "lower_limit": ("lowerlimit", "lowerbound"),

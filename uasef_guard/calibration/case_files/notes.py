@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
+from uasef_guard.answers.options import choices_in
 from uasef_guard.answers.question import QUESTION_NAMES, messages_of, text_of
 from uasef_guard.calibration.case_files import names
 from uasef_guard.calibration.case_files.cells import structure_in
@@ -43,23 +44,30 @@ def with_notes(question: Any, notes: Mapping[str, str]) -> Any:
 
 
 def unshown_columns(
-    questions: Sequence[str], labels: Sequence[str], rows: Iterable[tuple[Mapping[str, Any], Layout]]
+    questions: Sequence[str], labels: Sequence[Any], rows: Iterable[tuple[Mapping[str, Any], Layout]]
 ) -> dict[int, list[tuple[str, bool]]]:
     """By the first row that fills it: each column that the model may need, and whether it probably does."""
-    need_more = _are_open(questions, labels)
+    lack_options = all(map(_is_a_letter, labels)) and not any(map(choices_in, questions))
+    need_more = lack_options or _are_open(questions, list(map(str, labels)))
     first: dict[str, tuple[int, str]] = {}
     filled: Counter[str] = Counter()
     for at, (columns, layout) in enumerate(rows):
-        prose = [key for key in _prose_in(columns, layout) if text_of(columns[key]) not in questions[at]]
-        filled.update(prose)
-        short = [key for key in layout.others if key not in layout.notes and _fewest_words(key)]
-        for key in prose or (short if need_more else ()):
+        unknown = [key for key in layout.others if key not in layout.notes and _fewest_words(key)]
+        texts = [key for key in _prose_in(columns, layout) if text_of(columns[key]) not in questions[at]]
+        if lack_options:
+            texts = [key for key in unknown if isinstance(structure_in(columns[key]), list | dict)] or texts
+        filled.update(texts)
+        for key in texts or (unknown if need_more else ()):
             first.setdefault(key, (at, layout.spelt[key]))
     found = defaultdict(list)
     for key, (at, name) in first.items():
         is_likely = need_more or bool(names.MAYBE_NOTE.fullmatch(key) or names.CLINICAL.fullmatch(key))
         found[at].append((name, is_likely and 2 * filled[key] > len(questions)))
     return found
+
+
+def _is_a_letter(label: Any) -> bool:
+    return isinstance(label, str) and len(label) == 1 and "A" <= label.upper() <= "J"
 
 
 def _prose_in(columns: Mapping[str, Any], layout: Layout) -> list[str]:

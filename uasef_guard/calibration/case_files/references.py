@@ -8,7 +8,7 @@ from typing import Any
 from uasef_guard.answers.extraction import extract_answer
 from uasef_guard.answers.ranges import amount_of, range_of, with_range
 from uasef_guard.calibration.case_files.cells import flag, structure_in
-from uasef_guard.calibration.case_files.choices import Options
+from uasef_guard.calibration.case_files.choices import Options, bare_label
 from uasef_guard.calibration.case_files.layout import Layout
 from uasef_guard.errors import InvalidInput
 
@@ -100,7 +100,7 @@ def _ways(value: Any, options: Options) -> dict[str, str]:
     if not options.texts or not isinstance(value, str | int | float):
         return {}
     number, texts = _whole(value), options.texts
-    label = str(value if number is None else number).upper()
+    label = bare_label(str(value if number is None else number))
     same = [letter for letter, text in texts.items() if text == str(value)] or [
         letter for letter, text in texts.items() if number is not None and _whole(text) == number
     ]
