@@ -96,7 +96,7 @@ class StepGuard(UASEFGuard[Any, Any]):
         if (code := self._code.get()).text != setup[CODE]:
             changed = ", ".join(code.changed_since(setup[CODE])[:5])
             return self._is_not(
-                "was made with other tools, middleware or nodes" + f" ({changed})" * bool(changed)
+                "was made with another version of the agent" + f" ({changed})" * bool(changed)
             )
         return step.called <= {*self.rules.read_only, *json.loads(setup[SIMULATED])}
 
