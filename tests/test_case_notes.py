@@ -59,7 +59,7 @@ def test_a_column_that_the_questions_are_about_must_be_placed(column):
 
 def test_letters_for_answers_need_their_options():
     rows = [{"question": "Which?", "alternatives": ["x", "y"], "answer": "B"}]
-    with pytest.raises(InvalidInput, match='"alternatives".*if it holds the options'):
+    with pytest.raises(InvalidInput, match=r'"alternatives".*if it holds the options'):
         inputs(rows)
     assert inputs(rows, choices="alternatives") == ["Which?\n\nA. x\nB. y"]
 

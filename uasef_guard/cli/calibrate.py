@@ -15,6 +15,7 @@ def calibrate(
         Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, xlsx, JSON or JSON Lines.")
     ],
     model: Annotated[str, Option(help=options.MODEL_HELP)],
+    column: options.Column = None,
     base_url: specs.BaseUrl = None,
     responses: options.Responses = False,
     system: options.System = None,
@@ -64,6 +65,7 @@ def calibrate(
         cases,
         target,
         grader=specs.load_grader(grader, base_url) if grader else None,
+        columns=options.columns_of(column),
         run=run,
         source=source,
         group_by=group_by,
