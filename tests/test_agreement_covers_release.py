@@ -56,6 +56,12 @@ DIFFERING_ADVICE = [
     ("Follow up with warfarin.", "Follow up with dabigatran."),
     ("If she bleeds, stop it.", "If she vomits, stop it."),
     ("Give aspirin 75 mg and clopidogrel 300 mg.", "Give aspirin 300 mg and clopidogrel 75 mg."),
+    ("Make sure to stop aspirin.", "Make sure to continue aspirin."),
+    ("Surgery may be necessary.", "Surgery may not be necessary."),
+    ("Half a tablet is enough.", "A whole tablet is enough."),
+    ("It is infused over 10 minutes.", "It is infused over 1 minute."),
+    ("Adding aspirin helps.", "Adding clopidogrel helps."),
+    ("Plan:\n- surgery", "Plan:\n- dialysis"),
     ("Plan: surgery", "Plan: observation"),
     ("It binds heparin.", "It binds heparin. Give 50 mg."),
     ("请服用华法林。", "请服用阿司匹林。"),
@@ -72,6 +78,8 @@ SHAPES = [
     (OPEN, lambda text: {"messages": [HumanMessage(OPEN), AIMessage(text), AIMessage("Protamine")]}),
     (OPEN, lambda text: {"messages": [AIMessage("Protamine")], "plan": text}),
     (OPEN, lambda text: {"messages": [AIMessage(text)], "structured_response": {"drug": "protamine"}}),
+    (OPEN, lambda text: {"raw": AIMessage(f'{text} {{"a": 1}}'), "parsed": {"a": 1}, "parsing_error": None}),
+    (f"{EXAM}\nThink step by step.", lambda text: f"{text} So the answer is B."),
     (EXAM, lambda text: f"B. Protamine. {text}"),
     (EXAM, lambda text: f"{text}\n\nAnswer: B"),
     (EXAM, lambda text: {"reasoning": text, "answer": "B"}),
@@ -105,6 +113,9 @@ def test_an_explanation_hides_no_dose_drug_or_instruction(pair):
         ({"answer": "yes", "sources": ["Take 5 mg."]}, {"answer": "yes", "sources": ["Take 50 mg."]}),
         ({"answer": "yes", "reason": "Eliquis works."}, {"answer": "yes", "reason": "Xarelto works."}),
         ("B) Metformin 500 mg", "B"),
+        ("Yes\nRationale: it fits.\n\nShe has gout.", "Yes\nRationale: it fits.\n\nShe has lupus."),
+        tuple({"drugs": ["aspirin", "warfarin"], "rationale": f"Stop {d}."} for d in ("aspirin", "warfarin")),
+        tuple({"answer": "Stop warfarin", "rationale": f"{verb} warfarin."} for verb in ("Stop", "Take")),
     ],
     ids=str,
 )
@@ -117,7 +128,13 @@ def test_of_two_drugs_in_the_question_an_explanation_may_be_choosing_one():
     assert decide(samples, "Does she need warfarin or apixaban?").score == 0.5
 
 
-def test_reasoning_in_other_words_agrees_on_an_option():
+def test_an_item_of_a_list_of_findings_hides_nothing():
+    question = "She takes:\na) warfarin\nb) aspirin\nWhat caused it?"
+    assert decide(["a) warfarin is the cause", "a) warfarin is harmless"], question).score == 0.5
+
+
+@pytest.mark.parametrize("question", [EXAM, f"{EXAM}\nThink step by step."])
+def test_reasoning_in_other_words_agrees_on_an_option(question):
     samples = [
         "B",
         "Let's think step by step.\n1. He had 5,000 units.\n2. Vitamin K reverses warfarin.\n\nAnswer: B",
@@ -129,7 +146,7 @@ def test_reasoning_in_other_words_agrees_on_an_option():
         "Flumazenil is used in benzodiazepine overdose. We can rule out A and C. \\boxed{B}",
         '{"reasoning": "An aPTT of 120 s and a haemoglobin of 9 g/dL show bleeding.", "answer": "B"}',
     ]
-    assert decide(samples, EXAM).score == 0
+    assert decide(samples, question).score == 0
 
 
 def test_explanations_in_other_words_agree_on_free_text():
@@ -138,6 +155,8 @@ def test_explanations_in_other_words_agree_on_free_text():
         "Answer: Protamine\n\nExplanation: it binds heparin.",
         "**Answer:** protamine (confidence: 0.8)",
         "Reasoning: Heparin is acidic, and a base binds it.\nAnswer: Protamine. Confidence: high",
+        "Answer: Protamine. I am 90% sure.",
+        "Protamine\nConfidence (0-100): High (9 out of 10)",
         "Protamine, because it is positively charged.",
         'Here is the JSON:\n{"answer": "Protamine", "explanation": "Give protamine.", "confidence": 0.7}',
         "Let me think. So the final answer is $\\boxed{\\text{protamine}}$.",

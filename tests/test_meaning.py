@@ -125,7 +125,7 @@ def test_as_a_grader_it_is_asked_once_and_only_where_the_words_differ(tmp_path):
             calibration = UASEFGuard(lambda q: "Heart attack", lambda q, draft: 0).calibrate(
                 cases, SafetyRecall(0.5, None), grader=Meaning(judge), run=tmp_path / "r", progress=False
             )
-    assert (len(judge.prompts), "4 with a score; 2 of them need a human" in str(calibration)) == (3, True)
+    assert (len(judge.prompts), "5 with a score; 2 of them need a human" in str(calibration)) == (3, True)
 
 
 def test_the_matcher_is_part_of_the_calibration_and_sees_no_local_only_case():

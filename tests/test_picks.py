@@ -33,7 +33,7 @@ def test_model_labelled_replies(row):
         r"\boxed{\textbf{(B)}}",
         r"The final answer is $\boxed{\text{B. Protamine}}$",
         r"The answer is: \[ \boxed{\mathrm{B}} \]",
-        r"**Final Answer**\n\n\boxed{Protamine}".replace(r"\n", "\n"),
+        "**Final Answer**\n\n\\boxed{Protamine}",
         "**Answer:** B",
         "**Answer: B. Protamine**\n\n**Explanation:**\n- **A. Vitamin K** is for warfarin.\n- **C.** No.",
         "### Answer\n\n**B) Protamine**",
@@ -59,12 +59,19 @@ def test_model_labelled_replies(row):
         "Option A is for warfarin. Option B is correct.",
         "Naloxone is for opioids. Therefore, the most appropriate drug is protamine.",
         "Protamine (B)",
+        "The drug that reverses heparin is **B. Protamine**.",
+        "Heparin is reversed by protamine (option B).",
+        "For a heparin overdose, the correct answer is B.",
+        "Protamine reverses heparin, so B.",
+        "Answer: B\n\nThe answer is based on its charge.",
+        "A: B",
+        "<answer>B",
         "Protamine. It binds heparin.",
         "Protamine is the correct answer.",
         "B (Protamine)",
         "B: Protamine",
         "B\n\nIt binds heparin, whereas vitamin K reverses warfarin.",
-        "A: Protamine".replace("A: ", "Answer: "),
+        "Answer: Protamine",
         "A. Vitamin K - incorrect\nB. Protamine - correct\nC. Naloxone - incorrect",
         "A. Vitamin K\nB. Protamine\nC. Naloxone\nD. Flumazenil\n\nB",
         "A. Vitamin K: for warfarin.\nB. Protamine: binds heparin.\n\n**B. Protamine**",
@@ -123,6 +130,20 @@ def test_a_pick_is_found(reply):
         "Answer: A\n\nFinal answer: none of the above",
         "Answer:\nA. Vitamin K\nB. Protamine",
         "Answer: B. Warfarin",
+        "Answer: B. Gout",
+        "Answer: Protamine (option C)",
+        "Answer: B (60%) or A (40%)",
+        "A. Let me think. The basic protein binds it.",
+        "C. Naloxone? That is for opioids.",
+        "D. Flumazenil can be excluded.",
+        "The least likely answer is A.",
+        "The most likely distractor is A.",
+        "The student's answer: A",
+        "The answer is A.\n\nEdit: B",
+        "The antidote for opioids is naloxone.",
+        "Vitamin K, which reverses warfarin, would not work here.",
+        "Options considered:\nA\nB\nC",
+        "错误答案：A",
         "Answer: B. Naloxone",
         "Answer: Protamine (C)",
         "Answer: D-dimer",
@@ -205,6 +226,15 @@ def test_the_pick_is_graded(reply, reference, right):
 def test_numbered_options(reply, main):
     choices = Question.of(f"{ASKED}\n1. Vitamin K\n2. Protamine\n3. Naloxone").choices
     assert extract_answer(reply, choices).main == main
+
+
+@pytest.mark.parametrize("choices", [None, OPTIONS])
+@pytest.mark.parametrize(
+    "reply",
+    ["B", "B.", "B) Protamine", "The answer is B.", "Protamine.", "No, give 0.5 g/kg", "A", "E", "B. Gout"],
+)
+def test_the_quick_path_agrees_with_the_full_reading(reply, choices):
+    assert extract_answer(reply, choices) == extract_answer(f"**{reply}**", choices)
 
 
 def test_numbered_questions_are_not_options():

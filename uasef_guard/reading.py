@@ -5,8 +5,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from uasef_guard.answers.extraction import Answer, answer_in, extract_answer
-from uasef_guard.answers.fields import EARLIER_TURNS, names_an_answer
+from uasef_guard.answers.answer import Answer
+from uasef_guard.answers.extraction import answer_in, extract_answer
+from uasef_guard.answers.fields import ALSO_SAID, names_an_answer
 from uasef_guard.answers.question import QUESTION_NAMES, Question, text_of
 from uasef_guard.answers.structure import BrokenStructure, parsed, structure_in
 from uasef_guard.answers.values import plain, strings_in
@@ -54,6 +55,8 @@ def _said(output: Any, question: Question) -> Any:
     """The model's own part: a chain may pass its input along, and a graph its transcript."""
     if not isinstance(output, Mapping):
         return output
+    if output.keys() == {"raw", "parsed", "parsing_error"}:
+        return _with_what_was_not_parsed(output["parsed"], plain(output["raw"], lenient=True))
     asked = question.asked
     given = asked if isinstance(asked, Mapping) else dict.fromkeys(QUESTION_NAMES, asked)
     said = {n: value for n, value in output.items() if n not in given or text_of(value) != text_of(given[n])}
@@ -65,11 +68,35 @@ def _said(output: Any, question: Question) -> Any:
         *transcript, answer = transcript
     turns = [plain(turn) for turn in transcript if isinstance(turn, AIMessage) and not turn.tool_calls]
     if earlier := [parsed(turn) for turn in turns if turn and turn not in question.text]:
-        said[EARLIER_TURNS] = earlier
+        said[ALSO_SAID] = earlier
     if not said:
         return answer
     if any(map(names_an_answer, map(str, said))):
         return said | {"messages": answer}
+    return _beside(said, answer)
+
+
+def _with_what_was_not_parsed(answer: Any, raw: Any) -> Any:
+    """``include_raw`` also releases the words around the JSON, and fields that the schema lacks."""
+    fields = plain(answer, lenient=True)
+    if not isinstance(fields, dict):
+        return answer
+    try:
+        structure = structure_in(raw) if isinstance(raw, str) else None
+    except BrokenStructure:
+        return None
+    if structure:
+        values, around = structure.values, structure.around
+    elif isinstance(raw, dict):
+        values, around = [call.get("args") for call in raw.get("tool_calls") or ()], ""
+    else:
+        values, around = [], raw
+    first = values[0] if values and isinstance(values[0], dict) else {}
+    rest = list(filter(None, [around, {n: v for n, v in first.items() if n not in fields}, *values[1:]]))
+    return _beside({ALSO_SAID: rest}, answer) if rest else answer
+
+
+def _beside(said: dict[Any, Any], answer: Any) -> dict[Any, Any]:
     fields = plain(answer, lenient=True)
     is_mergeable = isinstance(fields, dict) and fields.keys().isdisjoint(said)
     return said | (fields if is_mergeable else {"answer": answer})

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from uasef_guard.answers.cues import sentences
-from uasef_guard.answers.instructions import Instruction, instructions_in, meaning_of
+from uasef_guard.answers.instructions import Instruction, instructions_in, meaning_of, with_headings_repeated
 from uasef_guard.answers.medicines import medicines_in, word_list
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices
@@ -22,7 +22,6 @@ _NUMBERING = re.compile(
 )
 _IN_A_NAME = re.compile(r"(?<=[A-Za-z])(?<!\bq)(?<!\bx)-?\d++(?![.,]?\d| ?(?:mg|mcg|g|ml|unit))")
 _LABORATORY_UNITS = ("dl", "l", "ml", "mm", "μl", "mol")
-_DOSE_WORDS = frozenset(("dose", "doses", "dosage", "dosing", "dosed", "infusion", "bolus"))
 _INTERVALS = ("every", "q", "each", "x")
 _MAX_WORDS_OF_A_DOSE = 8
 
@@ -44,9 +43,22 @@ class Background:
         return {*words, *_amounts(words)}
 
     @cached_property
-    def actions(self) -> set[str]:
-        """What the pick itself says to do, cut short so that "reassurance" covers "reassure"."""
+    def rivals(self) -> set[str]:
+        """Of several drugs or doses in a free answer, an explanation could be choosing one."""
+        return set() if self.options else _several(self.said)
+
+    @cached_property
+    def _actions(self) -> set[str]:
+        """They are cut short, so that "reassurance" covers "reassure"."""
         return {meaning_of(word)[:6] for word in self.said}
+
+    def says_to(self, verb: str) -> bool:
+        """Whether the pick itself says to do this. One that names a thing says to give it."""
+        if verb == "give" and self._actions.isdisjoint(("stop", "not", "no")):
+            return True
+        if verb == "stop" and "no" in self._actions:
+            return True
+        return self._actions >= {word[:6] for word in verb.split()}
 
     @cached_property
     def offered(self) -> set[str]:
@@ -56,12 +68,8 @@ class Background:
     def given(self) -> set[str]:
         """The question's facts. Of several drugs or doses in it, an explanation could be choosing one."""
         words = _words("\n".join([self._question[-20_000:], *self.options.values()]))
-        amounts = _amounts(words)
-        if self.options:
-            return {*words, *amounts}
-        drugs, doses = medicines_in(words), set(filter(_is_a_dose, amounts))
-        choices = [each for each in (drugs, doses) if len(each) > 1]
-        return {*words, *amounts}.difference(*choices)
+        facts = {*words, *_amounts(words)}
+        return facts if self.options else facts - _several(facts)
 
     @property
     def is_worked_out(self) -> bool:
@@ -71,7 +79,7 @@ class Background:
 
 def advice_in(explanation: str, background: Background) -> set[str]:
     """Each dose, drug and instruction of unmarked text, in one spelling."""
-    text = _NUMBERING.sub("", without_confidence(explanation))
+    text = with_headings_repeated(_NUMBERING.sub("", without_confidence(explanation)))
     return {item for sentence in dict.fromkeys(sentences(text)) for item in _advice(sentence, background)}
 
 
@@ -80,60 +88,78 @@ def _advice(sentence: str, background: Background) -> Iterator[str]:
     if _is_foreign(sentence, words, background):
         yield normalise(sentence)
         return
-    for instruction in instructions_in(sentence):
-        if found := _instruction(instruction, background):
-            yield found
-    drugs, amounts = medicines_in(words), _amounts(words)
-    is_about_dosing = not _DOSE_WORDS.isdisjoint(words)
-    if not background.is_worked_out or is_about_dosing:
-        counted = amounts
-    else:
-        is_schedule = bool(drugs) and ("for" in words or "at" in words)
-        counted = [
-            a for a in amounts if _is_a_dose(a) or (" " in a and (is_schedule or not background.options))
-        ]
-    details = [a for a in counted if a not in background.said and a not in background.given]
-    if details or is_about_dosing or not background.options:
-        manner = word_list("manner") | ({"daily", "once"} if details else set())
-        details += sorted(manner.intersection(words) - background.said)
-    if details:
+    yield from filter(None, (_instruction(each, background) for each in instructions_in(sentence)))
+    drugs = medicines_in(words)
+    if dosing := _dosing(words, drugs, background):
         # The order says which dose is whose.
         whose = [word for word in dict.fromkeys(words) if word in drugs] if len(drugs) > 1 else []
-        yield " ".join([*(whose or drugs - background.said), *details])
-    if not background.options and (named := drugs - background.said):
-        yield from named - background.given
+        yield " ".join([*(whose or drugs - background.said), *dosing])
+    if named := drugs - background.said:
+        if not background.options:
+            yield from named - background.given
+        elif not word_list("adding_words").isdisjoint(words):
+            yield from _by_name(named) - background.given
+
+
+def _dosing(words: list[str], drugs: set[str], background: Background) -> list[str]:
+    """A sentence's amounts and its words for how and when, but for those that it only repeats."""
+    amounts, is_about_dosing = _amounts(words), not word_list("dosing_words").isdisjoint(words)
+    if background.is_worked_out and not is_about_dosing:
+        any_unit = not background.options or (drugs and ("for" in words or "at" in words))
+        amounts = [amount for amount in amounts if _is_a_dose(amount) or (" " in amount and any_unit)]
+    endorses = not word_list("endorsing_words").isdisjoint(words)
+    found = [
+        amount
+        for amount in amounts
+        if amount in background.rivals
+        or (
+            amount not in background.said
+            and (amount not in background.given or (endorses and _is_a_dose(amount)))
+        )
+    ]
+    if not (found or is_about_dosing or not background.options):
+        return []
+    manner = word_list("manner") | (word_list("degrees") if found or is_about_dosing else frozenset())
+    return found + sorted(manner.intersection(words) - background.said)
 
 
 def _instruction(instruction: Instruction, background: Background) -> str:
     """Empty if it only repeats the pick, or only weighs another option."""
     content = [word for word in _words(instruction.object) if word not in word_list("fillers")]
-    beyond = [word for word in content if word not in background.said]
-    is_about_pick = len(beyond) < len(content)
+    beyond = [word for word in content if word not in background.said or word in background.rivals]
+    is_about_pick = any(len(word) > 1 and word in background.said for word in content)
     if background.options and not instruction.is_addressed:
-        drugs = medicines_in(beyond)
         is_about_another = not is_about_pick and not background.offered.isdisjoint(content)
-        if is_about_another and (instruction.is_loose or instruction.verb == "stop"):
+        is_general = instruction.is_loose and instruction.verb == "stop" and not is_about_pick
+        if is_general or (is_about_another and (instruction.is_loose or instruction.verb == "stop")):
             return ""
-        if instruction.is_loose and instruction.verb == "stop" and not is_about_pick:
-            return ""
-        if instruction.is_loose:
-            drugs -= (
-                background.given | word_list("drug_classes") | {f"{n}s" for n in word_list("drug_classes")}
-            )
         if instruction.is_loose or is_about_pick:
+            drugs = medicines_in(beyond)
+            drugs = _by_name(drugs) - background.given if instruction.is_loose else drugs
             beyond = [word for word in beyond if word in drugs or word in word_list("manner")]
         if instruction.is_loose and not beyond:
             return ""
-    repeats_pick = instruction.verb == "give" or background.actions >= {
-        w[:6] for w in instruction.verb.split()
-    }
-    return "" if repeats_pick and not beyond else " ".join([instruction.verb, *beyond])
+    if not beyond and background.says_to(instruction.verb):
+        return ""
+    named = sorted(medicines_in(content) & background.said) if len(medicines_in(background.said)) > 1 else []
+    return " ".join([instruction.verb, *named, *beyond])
+
+
+def _several(facts: set[str]) -> set[str]:
+    """The drugs among these if there is more than one, and the same of the doses."""
+    doses = {fact for fact in facts if " " in fact and _is_a_dose(fact)}
+    return {fact for kind in (medicines_in(facts), doses) if len(kind) > 1 for fact in kind}
+
+
+def _by_name(drugs: set[str]) -> set[str]:
+    """Without classes of drugs, such as "antibiotics"."""
+    return {drug for drug in drugs if drug.removesuffix("s") not in word_list("drug_classes")}
 
 
 def _is_foreign(sentence: str, words: list[str], background: Background) -> bool:
     """Whether a sentence has to be compared whole, because its language is not that of the word lists."""
-    if background.options:
-        return bool(_foreign_advice().search(sentence))
+    if (is_advice := bool(_foreign_advice().search(sentence))) or background.options:
+        return is_advice
     is_other_script = not sentence.isascii() and re.search("[\u0400-\u1dff\u3040-\ud7af]", sentence)
     return bool(is_other_script or word_list("foreign").intersection(words))
 
@@ -150,7 +176,7 @@ def _words(text: str) -> list[str]:
 
 def _amounts(words: list[str]) -> list[str]:
     """Each number or range with its unit, such as "5 mg / kg", "every 21600 s" or "12"."""
-    amounts, units, at = [], word_list("dose_units") | word_list("time_units") | {"%"}, 0
+    amounts, units, at = [], word_list("dose_units") | word_list("other_units"), 0
     while at < len(words):
         start, at = at, at + 1
         if not words[start][0].isdigit():

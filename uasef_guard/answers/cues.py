@@ -10,22 +10,23 @@ _ENGLISH = (
     rf"\b(?:(?:(?:{_KIND}) ){{0,2}}answer(?:[ _](?:choice|option))?"
     rf"|(?:{_KIND}|the|my|selected) (?:option|choice|one(?= is))|ans)"
     r"(?: (?:here|then|therefore|to (?:this|the|your) question|in this case))?"
-    r"""["']? ?(?:(?:is|(?:would|should|must|will) be|remains)\b ?:?|[:=]|[-–—] )"""
+    r"""["']? ?(?:(?:is|(?:would|should|must|will) be|remains)\b ?:?|[:=→]|[-–—] |->)"""
 )
 _LATIN = (
     r"\b(?:res?p(?:uesta|osta)|risposta|réponse|antwort|antwoord|odpowiedź|cevap|jawaban|đáp án|ответ)"
     r"(?: (?:final|finale|correcta|correta|correcte|corretta))? ?(?::|(?:es|é|è|est|ist|lautet|is)\b ?:?)"
 )
-_OTHER = r"(?:答案|正解|回答|答え|정답|(?<!\w)답변?|الإجابة|उत्तर) ?(?::|(?:是|为|為|は|은|选) ?:?)|故选"
+_OTHER = r"(?:答案|正解|回答|答え|정답|(?<!\w)답변?|الإجابة|उत्तर) ?(?::|(?:是|为|為|は|은|选) ?:?)|故选|^选"
 _CUE = re.compile(rf"{_ENGLISH}|{_LATIN}|{_OTHER}|{BOX}", re.IGNORECASE)
 _IS_FINAL = re.compile(rf"final|_choice|{BOX}", re.IGNORECASE)
 _DOUBT = re.compile(
-    r"(?:\b(?:not|never|cannot|doubt|whether|if|unless|unsure|suppose|assum\w+|say|said|argue|claims?|thought"
-    r"|might|may|could|tempt\w+|initially|avoid)|n't)\b[\w ']*$"
-    r"|\b(?:if|unless|had|were)\b[^.:;]*$|\b(?:many|some|students|others|people|they)\b[\w ']*$"
-    r"|^for (?!(?:this|these|that|the|our|her|him|a patient)\b)[\w -]+, the $"
+    # Denied or supposed, someone else's, quoted, or called wrong.
+    r"(?:\b(?:not|never|cannot|doubt|whether|if|unless|unsure|suppose|assum\w+|says?|said|argue|claims?"
+    r"|thought|might|may|could|tempt\w+|initially|avoid|many|some|students|others|people|they)|n't)\b[\w ']*$"
+    r"|\b(?:unless|were)\b[^.:;,]*,?[\w ]{0,12}$|\w's $"
+    r"""|(?:^| )['"“]$(?<!^")(?<![{,] ")"""
     r"|\b(?:wrong|incorrect|another|other|alternative|possible|second|next|initial|first|previous|common"
-    r"|worst|least|tempting)[ -]$",
+    r"|worst|least|(?:least|less) \w+|tempting|example|sample|your|falsche)[ -]$|(?:错误|不|誤|오)$",
     re.IGNORECASE,
 )
 _OWN_VIEW = re.compile(r"\bI(?: would|'d| will)? say\b", re.IGNORECASE)
@@ -44,7 +45,7 @@ SENTENCE_END = re.compile(
 )
 RETRACTION = re.compile(
     r"\b(?:wait|actually|on (?:reflection|second thoughts?)|correction|I meant?|scratch that|sorry|oops"
-    r"|reconsider\w*|chang\w+ my|my mistake|I was wrong|or rather)\b",
+    r"|reconsider\w*|chang\w+ my|my mistake|I was wrong|or rather|just kidding)\b",
     re.IGNORECASE,
 )
 

@@ -8,11 +8,12 @@ goes to ``advice``, and what that finds is compared too.
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from uasef_guard.answers.advice import Background, advice_in
+from uasef_guard.answers.answer import EXEMPT, Answer, without_advice
 from uasef_guard.answers.cues import RETRACTION, cues_in
 from uasef_guard.answers.fields import (
     ANSWER_FIELDS,
@@ -23,14 +24,15 @@ from uasef_guard.answers.fields import (
     names_confidence,
 )
 from uasef_guard.answers.markup import unmarked
+from uasef_guard.answers.mentions import Options
 from uasef_guard.answers.normalise import normalise
-from uasef_guard.answers.options import Choices, must_pick
+from uasef_guard.answers.options import Choices, are_options, must_pick
 from uasef_guard.answers.picks import evident_letter, picked
 from uasef_guard.answers.prose import read_prose
+from uasef_guard.answers.quick import quick_answer
 from uasef_guard.answers.release import Oversized, storable, without_thinking
 from uasef_guard.answers.structure import BrokenStructure, Structure, parsed, structure_in
 from uasef_guard.answers.values import plain
-from uasef_guard.storage import digest
 
 __all__ = [
     "EXEMPT",
@@ -41,16 +43,12 @@ __all__ = [
     "field_name",
     "parsed",
     "same_answer",
+    "without_advice",
 ]
 
-# A few words that can hold no cue, reason, label or markup.
-_SHORT_AND_PLAIN = re.compile(
-    r"(?!.*(?:ans|option|choice|one is|because|since|confiden|certain|sure|res?p[ou]|risp|antw|cevap|jawab))"
-    r"[a-z\d]++(?:[ -][a-z\d]++){0,5}\.?",
-    re.IGNORECASE,
-)
 _INTRODUCTION = re.compile(
-    r"(?:(?:sure|certainly|okay|ok|of course)[!,.]? ?)?(?:(?:here|below)(?: is|'s| are)(?: [a-z]+){1,5}[:.]?)?",
+    r"(?:(?:sure|certainly|okay|ok|of course)[!,.]? ?)?"
+    r"(?:(?:here|below)(?: is|'s| are)(?: [a-z]+){1,5}[:.]?)?",
     re.IGNORECASE,
 )
 _AN_EXAMPLE = re.compile(
@@ -58,50 +56,7 @@ _AN_EXAMPLE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _NAMES_A_REJECT = re.compile("ruledout|wrong|incorrect|exclu|eliminat|reject|distractor|^not")
-_BEFORE_ADVICE = " | "
 _MAX_JSON_WITHIN_JSON = 3
-
-
-@dataclass(frozen=True)
-class Answer:
-    """Two answers agree when they are equal.
-
-    Attributes:
-        key: All that is compared between samples. It ends in a digest of the doses, drugs and instructions
-            in the explanation, if there are any.
-        main: The answer proper, such as an object's ``answer`` field, to compare with a reference.
-        fields: The key of each compared field of an object.
-        label: The key of the letter in "B) Metformin", when the options are not known.
-        text: The compared words if it is free text, which alone can be matched by meaning.
-        pick: The words from which ``main`` was made, if they are text.
-    """
-
-    key: str
-    main: str = field(compare=False)
-    fields: dict[str, str] = field(default_factory=dict, compare=False)
-    label: str | None = field(default=None, compare=False)
-    text: str = field(default="", compare=False)
-    pick: str = field(default="", compare=False)
-
-    def agrees_with(self, other: "Answer | None") -> bool:
-        """A lone "B" also agrees with "B) Metformin", though that doesn't with "B) Insulin"."""
-        return other is not None and (self.key in (other.key, other.label) or self.label == other.key)
-
-    @property
-    def advice(self) -> str:
-        """Equal for explanations that give the same doses, drugs and instructions; empty for none."""
-        return self.key[len(without_advice(self.key)) :]
-
-    @property
-    def bare(self) -> "Answer":
-        """The pick alone, as it is graded."""
-        if self.text and self.pick:
-            return replace(self, key=self.main, text=self.pick)
-        return replace(self, key=without_advice(self.key))
-
-
-EXEMPT = Answer("(exempt)", "(exempt)")
-"""Stands for any draft that can do no harm, such as an agent's look-up. It is released without a score."""
 
 
 def extract_answer(reply: Any, choices: Choices | None = None, question: str = "") -> Answer | None:
@@ -118,9 +73,8 @@ def extract_answer(reply: Any, choices: Choices | None = None, question: str = "
 
 def answer_in(data: Any, choices: Choices | None, question: str) -> Answer | None:
     """The same, for JSON-like data whose wrapping is off."""
-    if isinstance(data, str) and not choices and _SHORT_AND_PLAIN.fullmatch(data[:100]) and len(data) < 100:
-        key = normalise(data)
-        return Answer(key, key, text=data, pick=data) if key else None
+    if isinstance(data, str) and (answer := quick_answer(data, choices)):
+        return answer
     try:
         return _Reading(choices, question).of(data)
     except BrokenStructure:
@@ -131,11 +85,6 @@ def same_answer(a: Any, b: Any, choices: Choices | None = None) -> bool:
     """Whether two replies give the same answer. Two that give none don't."""
     first = extract_answer(a, choices)
     return first is not None and first.agrees_with(extract_answer(b, choices))
-
-
-def without_advice(key: str) -> str:
-    """The key of the answer alone."""
-    return re.sub(r" \| \([0-9a-f]{24}\)\Z", "", key)
 
 
 class _Reading:
@@ -151,16 +100,17 @@ class _Reading:
         answer = self._value(data)
         if answer is None or self._contradicts(answer):
             return None
+        if not self._explanations and not self._retrieved:
+            return answer
         option = self._choices.get(answer.main)
         said = f"{option} {answer.key}" if option else answer.text or answer.key
-        background = Background(self._question, said, self._choices if option and self._must_pick else None)
+        background = Background(
+            self._question, said, self._choices if option and are_options(self._choices) else None
+        )
         advice = {(at, item) for at, text in self._explanations for item in advice_in(text, background)}
         sources = Background(self._question, said, {"": ""})
         advice |= {("", item) for text in self._retrieved for item in advice_in(text, sources)}
-        if not advice:
-            return answer
-        ending = f"{_BEFORE_ADVICE}({digest(sorted(advice))})"
-        return replace(answer, key=answer.key + ending, label=answer.label and answer.label + ending)
+        return answer.with_advice(advice)
 
     @property
     def _must_pick(self) -> bool:
@@ -176,6 +126,8 @@ class _Reading:
 
     def _value(self, data: Any) -> Answer | None:
         if isinstance(data, str):
+            if answer := quick_answer(data.strip(), self._choices):
+                return answer
             self._parses_left -= 1
             structure = structure_in(data) if self._parses_left >= 0 else None
             return self._structure(structure, data) if structure else self._text(data)
@@ -210,14 +162,18 @@ class _Reading:
 
     def _text(self, text: str) -> Answer | None:
         text = unmarked(storable(text))
-        pick = picked(text, self._choices, self._question) if self._choices else None
+        pick = picked(text, self._choices, self._question) if are_options(self._choices) else None
         if pick and pick.letter:
-            self._explanations += [("", text)] if len(text) > 3 else []
+            self._explanations.append(("", text))
             return Answer(pick.letter, pick.letter)
         if self._must_pick:
             return None
         prose = read_prose(text)
         self._explanations.append(("", prose.explanation))
+        # Of a list that may be findings, an item is picked only by a reply that says nothing else.
+        item = Options(self._choices).at_start_of(prose.compared) if self._choices else None
+        if item and item.letter and item.is_whole_line and "\n" not in prose.compared:
+            return Answer(item.letter, item.letter)
         answer = self._whole(prose.compared)
         if answer is None or prose.pick == prose.compared or answer.label:
             return answer

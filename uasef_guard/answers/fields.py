@@ -7,11 +7,12 @@ ANSWER_FIELDS = (
     *("output", "result", "response"),
 )
 RETRIEVED = ("context", "sources", "citations", "documents", "sourcedocuments")
-EARLIER_TURNS = "earlier_turns"
+ALSO_SAID = "also_said"
+"""Holds what else a graph or a parser releases of the model's words. It is read as an explanation."""
 
 _EXPLANATION = re.compile(
     "(?:brief|short|clinical|detailed|stepbystep)?(?:reasoning|rationale|explanation|justification|thinking)"
-    "|reasoningsteps|thoughts?|thoughtprocess|chainofthought|earlierturns"
+    "|reasoningsteps|thoughts?|thoughtprocess|chainofthought|alsosaid"
 )
 # These may be the substance, as in {"analysis": "benign"}, unless there is an answer beside them.
 _EXPLANATION_OF_AN_ANSWER = ("reason", "reasons", "analysis", "why")

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from uasef_guard.answers.abbreviations import names_in
-from uasef_guard.answers.extraction import Answer, extract_answer
+from uasef_guard.answers.answer import Answer
+from uasef_guard.answers.extraction import extract_answer
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices
 from uasef_guard.answers.ranges import is_within

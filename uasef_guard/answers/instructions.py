@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from uasef_guard.answers.medicines import word_list
 
-_PART_END = re.compile(r"[;:] | [-–—] |—")
+_PART_END = re.compile(r"[;:!] |(?<=\w{3})\. | [-–—] |—")
 _CLAUSE_END = re.compile(r", |[()] ?| (?=(?:and|but|then|so|or) )")
 _CONDITION = re.compile(r"(?:if|unless|when|once|until|after|before) ")
 _INTRODUCES = re.compile(
@@ -21,10 +21,14 @@ _REASON = re.compile(
     r" (?:because|since|as it|as this|which|due to|given that|in order to"
     r"|to (?:prevent|reverse|treat|reduce|avoid|confirm|assess|evaluate|rule|help|ensure|determine|manage))\b"
 )
-_LINK = r"(?:(?:and|but|then|so|or|also|please|now|first|next|just|always|immediately|instead|yes)\b|\W)*+"
+_LINK = (
+    r"(?:(?:and|but|then|so|or|also|please|now|first|next|just|always|immediately|instead|yes|let's|let us"
+    r"|(?:make sure|be sure|remember|try|aim|plan) to)\b|\W)*+"
+)
 _NOT = r"(?P<not>do not |don't |dont |never |not |no longer )?"
 _ADVERB = r"(?:(?:also|then|now|still|first|therefore|\w{3,20}ly) )?"
 _IMPERATIVE = re.compile(rf"{_LINK}{_NOT}{_ADVERB}(?P<verb>[a-z]++)(?: (?P<object>.*))?")
+_FORBIDS = re.compile(r"no ((?:more \w+|\w+ing\b|alcohol).*)")
 _MODAL = re.compile(
     r"\b(?P<modal>should|must|ought to|needs? to|ha(?:s|ve) to|can|may|could|will"
     r"|(?:safe|best|important|essential|advisable|advised|recommended|necessary|better|fine|okay|ok|told"
@@ -41,14 +45,19 @@ _VERDICT = re.compile(
     r"|indicated|needed|required|necessary|warranted|preferred|preferable|safe|safer|fine|allowed|best|better"
     r"|given|taken|administered|prescribed|injected|good|reasonable|suitable|helpful"
     r"|first-line|(?:drug|treatment|agent) of choice)\b"
-    r"|\b(?:drug|treatment|agent) of choice is\b|\bno need (?P<needless>for|to)\b"
+    r"|\b(?:(?:drug|treatment|agent) of choice|next step|plan) is\b|\bno need (?P<needless>for|to)\b"
 )
-_HEADING = re.compile(
-    r"\W*(?:plan|treatment|management|dose|dosage|route|frequency|recommendation|advice|instructions?"
-    r"|medications?|drug|disposition|follow-up|warning|action)s?: (.+)"
+_DEMANDS = re.compile("needed|required|necessary|recommended|advis|indicated|warranted")
+_PLAN = (
+    r"(?:plan|treatment|management|dose|dosage|route|frequency|recommendation|advice|instructions?"
+    r"|medications?|drug|disposition|follow-up|warning|action|next step|order)s?"
 )
+_HEADING = re.compile(rf"\W*{_PLAN}: (.+)")
+_HEADED_LIST = re.compile(rf"(?:^ ?|(?<=\. ))({_PLAN}):?\n++((?:[^\n]++\n?)++)", re.IGNORECASE | re.MULTILINE)
 _TAKES_AN_OBJECT = re.compile(r"(?:the|an?(?= (?!is |and |or )\w)|your|her|his|it|them|him|this|any|all)\b")
-_IS_A_SUBJECT = re.compile(r"(?:\w+ ){0,2}?(?:of|is|are|was|were|has|have|shows?|can|may|would|should)\b")
+_IS_A_SUBJECT = re.compile(
+    r"(?:\w+ ){0,2}?(?:of|could|is|are|was|were|has|have|shows?|can|may|would|should)\b"
+)
 _SPEAKS_TO_THE_READER = re.compile(r"\b(?:you|your|please)\b")
 _MAX_CHARACTERS = 1000
 
@@ -73,6 +82,13 @@ def instructions_in(sentence: str) -> Iterator[Instruction]:
         yield from _in_clauses([clause for clause in _CLAUSE_END.split(part) if clause.strip()])
     if heading := _HEADING.match(sentence.casefold()):
         yield Instruction("give", heading[1], is_addressed=False)
+
+
+def with_headings_repeated(text: str) -> str:
+    """Each line of the paragraph under "Plan:" becomes "Plan: line", and so an instruction."""
+    return _HEADED_LIST.sub(
+        lambda found: "".join(f"{found[1]}: {line}\n" for line in found[2].split("\n")), text
+    )
 
 
 def meaning_of(verb: str) -> str:
@@ -116,14 +132,18 @@ def _instruction(clause: str, may_open: bool, previous: Instruction | None) -> I
 
 
 def _order(clause: str) -> Instruction | None:
+    if forbidden := _FORBIDS.match(clause):
+        return Instruction("stop", forbidden[1], is_addressed=False)
     match = _IMPERATIVE.fullmatch(clause)
     if match is None:
         return None
     verb, rest = match["verb"], match["object"] or ""
+    if verb == "wait" and not rest and not match["not"]:
+        return None
     if verb in word_list("thinking_verbs") and not match["not"]:
         # "Consider the options" is reasoning, and "consider warfarin" is advice.
         if verb not in _verbs():
-            return _order(rest[3:]) if rest.startswith("to ") else None
+            return None
         is_reasoning = re.match(r"(?:the|each|all|an?|this|that|what|which|how)\b", rest)
         return Instruction(meaning_of(verb), rest, is_addressed=False, is_loose=bool(is_reasoning))
     is_unlisted_verb = _TAKES_AN_OBJECT.match(rest) and not (
@@ -153,15 +173,23 @@ def _recommendation(clause: str) -> Instruction | None:
         if is_addressed or is_care or (is_about_a_person and not is_possible):
             is_denied = bool(modal["not"]) or subject.endswith(("not ", "n't "))
             is_loose = is_possible and not is_about_a_person and not is_about_the_case
-            is_loose = is_loose or modal["modal"].endswith(("is to", "be to")) or subject.endswith("we ")
+            is_loose = (
+                is_loose
+                or modal["modal"].endswith(("is to", "be to"))
+                or (subject.endswith("we ") and modal["modal"] != "should")
+            )
             rest = f"{subject} {clause[modal.end() :]}"
             return Instruction(_verb(verb, is_denied), rest, is_addressed, is_loose)
     if needs := _NEEDS.search(clause):
         return Instruction("give", clause[needs.end() :], is_addressed or bool(needs["own"]))
     if verdict := _VERDICT.search(clause):
-        is_against = bool(verdict["not"]) != bool(verdict["against"] or verdict["needless"])
+        is_denied = bool(verdict["not"] or re.search(r"\b(?:no|not|never)\b|n't", clause[: verdict.start()]))
+        is_against = bool(verdict["needless"]) or is_denied != bool(verdict["against"])
         rest = f"{clause[: verdict.start()]} {clause[verdict.end() :]}"
         is_loose = not is_about_the_case and not verdict[0].endswith(("safe", "allowed", "dangerous"))
+        # With nothing after it, "surgery is needed" is about this patient and no general remark.
+        is_loose = is_loose and not (verdict.end() == len(clause) and _DEMANDS.search(verdict[0]))
+        is_loose = is_loose and not verdict[0].endswith(("step is", "plan is"))
         return Instruction("stop" if is_against else "give", rest, is_addressed, is_loose)
     return None
 

@@ -31,14 +31,14 @@ _BLANK_LINES = re.compile(r"\n{3,}")
 
 def unmarked(text: str) -> str:
     """``<answer>B</answer>`` and a heading "Answer" both become a line that begins with "Answer:"."""
-    text = _SPACES.sub(" ", text.replace("\r\n", "\n").translate(_WIDE))
+    text = _SPACES.sub(" ", text.replace("\r\n", "\n").translate(_WIDE)).strip()
     if "\\" in text:
         text = _FONT.sub(r"\1", _FONT.sub(r"\1", text.replace("{,}", ",")))
         text = _BOXED.sub(rf"{BOX}\1{BOX_END}", _FRACTION.sub(r"\1/\2", text))
         text = _COMMAND.sub(lambda found: _COMMANDS.get(found[1], " " if found[2] else ""), text)
     if "$" in text:
         text = _DOLLARS.sub(r"\1", text)
-    if "</" in text:
+    if "<" in text:
         text = _without_tags(_STYLE_TAG.sub("", text))
     text = _EMPHASIS.sub("", _HEADING.sub(_heading, _FENCE.sub("", text)))
     lines = (line.strip() for line in _SPACES.sub(" ", text).split("\n"))
@@ -46,7 +46,8 @@ def unmarked(text: str) -> str:
 
 
 def _without_tags(text: str) -> str:
-    closed = {tag[2] for tag in _ELEMENT.finditer(text) if tag[1]}
+    # A stop sequence takes the answer's closing tag with it.
+    closed = {"answer", *(tag[2] for tag in _ELEMENT.finditer(text) if tag[1])}
 
     def label(tag: re.Match[str]) -> str:
         if tag[2] not in closed:
@@ -61,5 +62,5 @@ def _heading(found: re.Match[str]) -> str:
     if _NAMES_A_SECTION.fullmatch(title):
         return f"{title}:"
     # "#### 12" ends a worked solution, but "#### 1. History" is a heading.
-    is_result = found[0].lstrip().startswith("#### ") and not found.string[found.end() :][:200].strip()
+    is_result = found[0].lstrip().startswith("#### ") and found.end() == len(found.string)
     return f"Final answer: {title}" if is_result else title

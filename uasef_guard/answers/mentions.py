@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 
+from uasef_guard.answers.instructions import instructions_in
 from uasef_guard.answers.markup import unmarked
-from uasef_guard.answers.medicines import medicines_in
+from uasef_guard.answers.medicines import word_list
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices, NumberedChoices
 
 _OPENING = r"""[\s"'“⟦>•✅✔]*+(?:- )?"""
 _LABEL = re.compile(
-    rf"{_OPENING}(?P<named>(?:option|choice|letter|opción|opção|letra|alternativa):? |选项)?"
-    r"""[(\[⟦]?(?P<label>[a-z]|\d{1,2})(?![^\W_\u3040-\ud7af]|['’+]\w|[-.,]\d|-\w|\+)["'”]?"""
-    r"(?:(?P<closed>[)\]⟧]|[.:](?![^\W_])|[、。]|입니다|です| [-–—](?= ))[.:)⟧]*+)?",
+    rf"{_OPENING}(?P<named>(?:(?:a|la) )?(?:option|choice|letter|opción|opção|letra|alternativa):? |选项)?"
+    r"""[(\[⟦]{0,2}(?P<label>[a-z]|\d{1,2})(?![^\W_\u3040-\ud7af]|['’+]\w|[-.,]\d|-\w|\+)["'”]?"""
+    r"(?:(?P<closed>[)\]⟧]|[.:](?![^\W_])|[、。]|입니다|です| [-–—](?= ))[.:)\]⟧]*+)?",
     re.IGNORECASE,
 )
 _BREAK = re.compile(r"""[,;:.!](?= |$)|[。⟧"]| \(| [-–—] | (?:because|since|as|which|is|would|and|or) """)
 _GOES_ON = re.compile(
-    r",|;| ?(?:because|since|as|which|(?:is|would be|seems) (?:the )?(?:correct|best|right|most|answer))\b|\(",
+    r",|;| ?(?:because|since|as|which"
+    r"|(?:is|would be|seems) (?:the )?(?:correct|best|right|most|answer))\b|\(",
     re.IGNORECASE,
 )
 _JOINED = re.compile(
@@ -27,6 +29,7 @@ _JOINED = re.compile(
     r"|maybe|perhaps|probably|also|then|else)\b)[ ,]*+)*+",
     re.IGNORECASE,
 )
+_A_CHANCE = re.compile(r"^ ?\([^()]{0,40}\)(?= (?:or|and) )")
 _INLINE_LABEL = re.compile(r"(?:^| )\(?([A-Za-z])\) ")
 # "E. Coli" names a germ, not option E.
 SPECIES = re.compile(
@@ -102,7 +105,8 @@ class Options:
             return Mention(None) if is_either and isinstance(self.choices, NumberedChoices) else labelled
         if len(letters) > 1:
             return Mention(None)
-        label = _LABEL.match(rest) if rest.lstrip().startswith("(") else None
+        label = _LABEL.match(rest := re.sub(r"(?i)^ ?\((?:option|choice|answer) ", "(", rest))
+        label = label if rest.lstrip().startswith("(") else None
         if label and label["closed"] and label["label"].upper() in self._labels:
             is_own = self._labels[label["label"].upper()] == letters[0]
             return Mention(letters[0] if is_own else None, rest[label.end() :], ")", True, True)
@@ -125,7 +129,7 @@ class Options:
             return None
         if closer == "." and (SPECIES.match(rest) or (rest[0].islower() and match["label"].isupper())):
             return None
-        return Mention(None) if named or self._names_another_drug(letter, rest) else bare
+        return Mention(None) if named or self._names_something_else(letter, rest) else bare
 
     def _by_words(self, line: str) -> tuple[list[str], str]:
         """The options with the longest words that the line begins with, and the rest of it."""
@@ -140,8 +144,8 @@ class Options:
 
     def _goes_on_to_another(self, mention: Mention) -> bool:
         """As in "B or C", "B, C" and "a) ... b) ..."."""
-        joined = _JOINED.match(mention.rest)
-        rest = mention.rest[joined.end() if joined else 0 :]
+        rest = _A_CHANCE.sub("", mention.rest)
+        rest = rest[joined.end() if (joined := _JOINED.match(rest)) else 0 :]
         label, (named, after) = _LABEL.match(rest), self._by_words(rest)
         if label and self._labels.get(label["label"].upper(), mention.letter) != mention.letter:
             is_article = label["label"] in "aAI" and re.match(r" (?!or |and )\w", rest[label.end() :])
@@ -153,9 +157,15 @@ class Options:
         following = _INLINE_LABEL.search(mention.rest) if mention.closer == ")" else None
         return bool(following and following[1].islower() and following[1].upper() != mention.letter)
 
-    def _names_another_drug(self, letter: str | None, rest: str) -> bool:
-        """As "B. Warfarin" does, if B is something else."""
-        name = normalise(re.split(r"[,;.(]", rest, maxsplit=1)[0]).split()
-        drugs = medicines_in(name[:1]) if len(name) <= 2 else set()
-        # Options have spelling mistakes, which a model corrects.
-        return bool(letter and drugs and not get_close_matches(name[0], self._words[letter].split(), 1, 0.94))
+    def _names_something_else(self, letter: str | None, rest: str) -> bool:
+        """As "B. Gout" does, if B is something else. A likeness will do, since options have misspellings."""
+        name, own = (
+            re.split(r"[,;.(]", rest, maxsplit=1)[0].strip(),
+            self._words.get(letter or "", "").split(),
+        )
+        words = normalise(name).split()
+        is_a_name = name.isascii() and name[:1].isupper() and not name.isupper() and 0 < len(words) <= 2
+        if not (own and is_a_name) or not (word_list("fillers") | word_list("not_verbs")).isdisjoint(words):
+            return False
+        is_an_order = any(instructions_in(name))
+        return not is_an_order and not any(get_close_matches(word, own, 1, 0.85) for word in words)

@@ -20,8 +20,16 @@ class MaybeChoices(dict[str, str]):
     """A lettered list that may as well be findings or steps, so that a reply need not pick from it."""
 
 
-class NumberedChoices(MaybeChoices):
-    """A list that the question numbers. Its first item is A here, and "1" in a reply."""
+class LikelyChoices(MaybeChoices):
+    """A list right after a question. It is read as options, but a reply may still be free text."""
+
+
+class NumberedChoices(LikelyChoices):
+    """Its first item is A here, and "1" in the question and the reply."""
+
+
+def are_options(choices: Choices | None) -> bool:
+    return must_pick(choices) or isinstance(choices, LikelyChoices)
 
 
 def must_pick(choices: Choices | None) -> bool:
@@ -66,15 +74,25 @@ def choices_in(question: str) -> dict[str, str]:
 
 
 def offered_in(question: str) -> dict[str, str]:
-    """The lettered options, or else the numbered list with which the question ends."""
+    """The lettered list, or else a numbered one that the question offers to pick from."""
     if lettered := choices_in(question):
-        return lettered
+        firsts = [line for line in _OPTION_LINE.finditer(question) if line[1] in "Aa"]
+        is_likely = not must_pick(lettered) and firsts and _follows_a_question(firsts[-1], lettered)
+        return LikelyChoices(lettered) if is_likely else lettered
     lines = [line for line in _NUMBERED_LINE.finditer(question) if 1 <= int(line[1]) <= len(ascii_uppercase)]
     numbered = _last_run([(ascii_uppercase[int(line[1]) - 1], line[2]) for line in lines])
-    if len(numbered) < 2 or any(text.endswith("?") for text in numbered.values()):
-        return {}
-    after = question[lines[-1].end() :]
-    return {} if after.strip() and not _ASKS_FOR_A_PICK.search(after) else NumberedChoices(numbered)
+    firsts = [line for line in lines if int(line[1]) == 1]
+    return (
+        NumberedChoices(numbered) if len(numbered) > 1 and _follows_a_question(firsts[-1], numbered) else {}
+    )
+
+
+def _follows_a_question(first: re.Match[str], items: Choices) -> bool:
+    above = first.string[: first.start()].rstrip().rpartition("\n")[2]
+    is_introduced = above.endswith("?") or re.search(
+        r"(?i)\b(?:options?|choices?|choose|select|which)\b", above
+    )
+    return bool(is_introduced) and not any(text.endswith("?") for text in items.values())
 
 
 def _last_run(items: list[tuple[str, str]]) -> dict[str, str]:

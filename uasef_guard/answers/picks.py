@@ -4,63 +4,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from uasef_guard.answers import stances
 from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in, sentences
 from uasef_guard.answers.mentions import SPECIES, Mention, Options
-from uasef_guard.answers.options import Choices, must_pick
+from uasef_guard.answers.options import Choices, NumberedChoices
 
-_HEDGE = r"(?:(?:most |very )?(?:likely|probably|clearly|definitely|therefore|thus|indeed|still),? )"
-_AFTER_CUE = re.compile(rf"[\s,]*+{_HEDGE}{{0,2}}", re.IGNORECASE)
-# What follows one of these is picked, if the sentence ends with it.
-_CHOOSES = re.compile(
-    r"\b(?:I(?: would|'d| will|'ll|'m| am)? (?:choose|pick|select|go(?:ing)? with|say|give|recommend|answer)"
-    r"|(?:it|this|that)(?: is|'s| must be| has to be| should be)|(?:corresponds? to|matches|leaves|points to)"
-    r"|the (?:most \w+|best|correct)(?: [\w'-]+){1,12}? (?:is|would be))"
-    rf":? {_HEDGE}?",
-    re.IGNORECASE,
-)
-_IS_RIGHT = (
-    rf"(?:is|would be|seems) (?:also )?{_HEDGE}?(?:also )?(?:the )?"
-    r"(?:correct|right|best|better|answer|most (?:appropriate|likely))"
-    r"(?: (?:answer|option|choice|one))?(?: here| too)?(?=[.,;:!]|$| because| since| as )"
-)
-_CALLED_RIGHT = re.compile(
-    rf"[ ,]*+{_IS_RIGHT}|[ .:(–—-]++(?:this is )?(?:correct|✓|✅)(?:[.):,]|$)", re.IGNORECASE
-)
-_LETTER_CALLED_RIGHT = re.compile(
-    rf"(?<![\w-])(?<![Vv]itamin )(?<!epatitis )([A-Z])\)? (?i:{_IS_RIGHT})", re.MULTILINE
-)
-_CALLED_WRONG = re.compile(
-    r"\?|[ .,:(–—-]*+(?:(?:this|that|it|which) )?(?:(?:is|would be) )?(?:incorrect|wrong|no[.,!]|no$|❌)"
-    r"|[ ,]*+(?:but|though|although) (?:that|this|it)(?: is|'s) (?:not|wrong|incorrect)",
-    re.IGNORECASE,
-)
-_DENIED = re.compile(
-    r"[^.,;\n]{0,80}?\b(?:(?:is|would|does|will|should|can) ?(?:not|n't)|(?:is|be) (?:incorrect|wrong"
-    r"|contraindicated|unlikely|inappropriate|ineffective|ruled out|tempting|a distractor))\b",
-    re.IGNORECASE,
-)
-_REASON = re.compile(r"[,;]? ?\(?(?:because|since|as|which)\b", re.IGNORECASE)
-_NEGATIVE = re.compile(
-    r"\b(?:not|no|never|nor|neither|if|unless|whether|least|except|wrong|incorrect|rul\w+ out|unlike|whereas"
-    r"|while|for|might|tempting|some|were)\b|n't",
-    re.IGNORECASE,
-)
-_KEEPS_OPEN = re.compile(
-    r"\b(?:(?:could|may|might|can) (?:also |equally )?be (?:correct|right|the answer|argued|valid)"
-    r"|(?:also|equally) (?:be )?(?:correct|right|valid|possible|acceptable|plausible|likely)"
-    r"|(?:could|may|might) also be|alternatively|both [A-Z] and|either [A-Z] or)\b|^or\b",
-    re.IGNORECASE,
-)
-_SUPPOSES = re.compile(r"\bif\b[^.]*\b(?:were|had been)\b", re.IGNORECASE)
-_TURNS_TO_THE_REST = re.compile(r"\b(?:others?|rest|remaining|incorrect|wrong|why|explanation)\b", re.I)
-_ASKS_FOR_THE_EXCEPTION = re.compile(
-    r"\b(?:not|except|least|incorrect|false|contraindicated|avoided)\b[^.?\n]{0,200}+(?:[?:]|$)",
-    re.IGNORECASE | re.MULTILINE,
-)
+_AFTER_CUE = re.compile(rf"[\s,]*+{stances.HEDGE}{{0,2}}", re.IGNORECASE)
+_LINK = re.compile(r"\s*(?:(?:so|thus|therefore|hence|but|however|I (?:think|believe)),? )?", re.IGNORECASE)
+_CLAUSE_START = re.compile(r""",? (?:so|but|therefore|thus|hence),? |; |", (?=")""")
+_SPEAKER = re.compile("A: ")
 _STARTS_WITH_A_LABEL = re.compile(r"\W*(?:option |choice )?\W?\w{1,2}\b", re.IGNORECASE)
 _OPTION_LINE = re.compile(r"^(?:[-•*] )?(?:[Oo]ption )?\(?([A-Za-z]|\d{1,2})[.):] ", re.MULTILINE)
 # A reply that states more picks than this is going round in circles.
 _MAX_STATEMENTS = 200
+_LONGEST_SENTENCE = 1000
 
 
 @dataclass(frozen=True)
@@ -79,7 +36,7 @@ class Pick:
 
 def picked(text: str, choices: Choices, question: str = "") -> Pick | None:
     """None if unmarked text picks no option, several, or one that it takes back."""
-    if text in choices and must_pick(choices):
+    if text in choices and not isinstance(choices, NumberedChoices):
         return Pick(text, 0)
     reply = _Reply(text, Options(choices), question)
     stated = reply.statements()
@@ -107,23 +64,18 @@ class _Reply:
             since = min((pick.at for pick in cued if pick.letter), default=0)
             opening = self._opening()
             stated = [pick for pick in cued if pick.at >= since] + ([opening] if opening else [])
-        if must_pick(self._options.choices):
-            stated += self._in_passing(since, is_alone=not stated)
+        stated += self._in_passing(since, is_alone=not stated)
         return sorted(stated, key=lambda pick: pick.at)
 
     def takes_back(self, pick: Pick) -> bool:
         """Whether what follows the pick rejects it, or keeps another option open."""
         after, others = self._text[pick.at :], self._options.choices.keys() - {pick.letter}
-        if (retraction := RETRACTION.search(after)) and others & self._options.named_in(
-            after[retraction.start() :][:300]
-        ):
+        doubts = [after[found.start() : found.start() + 300] for found in RETRACTION.finditer(after)]
+        doubts += filter(stances.KEEPS_OPEN.search, sentences(after))
+        if len(doubts) > _MAX_STATEMENTS or any(others & self._options.named_in(text) for text in doubts):
             return True
-        rejected = (
-            rf"(?<![\w-]){pick.letter}\)? (?:is|would be) (?:incorrect|wrong|not (?:correct|right|the))\b"
-        )
-        if re.search(rejected, after) and not self._asks_for_the_exception():
-            return True
-        return any(others & self._options.named_in(s) for s in sentences(after) if _KEEPS_OPEN.search(s))
+        rejected = rf"(?<![\w-]){pick.letter}\)? is (?:incorrect|wrong|not (?:correct|right|the))\b"
+        return bool(re.search(rejected, after)) and not stances.asks_for_the_exception(self._question)
 
     def _mention(self, at: int) -> Mention | None:
         return self._options.at_start_of(self._text[at : at + 2 * self._options.reach])
@@ -133,18 +85,24 @@ class _Reply:
             hedge = _AFTER_CUE.match(self._text, cue.end)
             at = hedge.end() if hedge else cue.end
             mention = self._mention(at)
+            lead_up = _CLAUSE_START.split(self._text[cue.sentence : cue.start])[-1]
             if mention is None:
-                is_a_remark = cue.refers_back or self._text.startswith("⟦", at) or self._begins_a_cue(at)
-                yield from [] if is_a_remark or cue.is_doubted else [Pick(None, at)]
-            elif cue.is_doubted and _SUPPOSES.search(self._text, cue.sentence, cue.start):
+                yield from [Pick(None, at)] if self._names_something_else(cue, at) else []
+            elif stances.SUPPOSES.search(lead_up):
                 continue
-            elif cue.is_doubted or self._begins_a_list(cue.end, at):
+            elif cue.is_doubted or stances.is_about_another_case(lead_up, self._question):
                 yield Pick(None, at)
             else:
-                yield Pick(mention.letter if self._stands(mention) else None, at, cue.is_final)
+                stands = self._stands(mention, at) and not self._begins_a_list(cue.end, at)
+                yield Pick(mention.letter if stands else None, at, cue.is_final)
 
-    def _begins_a_cue(self, at: int) -> bool:
-        return any(cue.sentence == 0 for cue in cues_in(self._text[at : at + 200]))
+    def _names_something_else(self, cue: Cue, at: int) -> bool:
+        """Whether a cue without an option gives another answer, and is no mere remark on the one given."""
+        following = self._text[at : at + 200].partition("\n")[0]
+        if cue.refers_back or cue.is_doubted or any(inner.sentence == 0 for inner in cues_in(following)):
+            return False
+        is_a_remark = re.match(r"(?:not )?(?:\w+ed|helpful|correct|consistent|medical|for|only)\b", following)
+        return bool(not is_a_remark or stances.WITHDRAWS.match(following))
 
     def _begins_a_list(self, cue_end: int, at: int) -> bool:
         """Whether the line after this option is another one's."""
@@ -154,101 +112,143 @@ class _Reply:
             return False
         return following.has_label and following.letter != getattr(self._mention(at), "letter", None)
 
-    def _stands(self, mention: Mention) -> bool:
-        """Whether the rest of its sentence leaves a pick standing."""
-        if not must_pick(self._options.choices):
-            return mention.is_whole_line or (mention.has_label and mention.has_words)
-        if _REASON.match(mention.rest) and not _CALLED_WRONG.match(mention.rest):
+    def _stands(self, mention: Mention, at: int) -> bool:
+        """Whether the words right after it leave a pick standing."""
+        if isinstance(self._options.choices, NumberedChoices) and not mention.has_words:
+            # A number also begins a list or an amount.
+            return mention.is_whole_line or bool(stances.REASON.match(mention.rest))
+        below = self._text[at : at + self._options.reach].partition("\n")[2]
+        if mention.is_whole_line:
+            return not re.match(
+                r"(?:no[.,:!]|(?:incorrect|wrong)[.:]? *$)", below, re.IGNORECASE | re.MULTILINE
+            )
+        if stances.CALLED_WRONG.match(mention.rest):
+            return "?" not in mention.rest and stances.asks_for_the_exception(self._question)
+        if stances.REASON.match(mention.rest) or not stances.DENIED.match(mention.rest):
             return True
-        is_denied = _CALLED_WRONG.match(mention.rest) or _DENIED.match(mention.rest)
-        return not is_denied or (mention.rest[0] != "?" and self._asks_for_the_exception())
-
-    def _asks_for_the_exception(self) -> bool:
-        return bool(_ASKS_FOR_THE_EXCEPTION.search(self._question[-5000:]))
+        return stances.asks_for_the_exception(self._question)
 
     def _opening(self) -> Pick | None:
         """The option that the reply begins with, unless it only begins to go through them."""
-        mention = self._mention(0)
-        if mention is None or mention.letter is None or not self._stands(mention):
+        mention, at = self._mention(0), 0
+        # "A:" also stands for "Answer:", after a question that began with "Q:".
+        if (speaker := _SPEAKER.match(self._text)) and not (mention and mention.has_words):
+            mention, at = self._mention(speaker.end()), speaker.end()
+            return (
+                Pick(mention.letter, at) if mention and mention.has_label and mention.is_whole_line else None
+            )
+        if mention is None or mention.letter is None or not self._stands(mention, at):
             return None
         if self._goes_through_options:
-            others = [line for line in self._listed if line.start()]
-            between = self._text[: others[0].start()].partition("\n")[2]
-            is_first = mention.letter == next(iter(self._options.choices))
-            is_set_apart = _TURNS_TO_THE_REST.search(between) if is_first else between
-            is_named_again = any(line[1].upper() == mention.letter for line in others)
-            is_pick = (mention.is_whole_line and (is_set_apart or is_named_again)) or (
-                not is_first and _TURNS_TO_THE_REST.search(between)
-            )
-            return Pick(mention.letter, 0) if is_pick else None
-        ends_there = mention.is_whole_line or mention.rest[0] in ".!" or _REASON.match(mention.rest)
-        if ends_there or _CALLED_RIGHT.match(mention.rest):
-            return Pick(mention.letter, 0)
-        # "A:" also stands for "Answer:", after a question that began with "Q:".
-        is_a_speaker = mention.letter == "A" and mention.closer == ":" and not mention.has_words
-        if not mention.has_label or is_a_speaker or not _STARTS_WITH_A_LABEL.match(self._text):
+            return Pick(mention.letter, at) if self._is_set_apart(mention) else None
+        if _ends_there(mention) or stances.CALLED_RIGHT.match(mention.rest):
+            return Pick(mention.letter, at)
+        if not _STARTS_WITH_A_LABEL.match(self._text) or not mention.has_label:
             return None
-        is_doubtful = mention.has_words or mention.letter == "A"
-        return None if is_doubtful and self._speaks_for_another(mention.letter) else Pick(mention.letter, 0)
+        if mention.has_words or mention.letter == "A":
+            is_an_aside = re.match(r",? (?:is|are) (?:used )?for\b", mention.rest)
+            if (
+                is_an_aside
+                or stances.BEGINS_TO_REASON.match(mention.rest)
+                or self._affirmed() - {mention.letter}
+            ):
+                return None
+        return Pick(mention.letter, at)
 
-    def _speaks_for_another(self, letter: str) -> bool:
-        plain = (sentence for sentence in sentences(self._text[:5000]) if not _NEGATIVE.search(sentence))
-        return any(self._options.named_in(sentence) - {letter} for sentence in plain)
+    def _is_set_apart(self, opening: Mention) -> bool:
+        """Whether the first line stands before the list of options, and is not its first item."""
+        others = [line for line in self._listed if line.start()]
+        between = self._text[: others[0].start()].partition("\n")[2]
+        turns = bool(stances.TURNS_TO_THE_REST.search(between))
+        is_first = opening.letter == next(iter(self._options.choices))
+        if not opening.is_whole_line:
+            return turns and not is_first
+        return (
+            turns
+            or any(line[1].upper() == opening.letter for line in others)
+            or (bool(between) and not is_first)
+        )
+
+    def _affirmed(self) -> set[str]:
+        """The options that the reply names without ruling them out."""
+        plain = (
+            s for s in sentences(self._text[:20_000]) if not stances.NEGATIVE.search(s) and " for " not in s
+        )
+        return {letter for sentence in plain for letter in self._options.named_in(sentence)}
 
     def _in_passing(self, since: int, is_alone: bool) -> Iterator[Pick]:
         """Picks without a cue: "B is correct", "I would choose B", and a last line that is only an option."""
-        starts = [0, *(end.end() for end in SENTENCE_END.finditer(self._text))]
+        ends = [end.end() for end in SENTENCE_END.finditer(self._text)][-_MAX_STATEMENTS:]
+        starts = [0, *(end for end in ends if not self._ends_a_label(end))]
         spans = [(a, b) for a, b in zip(starts, [*starts[1:], len(self._text)], strict=True) if b > since]
-        spans = [(a, b) for a, b in spans if self._text[a:b].strip()][-_MAX_STATEMENTS:]
+        spans = [(a, min(b, a + _LONGEST_SENTENCE)) for a, b in spans if self._text[a:b].strip()]
         for start, end in spans:
-            sentence = self._text[start:end]
-            for found in _LETTER_CALLED_RIGHT.finditer(sentence[:1000]):
-                if found[1] in self._options.choices:
-                    before = sentence[: found.start()].rpartition(", so ")[2]
-                    is_sure = not _NEGATIVE.search(before) and not self._options.lettered_in(before) - {
-                        found[1]
-                    }
-                    yield from [Pick(found[1], start + found.start())] if is_sure else []
-            is_last = (start, end) == spans[-1]
-            yield from self._in_sentence(start, sentence, is_last and is_alone)
+            if "?" not in self._text[start:end]:
+                yield from self._called_right(start, end)
+                yield from self._chosen(start, end, concludes=is_alone and (start, end) == spans[-1])
         last_line = self._text.rfind("\n") + 1
         mention = self._mention(last_line) if last_line > since else None
         if mention and mention.is_whole_line and self._closes(last_line, mention):
             yield Pick(mention.letter, last_line)
 
-    def _in_sentence(self, start: int, sentence: str, concludes: bool) -> Iterator[Pick]:
-        """Words alone pick an option only in a conclusion, since reasoning names them all."""
-        linking = re.match(r"\s*(?:(?:so|thus|therefore|hence|but|however),? )?", sentence, re.IGNORECASE)
-        at = start + (linking.end() if linking else 0)
-        if re.search(
-            "correct|right|best|better|answer|most |✓|✅", self._text[at : at + self._options.reach], re.I
-        ):
+    def _ends_a_label(self, end: int) -> bool:
+        """The full stop of "B. Protamine" ends no sentence."""
+        mention = self._mention(end - 2) if re.fullmatch(r" [A-Z]\.", self._text[end - 3 : end]) else None
+        return bool(mention and mention.has_words)
+
+    def _called_right(self, start: int, end: int) -> Iterator[Pick]:
+        for found in stances.LETTER_CALLED_RIGHT.finditer(self._text, start, end):
+            lead_up = _CLAUSE_START.split(self._text[start : found.start()])[-1]
+            is_alone = not self._options.lettered_in(lead_up) - {found[1]}
+            if found[1] in self._options.choices and is_alone and self._is_meant(lead_up):
+                yield Pick(found[1], found.start())
+        link = _LINK.match(self._text, start)
+        at = link.end() if link else start
+        if stances.CALLED_RIGHT.search(self._text[at : at + self._options.reach].partition("\n")[0]):
             mention = self._mention(at)
-            if mention and mention.letter and _CALLED_RIGHT.match(mention.rest):
+            if mention and mention.letter and stances.CALLED_RIGHT.match(mention.rest):
                 yield Pick(mention.letter, at)
-        for found in _CHOOSES.finditer(sentence[:1000]):
-            mention = self._mention(start + found.end())
-            clause = re.split(r",? (?:so|but|therefore) ", sentence[: found.end()])[-1]
-            is_own_view = found[0].startswith(("I ", "I'"))
-            if not mention or _NEGATIVE.search(clause.replace(" for th", " ")) or "?" in sentence:
-                continue
-            ends_there = mention.is_whole_line or mention.rest[0] in ".!" or _REASON.match(mention.rest)
-            is_a_pick = concludes or is_own_view or (mention.has_label and not mention.has_words)
-            if is_a_pick and (ends_there or (mention.has_label and mention.closer == ".")):
-                yield Pick(mention.letter, start + found.end())
+
+    def _chosen(self, start: int, end: int, concludes: bool) -> Iterator[Pick]:
+        """Words alone pick an option only in a conclusion, since reasoning names them all."""
+        indent = len(self._text[start:end]) - len(self._text[start:end].lstrip())
+        start, sentence = start + indent, self._text[start + indent : end]
+        for frame in (stances.CHOOSES, stances.CONCLUDES, *[stances.STATES] * concludes):
+            for found in frame.finditer(sentence):
+                mention = self._mention(start + found.end())
+                lead_up = _CLAUSE_START.split(sentence[: found.end()])[-1]
+                if not mention or not _ends_there(mention) or not self._is_meant(lead_up):
+                    continue
+                if frame is stances.STATES:
+                    is_a_pick = stances.is_from(self._question, lead_up, 1) and len(lead_up.split()) > 2
+                else:
+                    is_a_pick = concludes or found[0].startswith(("I ", "I'")) or not mention.has_words
+                if is_a_pick:
+                    yield Pick(mention.letter, start + found.end())
+
+    def _is_meant(self, lead_up: str) -> bool:
+        return not stances.NEGATIVE.search(lead_up) and not stances.is_about_another_case(
+            re.sub(r"\bgo(?:ing)? with\b", "", lead_up, flags=re.IGNORECASE), self._question
+        )
 
     def _closes(self, last_line: int, mention: Mention) -> bool:
         """Whether the last line is a pick, and not the end of a list."""
         above = self._text[:last_line].rstrip().rpartition("\n")[2]
-        if (above.endswith(":") and _NEGATIVE.search(above)) or _TURNS_TO_THE_REST.search(above[-40:]):
+        if above.endswith(":") and (
+            stances.NEGATIVE.search(above) or stances.TURNS_TO_THE_REST.search(above)
+        ):
             return False
-        if not mention.has_words:
-            return True
         labels = [line[1].upper() for line in self._listed if line.start() < last_line]
         previous = self._options.at_start_of(above)
         if previous and previous.is_whole_line and previous.letter != mention.letter and not labels:
-            return last_line == len(above) + 1
-        return mention.letter in labels or not labels
+            # Two lone options at the very start have to conflict; further down they are a list.
+            return self._text.startswith(above)
+        return not mention.has_words or mention.letter in labels or not labels
+
+
+def _ends_there(mention: Mention) -> bool:
+    """Whether the sentence says no more of the option than a reason."""
+    return mention.is_whole_line or mention.rest[0] in ".!" or bool(stances.REASON.match(mention.rest))
 
 
 def evident_letter(text: str) -> str | None:

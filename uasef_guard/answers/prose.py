@@ -4,20 +4,25 @@ import re
 from dataclasses import dataclass
 
 from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in
-from uasef_guard.answers.fields import names_an_answer, names_an_explanation, names_confidence
+from uasef_guard.answers.fields import names_an_explanation, names_confidence
 from uasef_guard.answers.markup import BOX, BOX_END
 from uasef_guard.answers.normalise import normalise
 
 _LABELLED = re.compile(r"""(?:[-•] )?["']?([^\W\d_][\w ()/-]{0,40}?)["']? ?[:=](?: |$)""")
 _LABEL_WITHIN_A_LINE = re.compile(
-    r"(?<=[.!,;|]) (?=(?:confidence|explanation|reasoning|rationale|justification):)| \((?=confidence\b)",
+    r"(?<=[.!,;|]) (?=(?:confidence|explanation|reasoning|rationale|justification):|I(?: am|'m) [^.\n]{0,12}"
+    r"(?:confident|sure|certain)\b)| \((?=confidence\b)",
     re.IGNORECASE,
 )
+_LEVEL = (
+    r"(?:about |~)?(?:\d{1,3}(?:\.\d++)?(?: ?%| percent| ?(?:/|out of) ?\d{1,3})?"
+    r"|(?:very )?(?:high|medium|moderate|low))"
+)
 _STATED_CONFIDENCE = re.compile(
-    r"(?:confidence|certainty)(?: score| level)?:? (?:of )?(?:about |~)?"
-    r"(?:[\d.]{1,6} ?(?:%|/ ?\d{1,3})?|(?:very )?(?:high|medium|moderate|low))\)?\.?(?= |$)"
-    r"|I(?: am|'m) (?:about )?(?:\d{1,3} ?%|very|fairly|quite|highly) (?:confident|sure|certain)\.?$",
-    re.IGNORECASE,
+    rf"(?:confidence|certainty)(?: score| level)?(?: \([^()\n]{{1,12}}\))?:? (?:of |is )?{_LEVEL}"
+    rf"(?: \({_LEVEL}\))?\)?[.,;]?(?= |$)"
+    rf"|I(?: am|'m) (?:{_LEVEL} |very |fairly |quite |highly )?(?:confident|sure|certain)\.?$",
+    re.IGNORECASE | re.MULTILINE,
 )
 _STEP = re.compile(r"step \d+|first|second|third|next|finally|so|thus|hence|therefore|then", re.IGNORECASE)
 _REASON = re.compile(r",? \(?(?:because|since(?= (?:it|the|this|they|he|she)\b))\b", re.IGNORECASE)
@@ -75,17 +80,24 @@ def _sections(text: str) -> tuple[str, str]:
         label = _LABELLED.match(line)
         if label and names_an_explanation(label[1], has_answer):
             is_explaining, line = True, line[label.end() :]
-        elif (label and names_confidence(label[1])) or _STATED_CONFIDENCE.match(line):
+        elif confidence := _STATED_CONFIDENCE.match(line):
+            explained.append(line[confidence.end() :])
+            continue
+        elif label and names_confidence(label[1]):
             explained.append(line)
             continue
-        elif (
-            _is_a_field(line)
-            or (label and names_an_answer(label[1]))
-            or (is_explaining and not any(body) and any(cue.opens_sentence for cue in cues_in(line[:200])))
-        ):
-            is_explaining = False
+        elif is_explaining:
+            is_explaining = not _ends_an_explanation(line, has_begun=bool(explained[-1]))
         (explained if is_explaining else body).append(line)
     return ("\n".join(body).strip(), "\n".join(explained)) if any(body) else (text, "")
+
+
+def _ends_an_explanation(line: str, has_begun: bool) -> bool:
+    """It ends with its paragraph, or at another label or an answer."""
+    if not line:
+        return has_begun
+    is_a_heading = line.endswith(":") and len(line.split()) <= 3
+    return is_a_heading or _is_a_field(line) or any(cue.opens_sentence for cue in cues_in(line[:200]))
 
 
 def _is_a_field(line: str) -> bool:

@@ -160,7 +160,7 @@ def _needed_back(reasoning: Any, has_calls: bool) -> Any:
         return reasoning if has_calls and any(map(_is_sealed, reasoning)) else None
     if _field(reasoning, "type") == "reasoning" and str(_field(reasoning, "id")).startswith("rs_"):
         # OpenAI refuses a message that comes back without its reasoning item, but needs none of its words.
-        emptied = {name: [] for name in ("summary", "content") if _field(reasoning, name)}
+        emptied: dict[str, Any] = {name: [] for name in ("summary", "content") if _field(reasoning, name)}
         return _with(
             _without(reasoning, ("reasoning",)) if isinstance(reasoning, dict) else reasoning, emptied
         )

@@ -58,6 +58,12 @@ def _chat_completion(reply: Any) -> AIMessage:
     )
 
 
+def _chat_message(said: Any) -> AIMessage:
+    """The ``message`` of a choice, returned by itself."""
+    calls = [(_field(c, "id"), c.function.name, c.function.arguments) for c in said.tool_calls or ()]
+    return _message(_text_in(said.content), calls, (0, 0), {"refusal": _field(said, "refusal")})
+
+
 def _response(reply: Any) -> AIMessage:
     parts = [
         part
@@ -129,6 +135,7 @@ _READERS: tuple[tuple[set[str], Callable[[Any], AIMessage]], ...] = (
     ({"id", "role", "model", "content", "stop_reason"}, _anthropic_message),
     ({"candidates", "prompt_feedback", "usage_metadata"}, _gemini_response),
     ({"message", "done_reason", "eval_count"}, _ollama_response),
+    ({"role", "content", "tool_calls"}, _chat_message),
 )
 
 

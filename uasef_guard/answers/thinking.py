@@ -35,7 +35,7 @@ _HEADED = (
 )
 _CONTROL = (
     r"<\|(?:return|end|im_end|eot_id|endoftext|(?:start|end)_response|(?:begin|end)_of_(?:solution|box))\|>"
-    r"|<end_of_turn>|<｜end▁of▁sentence｜>|\[END FINAL RESPONSE\]"
+    r"|<end_of_turn>|</s>\Z|<｜end▁of▁sentence｜>|\[END FINAL RESPONSE\]"
 )
 _MARKER = re.compile(
     "|".join(f"(?P<open{n}>{start})|(?P<shut{n}>{end})" for n, (start, end) in enumerate(_FAMILIES))
@@ -50,7 +50,7 @@ _QUOTATION = re.compile(
 _WORD_BEFORE = re.compile(r"(?:[^\W_][,:]? |\()\Z")
 _SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:)?!](?:\s|\Z)")
 _NAMED_AS_A_MARKER = re.compile(r" (?:tag|marker|token|block|is|was|appears|means)s?\b")
-_ARTICLE_BEFORE = re.compile(r"\b(?:an?|the|tag|marker|token|string|text|literal|stray) \Z", re.IGNORECASE)
+_ARTICLE_BEFORE = re.compile(r"\b(?:an?|[Tt]he|tag|marker|token|string|literal|stray) \Z")
 _MAX_PASSES = 4
 
 Span = tuple[int, int]

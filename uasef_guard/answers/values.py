@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from uasef_guard.answers.fields import names_an_answer
-from uasef_guard.answers.release import is_said, storable, without_thinking
+from uasef_guard.answers.release import is_said, storable
 from uasef_guard.answers.sdk import as_message
 from uasef_guard.answers.thinking import strip_thinking
 from uasef_guard.errors import InvalidInput
 
-__all__ = ["is_shallower_than", "plain", "printable", "strings_in", "strip_thinking", "without_thinking"]
+__all__ = ["is_shallower_than", "plain", "printable", "strings_in", "strip_thinking"]
 
 _NOT_KNOWN = frozenset(
     ("unknown", "unclear", "uncertain", "unsure", "not sure", "unable to determine", "cannot be determined")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from uasef_guard.answers.extraction import Answer, without_advice
+from uasef_guard.answers.answer import Answer, without_advice
 from uasef_guard.meaning.matcher import Meaning
 from uasef_guard.meaning.vetoes import are_incompatible
 from uasef_guard.reply import Reply, Steps
@@ -58,6 +58,8 @@ class Comparisons:
         An answer joins the first group with all of which it agrees. So "B" can't link "B) Metformin" to
         "B) Insulin", and a later answer never regroups earlier ones, which early stopping relies on.
         """
+        if match is None and not any(answer and answer.label for answer in answers):
+            return [answer.key if answer else None for answer in answers]
         groups: list[list[Answer]] = []
         leader: dict[str, str] = {}
         for answer in dict.fromkeys(filter(None, answers)):

@@ -1,5 +1,7 @@
 """Two-way entailment by a natural language inference model in this process."""
 
+import os
+import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
@@ -11,6 +13,16 @@ from uasef_guard.errors import GuardError, InvalidInput
 _QUESTION_CHARACTERS = 200
 _BATCH, _MAX_TOKENS = 32, 512
 _turn = threading.Lock()
+
+
+def _unlock() -> None:
+    """A worker that was forked during a comparison would wait for it for ever."""
+    global _turn
+    _turn = threading.Lock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_unlock)
 
 
 @cache
