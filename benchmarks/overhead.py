@@ -61,7 +61,8 @@ def simulated(count: int) -> tuple[np.ndarray, np.ndarray]:
 def releasing(count: int) -> Calibration:
     """It releases every score of five samples, so that ``invoke`` returns."""
     questions = list(map(str, range(count)))
-    return Calibration.from_scores(1 + simulated(count)[0], target=EscalationBudget(), questions=questions)
+    scores = 0.9 + 0.1 * simulated(count)[0]
+    return Calibration.from_scores(scores, target=EscalationBudget(), questions=questions)
 
 
 def latency(wait: Callable) -> Iterator[Row]:
