@@ -16,7 +16,7 @@ from uasef_guard.collect import collector, scored_run
 from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.evaluation import compare, evaluate
 from uasef_guard.models import ScriptedModel
-from uasef_guard.signals import Agreement, Logprob, SecondOpinion
+from uasef_guard.signals import Agreement, Logprob, SecondOpinion, SelfCheck
 
 FORMATS = DATA / "formats"
 
@@ -214,6 +214,14 @@ def test_it_never_stops_before_20_replies_nor_for_a_few_nor_twice():
     assert calls_of(model) == [40]
     model = ScriptedModel(lambda prompt: "wrong" if number_in(prompt) % 8 else "A or B or C?")
     calibrate(UASEFGuard(model, no_doubt), cases=choice_cases(60))
+
+
+def test_a_judge_that_cannot_be_read_stops_it_too(tmp_path):
+    model, run, cases = student(), tmp_path / "run.jsonl", numbered_cases(30)
+    with pytest.raises(GuardError, match="judge's verdict can't be read in 20 of the first 20"):
+        calibrate(UASEFGuard(model, SelfCheck(lambda prompt: "It depends.")), run, cases)
+    assert calibrate(UASEFGuard(model, SelfCheck(lambda prompt: "no 80")), run, cases).threshold == 0.8
+    assert calls_of(model) == [30]
 
 
 def test_an_alternative_lists_only_its_own_helpers(tmp_path):

@@ -21,6 +21,7 @@ _LACKS_DETAIL = (
     "Does the question leave out a detail without which it can't be answered safely, "
     f"such as a key finding, a test result or part of the history? {_FORM}"
 )
+NO_VERDICT = 'The judge\'s verdict was not "yes" or "no" with a confidence of 50 to 100.'
 _VERDICT = re.compile(
     r"(?:(?:verdict|answer) )?(?P<word>yes|no|true|false)(?: (?:confidence )?(?P<sure>\d{1,3}(?:\.\d+)?))?"
 )
@@ -95,4 +96,4 @@ def _chance_of_yes(reply: Reply) -> float:
         sure = stated if stated <= 1 else stated / 100
         if 0.5 <= sure <= 1:
             return sure if verdict["word"] in ("yes", "true") else 1 - sure
-    raise Unscorable('The judge\'s verdict was not "yes" or "no" with a confidence of 50 to 100.')
+    raise Unscorable(NO_VERDICT)
