@@ -113,6 +113,19 @@ def test_an_explanation_hides_no_dose_drug_or_instruction(pair):
         ({"answer": "yes", "sources": ["Take 5 mg."]}, {"answer": "yes", "sources": ["Take 50 mg."]}),
         ({"answer": "yes", "reason": "Eliquis works."}, {"answer": "yes", "reason": "Xarelto works."}),
         ("B) Metformin 500 mg", "B"),
+        *(
+            (f"It must be gout{close}", f"It must be lupus{close}")
+            for close in (
+                ". The answer is not medical advice.",
+                ". My answer is based on the details.",
+                ". The choice is yours.",
+                ". The best option is rest.",
+                ".\n\n#### Disclaimer",
+            )
+        ),
+        ("Diagnosis: it is gout. Answer: yes", "Diagnosis: it is lupus. Answer: yes"),
+        ("Left knee. Answer: operate", "Right knee. Answer: operate"),
+        ({"answer": "yes", "confidence": "5 mg"}, {"answer": "yes", "confidence": "50 mg"}),
         ("Yes\nRationale: it fits.\n\nShe has gout.", "Yes\nRationale: it fits.\n\nShe has lupus."),
         tuple({"drugs": ["aspirin", "warfarin"], "rationale": f"Stop {d}."} for d in ("aspirin", "warfarin")),
         tuple({"answer": "Stop warfarin", "rationale": f"{verb} warfarin."} for verb in ("Stop", "Take")),
@@ -162,6 +175,15 @@ def test_explanations_in_other_words_agree_on_free_text():
         "Let me think. So the final answer is $\\boxed{\\text{protamine}}$.",
     ]
     assert decide(samples).score == 0
+
+
+def test_worked_solutions_agree_on_their_result():
+    samples = [
+        "Three times four is 3 * 4 = 12.\n#### 12",
+        "Two days make 6, and 6 + 6 is 12.\nSo the answer is 12.",
+        "12",
+    ]
+    assert decide(samples, "How many?").score == 0
 
 
 def test_one_dose_in_two_spellings_agrees():

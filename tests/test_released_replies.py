@@ -127,6 +127,7 @@ def test_the_options_probability_is_read_where_it_is_picked(tokens, score):
         "Give 5 mg. </think> is a stray tag.",
         '{"dose": 5, "note": "<think>"}',
         "Thinking... give 5 mg.",
+        "Give 5 mg (see </think>).",
     ],
 )
 def test_a_quoted_marker_cuts_nothing(text):

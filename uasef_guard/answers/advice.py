@@ -24,6 +24,8 @@ _IN_A_NAME = re.compile(r"(?<=[A-Za-z])(?<!\bq)(?<!\bx)-?\d++(?![.,]?\d| ?(?:mg|
 _LABORATORY_UNITS = ("dl", "l", "ml", "mm", "μl", "mol")
 _INTERVALS = ("every", "q", "each", "x")
 _MAX_WORDS_OF_A_DOSE = 8
+# A longer text is compared whole, which is quicker and hides nothing.
+_MAX_CHARACTERS = 50_000
 
 
 class Background:
@@ -79,6 +81,8 @@ class Background:
 
 def advice_in(explanation: str, background: Background) -> set[str]:
     """Each dose, drug and instruction of unmarked text, in one spelling."""
+    if len(explanation) > _MAX_CHARACTERS:
+        return {explanation}
     text = with_headings_repeated(_NUMBERING.sub("", without_confidence(explanation)))
     return {item for sentence in dict.fromkeys(sentences(text)) for item in _advice(sentence, background)}
 

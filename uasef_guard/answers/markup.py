@@ -25,6 +25,7 @@ _NAMES_A_SECTION = re.compile(
     r"(?:(?:the |final |correct |best ){0,2}answer|explanation|reasoning|rationale|justification|confidence)",
     re.IGNORECASE,
 )
+_RESULT = re.compile(r"[-$€£]?\d[\d.,/]*+(?: ?[^\W\d][\w/]*+| ?%)?|\(?[A-Z]\)?|(?i:yes|no)")
 _SPACES = re.compile(r" {2,}")
 _BLANK_LINES = re.compile(r"\n{3,}")
 
@@ -63,4 +64,4 @@ def _heading(found: re.Match[str]) -> str:
         return f"{title}:"
     # "#### 12" ends a worked solution, but "#### 1. History" is a heading.
     is_result = found[0].lstrip().startswith("#### ") and found.end() == len(found.string)
-    return f"Final answer: {title}" if is_result else title
+    return f"Final answer: {title}" if is_result and _RESULT.fullmatch(title) else title

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in
+from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in, sentences
 from uasef_guard.answers.fields import names_an_explanation, names_confidence
 from uasef_guard.answers.markup import BOX, BOX_END
+from uasef_guard.answers.medicines import word_list
 from uasef_guard.answers.normalise import normalise
 
 _LABELLED = re.compile(r"""(?:[-•] )?["']?([^\W\d_][\w ()/-]{0,40}?)["']? ?[:=](?: |$)""")
@@ -20,7 +21,7 @@ _LEVEL = (
 )
 _STATED_CONFIDENCE = re.compile(
     rf"(?:confidence|certainty)(?: score| level)?(?: \([^()\n]{{1,12}}\))?:? (?:of |is )?{_LEVEL}"
-    rf"(?: \({_LEVEL}\))?\)?[.,;]?(?= |$)"
+    rf"(?: \({_LEVEL}\))?\)?[.,;]?(?= |$)(?! (?:mg|mcg|g|ml|units?)\b)"
     rf"|I(?: am|'m) (?:{_LEVEL} |very |fairly |quite |highly )?(?:confident|sure|certain)\.?$",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -31,6 +32,13 @@ _ADDS_TO_THE_PICK = re.compile(
     r"[\W_]{0,9}(?:and|or|also|plus|but|not|no|maybe|perhaps|possibly|alternatively|however)\b", re.IGNORECASE
 )
 _EXCEPTION = re.compile(r"\b(?:but|however|unless|except|although|though|only)\b", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(?:\w+ly )?(?:not|no (?:substitute|replacement)|only|just|for"
+    r"|an? (?:general|rough|estimate|summary|guide)"
+    r"|\w{3,}ed (?:on|by|for|to|as|in|from|above)|meant|above|below|see|as (?:above|follows|stated)|general"
+    r"|informational|educational|approximate|preliminary|tentative|provisional|subject to|yours|up to you)\b",
+    re.IGNORECASE,
+)
 _MAX_CUES = 50
 _MAX_WORDS_BEFORE_A_REASON = 6
 
@@ -59,12 +67,13 @@ def read_prose(text: str) -> Prose:
     last, picks = cues[-1], [_pick(body[cue.end :].strip()) for cue in cues]
     is_unanimous = len(set(map(normalise, picks))) == 1
     pick = picks[-1] if is_unanimous or last.is_final else body
-    if not is_unanimous or not _answers_the_whole_question(body, last):
+    if not is_unanimous or not _answers_the_whole_question(body, last) or _is_a_remark(body, last, pick):
         return Prose(pick, body, explained)
     compared, reason = _without_reason(body[last.end :].strip())
-    lines = body[: last.start].split("\n")
-    fields = [line for line in lines[:-1] if _is_a_field(line)]
-    return Prose(pick, "\n".join([compared, *fields]), "\n".join([*lines, explained, reason]))
+    before = body[: last.sentence]
+    kept = [line for line in before.split("\n") if _is_a_field(line)]
+    kept += [first for first in sentences(before[:200])[:1] if _is_an_answer_itself(first, pick)]
+    return Prose(pick, "\n".join([compared, *kept]), "\n".join([body[: last.start], explained, reason]))
 
 
 def without_confidence(text: str) -> str:
@@ -106,6 +115,21 @@ def _is_a_field(line: str) -> bool:
     if label is None or label.end() == len(line) or len(label[1].split()) > 3:
         return False
     return not _STEP.fullmatch(label[1]) and not cues_in(label[0])
+
+
+def _is_a_remark(body: str, cue: Cue, pick: str) -> bool:
+    """Whether the cue only says something about an answer given above, as "The answer is general" does."""
+    return bool(
+        _REMARK.match(pick) or re.search("option|choice|one", body[cue.start : cue.end], re.IGNORECASE)
+    )
+
+
+def _is_an_answer_itself(sentence: str, pick: str) -> bool:
+    """As "Left knee." is. Reasoning opens with a whole sentence."""
+    words = set(normalise(sentence).split()) - set(normalise(pick).split())
+    opens_reasoning = word_list("thinking_verbs") | word_list("openers")
+    is_short = len(sentence.split()) <= 3 and not sentence.endswith(":")
+    return is_short and any(map(str.isalpha, words)) and words.isdisjoint(opens_reasoning)
 
 
 def _answers_the_whole_question(body: str, cue: Cue) -> bool:

@@ -48,7 +48,7 @@ _QUOTATION = re.compile(
     r'```(?s:.*?)```|`[^`\n]*+`|(?<![\w\\])"(?:[^"\\\n]|\\.)*+"(?!\w)|“[^“”\n]*+”|(?<!\w)\'[^\'\s]++\''
 )
 _WORD_BEFORE = re.compile(r"(?:[^\W_][,:]? |\()\Z")
-_SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:)?!](?:\s|\Z)")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[,.;:)?!]{1,3}(?:\s|\Z)")
 _NAMED_AS_A_MARKER = re.compile(r" (?:tag|marker|token|block|is|was|appears|means)s?\b")
 _ARTICLE_BEFORE = re.compile(r"\b(?:an?|[Tt]he|tag|marker|token|string|literal|stray) \Z")
 _MAX_PASSES = 4
