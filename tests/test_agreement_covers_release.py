@@ -179,11 +179,11 @@ def test_explanations_in_other_words_agree_on_free_text():
 
 def test_worked_solutions_agree_on_their_result():
     samples = [
-        "Three times four is 3 * 4 = 12.\n#### 12",
-        "Two days make 6, and 6 + 6 is 12.\nSo the answer is 12.",
+        "Three a day for four days is 3 * 4 = 12.\n#### 12",
+        "That is 3 + 3 + 3 + 3.\nSo the answer is 12.",
         "12",
     ]
-    assert decide(samples, "How many?").score == 0
+    assert decide(samples, "She takes 3 a day for 4 days. How many is that?").score == 0
 
 
 def test_one_dose_in_two_spellings_agrees():
