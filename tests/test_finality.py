@@ -1,13 +1,13 @@
 """An escalation is final: a repeat of its request is never released on a luckier draw."""
 
 import asyncio
+import gc
 import itertools
 import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 import pytest
@@ -61,32 +61,76 @@ def test_a_repeat_escalates_with_a_draft_for_its_handler(call, key):
 
 
 @every_way
-def test_an_enclosing_retry_costs_one_decision_and_one_ticket(call, queue):
+def test_an_enclosing_retry_with_a_key_costs_one_decision_and_one_ticket(call, queue):
     model = then_lucky()
-    escalation = escalated(call, retried(UASEFGuard(model, on_escalate=queue)), "q")
+    escalation = escalated(call, retried(UASEFGuard(model, on_escalate=queue).bind(idempotency_key="k")), "q")
     assert ([escalation.ticket_id], len(model.prompts)) == ([ticket.id for ticket in queue.pending()], 5)
 
 
-def test_an_enclosing_retry_in_a_models_outage_asks_again_and_files_one_ticket(queue):
-    model = ScriptedModel(TimeoutError())
-    escalated(retried(UASEFGuard(model, on_escalate=queue)).invoke, "q")
-    assert (len(queue.pending()), len(model.prompts)) == (1, 15)
+@every_way
+def test_without_a_key_no_two_calls_share_a_ticket(call, queue):
+    """The patient may be named where the guard can't look, such as in a global."""
+    chain = RunnableLambda(str.strip) | UASEFGuard(then_lucky(), on_escalate=queue)
+    tickets = [escalated(call, each, "q").ticket_id for each in (chain, chain, retried(chain))]
+    assert len(set(tickets)) == 3
 
 
-def test_two_users_with_one_question_never_share_a_ticket(queue):
-    class Request:
-        def close(self):
-            pass
+@pytest.mark.parametrize("key", [None, "k"])
+def test_a_retry_that_adds_its_turn_to_the_thread_again_is_a_repeat(key):
+    guard = UASEFGuard(then_lucky()).bind(idempotency_key=key)
+    turns = [("system", "Be brief."), ("human", "q")]
+    for asked in (turns, turns + turns[1:], turns * 3):
+        escalated(guard.invoke, asked)
+    assert guard.invoke([*turns, ("human", "She weighs 20 kg.")]).text == "lucky"
 
-    current = ContextVar("current")
-    guard = UASEFGuard(then_lucky(), on_escalate=queue)
-    tickets = [escalated(guard.invoke, "q").ticket_id for _ in range(2)]
-    tickets += [escalated(retried(guard).invoke, "q", {"metadata": {"user": n}}).ticket_id for n in range(2)]
-    for user in (lambda: "Ann", lambda: "Bob", Request, Request):
-        token = current.set(user())
-        tickets.append(escalated(retried(guard).invoke, "q").ticket_id)
-        current.reset(token)
-    assert len(set(tickets)) == len(queue.pending()) == 8
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        lambda words, found: [("system", found), ("human", words)],
+        lambda words, found: {"messages": [("system", found), ("human", words)]},
+        lambda words, found: {"question": words, "context": found},
+    ],
+)
+def test_a_key_is_final_though_the_chain_adds_another_time_or_passage(asked, queue):
+    replies = itertools.chain("abcde", itertools.repeat("lucky"))
+    guard = UASEFGuard(lambda _: next(replies), on_escalate=queue).bind(idempotency_key="k")
+    first, second = (escalated(guard.invoke, asked("q", found)) for found in ("10:00", "10:01"))
+    assert first.ticket_id != second.ticket_id
+    assert guard.invoke(asked("another question", "10:00")) == "lucky"
+
+
+def test_an_argument_that_keeps_a_cache_is_known_by_itself_and_a_record_by_its_data():
+    class Retriever:
+        def __init__(self):
+            self.cache = {}
+
+    replies = itertools.chain("abcde", itertools.repeat("lucky"))
+    answer = escalate_if_uncertain(lambda question, patient, retriever: next(replies))
+    patient, retriever = Patient("unknown"), Retriever()
+    escalated(answer, "q", patient, retriever)
+    retriever.cache["another question"] = "a passage"
+    escalated(answer, "q", patient, retriever)
+    patient.allergies = "none"
+    assert answer("q", patient, retriever) == "lucky"
+
+
+def test_a_new_object_at_an_old_address_is_not_taken_for_the_old_one():
+    replies = itertools.chain("abcde", itertools.repeat("lucky"))
+
+    class Assistant:
+        __slots__ = ("patient",)
+
+        def __init__(self, patient):
+            self.patient = patient
+
+        @escalate_if_uncertain
+        def answer(self, question):
+            return next(replies)
+
+    escalated(Assistant("Ann").answer, "q")
+    gc.collect()
+    assert {each.answer("q") for each in [Assistant(n) for n in range(100)]} == {"lucky"}
 
 
 def test_a_repeat_of_what_a_handler_resolved_goes_to_the_handler_again():

@@ -1,24 +1,20 @@
 """An escalation is final: no repeat of a request is released on a luckier draw."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
-from langchain_core.runnables.config import var_child_runnable_config
-
-from uasef_guard.answers.given import fingerprint, identity_of
 from uasef_guard.answers.question import Arguments, Question
+from uasef_guard.answers.sameness import fingerprints, turns_of, words_asked
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calling.recent import SECONDS, SECONDS_WITH_KEY, Escalated, RecentEscalations, running
-from uasef_guard.decision import Decision, Filed, Finding, Reason
-from uasef_guard.errors import Escalation, QueueUnavailable
+from uasef_guard.decision import Decision, Finding, Reason
+from uasef_guard.errors import QueueUnavailable
 from uasef_guard.handling import Desk, Handler
 from uasef_guard.procedure import Context
 from uasef_guard.reply import Call, Steps
@@ -27,10 +23,6 @@ from uasef_guard.witness import Witness
 
 Draw: TypeAlias = Callable[[Finding | None], Steps[Decision]]
 
-# The longest pause after which a chain's retry still joins the ticket of its last try.
-_RETRY_SECONDS = 60
-# A caller may draw these anew for each try.
-_ID_OF_A_TRY = re.compile(r"(?i)(?:^|[._-])(?:thread|run|request|trace|span|correlation)[_-]?id$")
 QUEUE_UNAVAILABLE = Finding(
     reason=Reason.QUEUE_UNAVAILABLE,
     detail="The review queue could not be asked whether this request already has a ticket.",
@@ -76,51 +68,36 @@ class Attempt:
 class FinalAttempt(Attempt):
     """A try of ``invoke``, which is remembered if it escalates for doubt."""
 
-    # The ticket of an enclosing chain's last try, which this try shares.
-    _shared: Filed | None = None
     _known_digests: set[bytes] | None = None
 
     @contextmanager
-    def among(self, recent: RecentEscalations, is_in_chain: bool) -> Iterator[Self]:
+    def among(self, recent: RecentEscalations) -> Iterator[Self]:
         """Around the whole try, with its handler."""
         key, basis = self.context.idempotency_key, self.basis
         # A new calibration has another threshold, so it starts afresh. A key is final under any.
         conditions = key or (vars(self.context), isinstance(basis, Calibration) and basis._fingerprint)
         # Quick to compute. The other data is read only if some try has the same topic.
-        self._recent, self._topic = recent, recent.digest(self.question.text, conditions)
-        self._is_in_chain = is_in_chain
+        asked = (words_asked if key else turns_of)(self.question.asked)
+        self._recent, self._topic = recent, recent.digest(asked, conditions)
         with running(self._topic, self) as (self._ended, self._earlier):
-            try:
-                yield self
-            except Escalation as escalation:
-                if escalation.ticket_id and (run := self._chain_run()):
-                    reason, until = escalation.decision.reasons[0], time.monotonic() + _RETRY_SECONDS
-                    recent.remember(run, Escalated(reason, until, escalation.ticket_id))
-                raise
+            yield self
 
     def drawing(self, draw: Draw) -> Steps[Decision]:
         ticket = yield from self._ticket()
         known = self._recall()
         has_ticket = ticket is not None and ticket != QUEUE_UNAVAILABLE
         objection = _repeat_of(known) if known and not has_ticket else ticket
-        self._shared = self._ticket_of_chain() if known else None
         # A ticket has the first draft. Anyone else needs one, which is drawn but can't be released.
-        if self._shared or (has_ticket and isinstance(self.handler, Desk) and not self.handler._needs_draft):
+        if has_ticket and isinstance(self.handler, Desk) and not self.handler._needs_draft:
             assert objection is not None
             decision = self._without_draft(objection)
         else:
             decision = yield from self.witness.watching(draw(objection))
         # A repeat doesn't prolong the memory, or a common question would never be answered again.
-        if decision.escalated and not known:
-            if self.witness.saw_only_an_outage(decision):
-                self._shared = self._ticket_of_chain()
-            else:
-                self._remember(decision.reasons[0])
+        if decision.escalated and not known and not self.witness.saw_only_an_outage(decision):
+            self._remember(decision.reasons[0])
         self._ended.set_result(None)
         return decision
-
-    def handler_to_call(self) -> Handler | None:
-        return (lambda decision: self._shared) if self._shared else self.handler
 
     def _late_objection(self) -> Steps[Finding | None]:
         earlier = [end for end, other in self._earlier().items() if not end.done() and self._is_same(other)]
@@ -155,27 +132,7 @@ class FinalAttempt(Attempt):
     def _read_digests(self) -> set[bytes]:
         if self.context.idempotency_key:
             return {self._topic}
-        inputs = {name: x for name, x in self.witness.inputs().items() if not _ID_OF_A_TRY.search(name)}
-        forms = [inputs]
-        # A method's object may count its calls, or be built anew for each of them.
-        if "self" in inputs:
-            forms.append(inputs | {"self": {"is": identity_of(inputs["self"])}})
-        return {self._recent.digest(self._topic, fingerprint(form)) for form in forms}
-
-    def _chain_run(self) -> bytes | None:
-        """What the tries of an enclosing chain have in common; None outside a chain, or with a key.
-
-        It takes in all that could name the user, since a shared ticket would give two patients one answer.
-        """
-        if self.context.idempotency_key or not self._is_in_chain:
-            return None
-        variables = {str(id(v)): x for v, x in copy_context().items() if v is not var_child_runnable_config}
-        everything = self.witness.inputs() | variables | {"": self.witness.config.get("metadata")}
-        return self._recent.digest(self._topic, "chain", fingerprint(everything, with_clients=True))
-
-    def _ticket_of_chain(self) -> Filed | None:
-        found = self._recent.recall(run, exactly=True) if (run := self._chain_run()) else None
-        return Filed(id=found.ticket_id) if found and found.ticket_id else None
+        return {self._recent.digest(self._topic, each) for each in fingerprints(self.witness.inputs())}
 
     def _without_draft(self, objection: Finding) -> Decision:
         policy = self.basis.policy if isinstance(self.basis, Calibration) else RiskPolicy()

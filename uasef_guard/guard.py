@@ -269,21 +269,21 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
             )
         return basis
 
-    def _answer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any:
+    def _answer(self, input: Any, config: RunnableConfig, context: Any) -> Any:
         if self._handler and is_async(self._handler):
             raise InvalidInput(ASYNC_HANDLER)
-        with FinalAttempt(*self._request(input, config, context)).among(self._recent, is_in_chain) as attempt:
+        with FinalAttempt(*self._request(input, config, context)).among(self._recent) as attempt:
             decision = self._decision(attempt)
             try:
-                return settle(decision, attempt.handler_to_call())
+                return settle(decision, self._handler)
             finally:
                 self._auditing.hand_over(decision)
 
-    async def _aanswer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any:
-        with FinalAttempt(*self._request(input, config, context)).among(self._recent, is_in_chain) as attempt:
+    async def _aanswer(self, input: Any, config: RunnableConfig, context: Any) -> Any:
+        with FinalAttempt(*self._request(input, config, context)).among(self._recent) as attempt:
             decision = await self._adecision(attempt)
             try:
-                return await asettle(decision, attempt.handler_to_call())
+                return await asettle(decision, self._handler)
             finally:
                 await self._auditing.ahand_over(decision)
 

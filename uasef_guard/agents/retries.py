@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from uasef_guard.agents.proposal import is_placeholder
 from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Arguments, text_of
+from uasef_guard.answers.sameness import without_ids_of_tries
 from uasef_guard.calling.recent import SECONDS, SECONDS_WITH_KEY, Escalated, RecentEscalations, running
 from uasef_guard.decision import Decision, Finding, Reason
 from uasef_guard.errors import QueueUnavailable
@@ -23,15 +24,13 @@ from uasef_guard.reply import Call, Steps
 from uasef_guard.storage import digest
 
 REPEATED = "The same request was escalated before. Check that it is not carried out twice."
-# A client may draw these anew for each try.
-_NOT_OF_THE_REQUEST = ("config.thread_id", "config.run_id")
 
 
 def request_of(request: ModelRequest[Any], context: Context, inputs: Mapping[str, Any]) -> str:
     """A digest of what the run was asked. The model's turns differ between tries, so they don't count."""
     messages = request.state["messages"]
     asked = [text_of(message) for message in messages if isinstance(message, HumanMessage | SystemMessage)]
-    data = {name: value for name, value in inputs.items() if name not in _NOT_OF_THE_REQUEST}
+    data = without_ids_of_tries(inputs)
     # The same words may be asked about many patients, who are named elsewhere.
     whose = context.idempotency_key or [request.system_prompt, vars(context), fingerprint(data)]
     return digest([list(dict.fromkeys(asked)), whose])

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import sys
-import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Set
 from datetime import date, time, timedelta
@@ -15,7 +14,7 @@ from numbers import Number
 from pathlib import PurePath
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import numpy as np
 from langchain_core.messages import BaseMessage
@@ -29,7 +28,6 @@ MAX_VALUES, MAX_DEPTH = 20_000, 20
 HIDDEN, CUT, UNREADABLE = "[hidden]", "[more, which is too long to show]", "[could not be read]"
 
 _NOT_DATA = object()
-_identities: dict[int, str] = {}
 _WRITTEN_OUT = (date, time, timedelta, Decimal, Number, UUID, PurePath, range)
 _CLIENT_METHODS = ("close", "aclose", "connect", "__exit__", "__aexit__")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
@@ -50,19 +48,13 @@ def for_reviewer(values: Mapping[str, Any]) -> dict[str, Any]:
     return _each(values, partial(_Reader, is_shown=True))
 
 
-def fingerprint(values: Mapping[str, Any], with_clients: bool = False) -> str:
-    """Tells requests apart, also by what a reviewer isn't shown. A client can count, by its identity."""
-    return digest(_each(values, partial(_Reader, with_clients=with_clients)))
+def fingerprint(values: Mapping[str, Any]) -> str:
+    """Tells requests apart, also by what a reviewer isn't shown."""
+    return digest(_each(values, _Reader))
 
 
-def identity_of(value: Any) -> str:
-    """Unlike ``id``, it doesn't pass to a new object at the same address."""
-    if id(value) not in _identities:
-        try:
-            weakref.finalize(value, _identities.pop, id(value), None)
-        except TypeError:
-            return str(id(value))
-    return _identities.setdefault(id(value), uuid4().hex)
+def is_record(value: Any) -> bool:
+    return isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
 
 
 def beyond_text(asked: Any) -> dict[str, Any]:
@@ -89,8 +81,8 @@ def _each(values: Mapping[str, Any], reader: Callable[[], "_Reader"]) -> dict[st
 
 
 class _Reader:
-    def __init__(self, is_shown: bool = False, with_clients: bool = False) -> None:
-        self._is_shown, self._with_clients = is_shown, with_clients
+    def __init__(self, is_shown: bool = False) -> None:
+        self._is_shown = is_shown
         self._values_left, self._characters_left = MAX_VALUES, MAX_CHARACTERS
 
     def named(self, name: str, value: Any, parents: tuple[int, ...]) -> Any:
@@ -137,7 +129,7 @@ class _Reader:
 
     def _container(self, value: Any, parents: tuple[int, ...]) -> Any:
         if _is_client(value):
-            return identity_of(value) if self._with_clients else _NOT_DATA
+            return _NOT_DATA
         if isinstance(value, list | tuple | deque | Set) and not hasattr(value, "_fields"):
             items = self._items([("", item) for item in list(islice(value, MAX_VALUES + 1))], parents)
             return sorted(items.values(), key=str) if isinstance(value, Set) else list(items.values())
@@ -166,7 +158,7 @@ def _is_client(value: Any) -> bool:
     kind = type(value)
     if isinstance(value, type) or hasattr(kind, "invoke"):
         return True
-    if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+    if is_record(value):
         return False
     if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
         return not isinstance(value, Mapping | list | tuple | deque | Set | SimpleNamespace)

@@ -32,7 +32,6 @@ class Escalated:
 
     reason: Reason
     until: float
-    ticket_id: str | None = None
 
 
 class RecentEscalations:
@@ -51,12 +50,11 @@ class RecentEscalations:
         """Of strings, numbers and containers of them. It means nothing to another instance."""
         return hashlib.blake2b(ascii(parts).encode(), digest_size=_DIGEST_BYTES, key=self._salt).digest()
 
-    def recall(self, request: bytes, exactly: bool = False) -> Escalated | None:
-        """With ``exactly``, the Bloom filter isn't asked."""
+    def recall(self, request: bytes) -> Escalated | None:
         found = self._entries.get(request)
         if found and found.until > time.monotonic():
             return found
-        if self._overflow is None or exactly:
+        if self._overflow is None:
             return None
         until = min(self._overflow[slot] for slot in _slots_of(request))
         return Escalated(Reason.UNCERTAIN, until) if until > time.monotonic() else None

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from langchain_core.callbacks import RunManager
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.runnables.utils import Input, Output
@@ -29,10 +28,10 @@ class Wrapper(Runnable[Input, Output]):
         return await self._acall_with_config(_acall, input, config, wrapper=self, context=context)
 
     @abstractmethod
-    def _answer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any: ...
+    def _answer(self, input: Any, config: RunnableConfig, context: Any) -> Any: ...
 
     @abstractmethod
-    async def _aanswer(self, input: Any, config: RunnableConfig, context: Any, is_in_chain: bool) -> Any: ...
+    async def _aanswer(self, input: Any, config: RunnableConfig, context: Any) -> Any: ...
 
     @property
     def InputType(self) -> Any:
@@ -56,12 +55,10 @@ def _signed(function: Callable[..., Any]) -> Any:
 
 # Neither takes ``config``, which LangChain would then derive a second time.
 @_signed
-def _call(input: Any, run_manager: RunManager, wrapper: Any, context: Any) -> Any:
-    is_in_chain = run_manager.parent_run_id is not None
-    return wrapper._answer(input, var_child_runnable_config.get(), context, is_in_chain)
+def _call(input: Any, wrapper: Any, context: Any) -> Any:
+    return wrapper._answer(input, var_child_runnable_config.get(), context)
 
 
 @_signed
-async def _acall(input: Any, run_manager: RunManager, wrapper: Any, context: Any) -> Any:
-    is_in_chain = run_manager.parent_run_id is not None
-    return await wrapper._aanswer(input, var_child_runnable_config.get(), context, is_in_chain)
+async def _acall(input: Any, wrapper: Any, context: Any) -> Any:
+    return await wrapper._aanswer(input, var_child_runnable_config.get(), context)
