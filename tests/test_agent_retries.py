@@ -146,3 +146,17 @@ def test_a_reviewer_sees_all_that_the_model_saw(kind):
     for seen in ("9 kg", "the letter", "anaphylaxis", "image/png", "Read.", "look_up", "Give 5 mg.", "Bed 4"):
         assert seen in shown
     assert "QUJD" not in shown
+
+
+def test_a_new_request_id_makes_no_new_request():
+    ward = Ward(lucky_later())
+    ward.run(request_id="1")
+    ward.run(thread_id="u", request_id="2")
+    assert (bool(ward.pause), ward.orders) == (True, [])
+
+
+def test_a_key_that_is_used_for_another_patient_leads_to_another_ticket(tmp_path):
+    queue = ReviewQueue(tmp_path / "q.db")
+    for patient in "AB":
+        Ward(doubtful(), on_escalate=queue).run(thread_id=patient, patient=patient, **KEY)
+    assert len(queue.pending()) == 2

@@ -28,6 +28,11 @@ class Patient:
     allergies: str
 
 
+class Chart:
+    def __init__(self, name):
+        self.name = name
+
+
 def then_lucky(first=("a", "b", "c", "d", "e")):
     return ScriptedModel([*first, *["lucky"] * 200])
 
@@ -206,6 +211,34 @@ def test_a_key_that_is_used_for_another_patient_gets_another_ticket(queue):
     )
     first, same, other = (escalated(answer, "q", Patient(name)).ticket_id for name in ("x", "x", "y"))
     assert first == same != other
+
+
+@pytest.mark.parametrize("whose", [lambda name: Chart(name), lambda name: {"password": name * 9}])
+def test_a_key_covers_what_the_text_of_a_dict_leaves_out(queue, whose):
+    replies = map(str, itertools.count())
+    guard = UASEFGuard(lambda _: next(replies), on_escalate=queue).bind(idempotency_key="k")
+    first, same, other = (escalated(guard.invoke, {"question": "q", "of": whose(n)}).ticket_id for n in "xxy")
+    assert first == same != other
+
+
+def test_a_key_that_is_used_twice_tells_the_patients_in_self_and_the_config_apart(queue):
+    replies = map(str, itertools.count())
+
+    class Assistant:
+        def __init__(self, patient):
+            self._patient_id, self.asked = patient, next(replies)
+
+        @escalate_if_uncertain(on_escalate=queue, idempotency_key=lambda self, question: "k")
+        def answer(self, question):
+            return next(replies)
+
+    guard = UASEFGuard(lambda _: next(replies), on_escalate=queue).bind(idempotency_key="other")
+    for ask in (
+        lambda name: Assistant(name).answer("q"),
+        lambda name: guard.invoke("q", {"configurable": {"patientId": name, "attempt": next(replies)}}),
+    ):
+        first, same, other = (escalated(ask, name).ticket_id for name in "xxy")
+        assert first == same != other
 
 
 def test_repeats_are_not_sampled_carry_no_guarantee_and_end_with_the_calibration():

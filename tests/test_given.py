@@ -20,7 +20,8 @@ from pydantic import BaseModel, SecretStr
 
 from tests.support import sure, unsure
 from uasef_guard import Escalation, UASEFGuard, escalate_if_uncertain, rulings
-from uasef_guard.answers.given import CUT, HIDDEN, MAX_VALUES, UNREADABLE, fingerprint, for_reviewer
+from uasef_guard.answers.credentials import HIDDEN
+from uasef_guard.answers.given import CUT, MAX_VALUES, UNREADABLE, fingerprint, for_reviewer
 from uasef_guard.handlers import ask_in_terminal
 from uasef_guard.models import ScriptedModel
 from uasef_guard.review.web import create_app
@@ -203,3 +204,70 @@ def test_the_page_and_the_api_show_it_until_a_purge(queue):
     queue.resolve(ticket.id, "reject", reviewer="r")
     queue.purge(timedelta(0))
     assert "SECRET" not in queue.get(ticket.id).model_dump_json()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "https://ehr.test/labs?api_key=hunter2&page=1",
+        "host=db password=hunter2",
+        "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----",
+        [("Authorization", "Basic hunter2")],
+        {"basic_auth": ("me", "hunter2"), "db_pass": "hunter2", "authtoken": "hunter2"},
+    ],
+)
+def test_credentials_in_addresses_and_headers_are_hidden(value):
+    assert "hunter2" not in str(for_reviewer({"it": value, "config.authorization": "hunter2"}))
+
+
+class Settings(BaseModel):
+    ward: str = "ICU"
+    password: str = "hunter2"
+
+
+@pytest.mark.parametrize(
+    "login", [{"password": "hunter2"}, {"llm": KEY}, {"token": "hunter2" * 4}, Settings()]
+)
+def test_credentials_are_no_part_of_the_question(login):
+    judge, seen = ScriptedModel("No"), []
+
+    def answer(question, login):
+        seen.append(login)
+        return "B"
+
+    options = {"signal": SelfCheck(judge), "threshold": 0}
+    decisions = [
+        decision_of(escalate_if_uncertain(answer, **options), "Which?", login),
+        UASEFGuard(lambda given: answer(**given), **options).decide({"question": "Which?", "login": login}),
+    ]
+    shown = str([judge.prompts, *(rulings.as_data(decision) for decision in decisions)])
+    assert ("hunter2" in shown, KEY in shown, seen) == (False, False, [login, login])
+
+
+def test_a_question_with_a_credential_is_sampled_like_any_other():
+    decision = UASEFGuard(lambda _: "B").decide({"question": "Which?", "api_key": KEY})
+    assert (decision.escalated, decision.question) == (False, f"question: Which?\napi_key: {HIDDEN}")
+
+
+def test_data_under_a_name_like_a_credentials_stays_in_the_question():
+    asked = {"token": "acetylsalicylic acid", "drug_key": "warfarin", "credentials": "RN"}
+    assert HIDDEN not in UASEFGuard(lambda _: "B").decide(asked).question
+
+
+def test_an_object_that_can_be_closed_is_shown_unless_it_holds_a_connection_or_a_key():
+    class Closable(Chart):
+        def close(self):
+            pass
+
+    values = {
+        "encounter": Closable(allergy="latex", on=date(2026, 1, 2)),
+        "database": Closable(name="x", _connection=sqlite3.connect(":memory:")),
+        "service": Closable(name="x", api_key="x"),
+    }
+    assert for_reviewer(values) == {"encounter": {"allergy": "latex", "on": "2026-01-02"}}
+
+
+def test_a_call_with_callbacks_of_its_own_is_seen_too():
+    model = unsure()
+    guard = UASEFGuard(lambda asked: model.invoke([("system", "Latex"), asked], {"callbacks": []}).text)
+    assert ("system", "Latex") in guard.decide("Which?").prompts

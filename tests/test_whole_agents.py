@@ -10,6 +10,7 @@ from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
+from langchain_core.tools import Tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
@@ -181,3 +182,21 @@ def test_a_harmless_agent_that_ends_at_a_tool_runs_whole():
     ward = Ward(order("5 mg"))
     ward.tools[0].return_direct = True
     assert harmless(create_agent(ward.model, ward.tools)).invoke(ASK)["messages"][-1].text == "Placed."
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda tool: tool.run("5 mg"),
+        lambda tool: asyncio.run(tool.arun("5 mg")),
+        lambda tool: tool.invoke("5 mg", {"callbacks": []}),
+    ],
+)
+def test_a_tool_is_stopped_though_it_is_not_given_the_guards_callbacks(start):
+    orders = []
+    place = Tool("order", orders.append, "Places an order.")
+    with pytest.raises(InvalidInput, match="repeatable_tools"):
+        UASEFGuard(lambda question: start(place) or "Done.").invoke("q")
+    assert not orders
+    start(place)
+    assert orders == ["5 mg"]

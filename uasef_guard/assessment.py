@@ -7,7 +7,7 @@ from copy import copy
 from itertools import combinations
 
 from uasef_guard.answers.extraction import EXEMPT
-from uasef_guard.answers.question import Question, text_of
+from uasef_guard.answers.question import Question
 from uasef_guard.decision import Finding
 from uasef_guard.errors import InvalidInput
 from uasef_guard.meaning import Meaning
@@ -74,7 +74,7 @@ class Assessment:
 
     def _add_samples(self, drawn: Sequence[Reply]) -> Steps[None]:
         question, match = self.question, self.method.match
-        if self.method.draws > 1 and text_of(question.asked) != question.text:
+        if self.method.draws > 1 and question.has_changed:
             raise InvalidInput(
                 "The function changes its question, so its samples read each other. Work on a copy."
             )

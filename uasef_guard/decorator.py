@@ -37,7 +37,7 @@ from uasef_guard.monitor import DriftMonitor
 from uasef_guard.procedure import Context
 from uasef_guard.rulings import as_text
 from uasef_guard.shift import Similarity
-from uasef_guard.storage import StrPath, digest
+from uasef_guard.storage import StrPath
 from uasef_guard.triggers import Triggers
 
 P = ParamSpec("P")
@@ -233,13 +233,13 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
     def _context(self, question: Question, config: RunnableConfig, given: Mapping[str, Any]) -> Context:
         call = question.input
         computed = {n: function(*call.args, **call.kwargs) for n, function in self._computed.items()}
-        context = super()._context(
+        return super()._context(
             question, config, computed | {n: v for n, v in given.items() if v is not None}
         )
-        if not context.idempotency_key:
-            return context
-        # The question may leave out an argument, such as the patient, that makes this another request.
+
+    def _unsaid(self, question: Question) -> dict[str, Any]:
+        call = question.input
         passed = self._signature.bind(*call.args, **call.kwargs).arguments
         data = {n: plain(v, lenient=True) for n, v in passed.items() if isinstance(v, _DATA) and n != "self"}
-        data |= for_reviewer({n: v for n, v in passed.items() if n not in (*data, "self") and v is not None})
-        return replace(context, idempotency_key=f"{context.idempotency_key} {digest(data)}")
+        others = {n: v for n, v in passed.items() if n not in (*data, "self") and v is not None}
+        return data | for_reviewer(others)

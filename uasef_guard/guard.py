@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
 
-from uasef_guard.answers.given import beyond_text
-from uasef_guard.answers.question import Question
+from uasef_guard.answers.credentials import without_credentials
+from uasef_guard.answers.given import beyond_text, for_reviewer, is_record
+from uasef_guard.answers.question import Question, text_of
+from uasef_guard.answers.sameness import whom
 from uasef_guard.auditing import Auditing
 from uasef_guard.basis import confirm, fitting, fixed_rule
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
@@ -43,9 +45,9 @@ from uasef_guard.serving import Serving
 from uasef_guard.shield import NeverRetried
 from uasef_guard.shift import Similarity
 from uasef_guard.signals.base import check_model
-from uasef_guard.storage import StrPath
+from uasef_guard.storage import StrPath, digest
 from uasef_guard.triggers import Triggers
-from uasef_guard.witness import Witness
+from uasef_guard.witness import Witness, configured
 
 # Only calibration needs these, and a process that serves shouldn't wait for them.
 if TYPE_CHECKING:
@@ -256,8 +258,23 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
                 f"A guard takes {', '.join(_CONTEXT)}, but not {unknown[0]!r}. "
                 "A model's settings belong on its constructor, where the calibration can see them."
             )
-        configured, defaults = config.get("configurable", {}), vars(self._default_context)
-        return Context(*(given.get(n) or configured.get(f"uasef_{n}") or defaults[n] for n in _CONTEXT))
+        chosen, defaults = config.get("configurable", {}), vars(self._default_context)
+        context = Context(*(given.get(n) or chosen.get(f"uasef_{n}") or defaults[n] for n in _CONTEXT))
+        if not context.idempotency_key:
+            return context
+        # A key that is used twice must not hand over another patient's answer.
+        unsaid = whom(self._inputs(question) | configured(config)) | self._unsaid(question)
+        return (
+            replace(context, idempotency_key=f"{context.idempotency_key} {digest(unsaid)}")
+            if unsaid
+            else context
+        )
+
+    def _unsaid(self, question: Question) -> dict[str, Any]:
+        """What the question's text may leave out, such as the patient, that makes this another request."""
+        data = for_reviewer({n: part for n, part in self._inputs(question).items() if not is_record(part)})
+        has_credentials = without_credentials(question.asked) is not question.asked
+        return data | {"": text_of(question.asked)} if has_credentials else data
 
     def _basis(self) -> Calibration | Rule:
         confirm(self._calibration, self._setup)

@@ -1,12 +1,13 @@
 """What went into one decision: all that the model was given, and how its calls fared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from uasef_guard.answers.given import for_reviewer, without_secrets
+from uasef_guard.answers.credentials import without_secrets
+from uasef_guard.answers.given import for_reviewer
 from uasef_guard.decision import Decision, Reason
 from uasef_guard.method import Method
 from uasef_guard.reply import Call, Reply, Steps
@@ -39,7 +40,7 @@ class Witness:
             self._calls += zip(calls, replies, strict=True)
 
     def inputs(self) -> dict[str, Any]:
-        return self.arguments() | {f"config.{name}": value for name, value in self._configured()}
+        return self.arguments() | configured(self.config)
 
     def added_to(self, decision: Decision) -> Decision:
         if not (decision.escalated or decision.mark):
@@ -67,10 +68,13 @@ class Witness:
         is_doubt = Reason.UNCERTAIN in decision.reasons and not (is_agreement and decision.dissent)
         return not is_doubt and _CAN_COME_OF_AN_OUTAGE.issuperset(decision.reasons)
 
-    def _configured(self) -> Iterator[tuple[str, Any]]:
-        """Less the guard's own values and LangGraph's, but with the context of a graph's run."""
-        for name, value in self.config.get("configurable", {}).items():
-            if name == "__pregel_runtime" and getattr(value, "context", None) is not None:
-                yield "context", value.context
-            elif not name.startswith(("__", "checkpoint", "uasef_")):
-                yield name, value
+
+def configured(config: RunnableConfig) -> dict[str, Any]:
+    """Less the guard's own values and LangGraph's, but with the context of a graph's run."""
+    found = {}
+    for name, value in config.get("configurable", {}).items():
+        if name == "__pregel_runtime" and getattr(value, "context", None) is not None:
+            found["config.context"] = value.context
+        elif not name.startswith(("__", "checkpoint", "uasef_")):
+            found[f"config.{name}"] = value
+    return found

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from uasef_guard.agents.proposal import is_placeholder
 from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Arguments, text_of
-from uasef_guard.answers.sameness import without_ids_of_tries
+from uasef_guard.answers.sameness import whom, without_ids_of_tries
 from uasef_guard.calling.recent import SECONDS, SECONDS_WITH_KEY, Escalated, RecentEscalations, running
 from uasef_guard.decision import Decision, Finding, Reason
 from uasef_guard.errors import QueueUnavailable
@@ -32,8 +32,9 @@ def request_of(request: ModelRequest[Any], context: Context, inputs: Mapping[str
     asked = [text_of(message) for message in messages if isinstance(message, HumanMessage | SystemMessage)]
     data = without_ids_of_tries(inputs)
     # The same words may be asked about many patients, who are named elsewhere.
-    whose = context.idempotency_key or [request.system_prompt, vars(context), fingerprint(data)]
-    return digest([list(dict.fromkeys(asked)), whose])
+    key = context.idempotency_key
+    whose = [key, *whom(data).items()] if key else [[request.system_prompt, vars(context), fingerprint(data)]]
+    return digest([list(dict.fromkeys(asked)), *whose])
 
 
 def is_asked_again(messages: Sequence[BaseMessage]) -> bool:

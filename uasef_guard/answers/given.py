@@ -1,7 +1,6 @@
 """The data in whatever a model is given. Of an object, that is its stored attributes: no property is run."""
 
 import dataclasses
-import re
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Set
@@ -21,26 +20,16 @@ from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
+from uasef_guard.answers.credentials import HIDDEN, is_secret_header, is_secret_name, without_secrets
 from uasef_guard.answers.question import MAX_CHARACTERS, text_of
 from uasef_guard.storage import digest
 
 MAX_VALUES, MAX_DEPTH = 20_000, 20
-HIDDEN, CUT, UNREADABLE = "[hidden]", "[more, which is too long to show]", "[could not be read]"
+CUT, UNREADABLE = "[more, which is too long to show]", "[could not be read]"
 
 _NOT_DATA = object()
 _WRITTEN_OUT = (date, time, timedelta, Decimal, Number, UUID, PurePath, range)
-_CLIENT_METHODS = ("close", "aclose", "connect", "__exit__", "__aexit__")
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
-# Whole words, since "secretions", "key_findings" and "prior_authorization" are a patient's data.
-_SECRET_NAME = re.compile(
-    r"\b(?:pass(?:word|wd|phrase)|pwd|secrets?|credentials?|apikey|cookies?|dsn|jwt|bearer)\b"
-    r"|\b(?:(?:api|access|private|signing|license) keys?|connection string|auth header)\b"
-    r"|\b(?:key|token)$|^(?:proxy )?auth(?:orization)?$"
-)
-_SECRET_TEXT = re.compile(
-    r"\b(?:sk-|whsec_|hf_|AIza|AKIA|ghp_|xox[bp]-|eyJ)[\w.+/=-]{16,}|(?<=Bearer )[\w.+/=-]{16,}"
-    r"|(?<=://)[^\s/:@]*:[^\s/@]+(?=@)"
-)
+_CLIENT_METHODS = ("aclose", "connect", "__exit__", "__aexit__")
 
 
 def for_reviewer(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,10 +52,6 @@ def beyond_text(asked: Any) -> dict[str, Any]:
     return {str(name): part for name, part in parts.items() if not is_text(part)}
 
 
-def without_secrets(text: str) -> str:
-    return _SECRET_TEXT.sub(HIDDEN, text)
-
-
 def is_text(value: Any, depth: int = MAX_DEPTH) -> bool:
     """Whether a question's text says all that this part of it holds."""
     if isinstance(value, Mapping | list | tuple):
@@ -87,7 +72,7 @@ class _Reader:
 
     def named(self, name: str, value: Any, parents: tuple[int, ...]) -> Any:
         is_flag = isinstance(value, bool | None)
-        if self._is_shown and not is_flag and _SECRET_NAME.search(_WORD_BREAK.sub(" ", name).strip().lower()):
+        if self._is_shown and not is_flag and (is_secret_name(name) or is_secret_header(value)):
             return HIDDEN
         try:
             # A method's own object holds its data, even if it is a client too.
@@ -162,7 +147,14 @@ def _is_client(value: Any) -> bool:
         return False
     if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
         return not isinstance(value, Mapping | list | tuple | deque | Set | SimpleNamespace)
-    return any(callable(getattr(kind, name, None)) for name in _CLIENT_METHODS)
+    if any(callable(getattr(kind, name, None)) for name in _CLIENT_METHODS):
+        return True
+    # An encounter or a case can be closed too. A client holds a connection, a lock or a key.
+    return callable(getattr(kind, "close", None)) and not all(
+        (is_text(item) or is_record(item) or isinstance(item, (Enum, *_WRITTEN_OUT)))
+        and not is_secret_name(name)
+        for name, item in _fields_of(value, is_shown=False)
+    )
 
 
 def _fields_of(value: Any, is_shown: bool) -> list[tuple[Any, Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
 
+from uasef_guard.answers.credentials import without_credentials
 from uasef_guard.answers.options import Choices, as_choices, choices_in, offered_in
 from uasef_guard.errors import InvalidInput
 from uasef_guard.storage import digest
@@ -32,7 +33,7 @@ class Question:
     Attributes:
         input: What the guarded model is given.
         asked: The part of it that is the question; all of it, unless it is a function's arguments.
-        text: ``asked`` as text: every turn of a conversation, every value of a dict.
+        text: ``asked`` as text: every turn of a conversation, every value of a dict but its credentials.
         opening: For a step of an agent, the text with which its run began.
         details: A function's other arguments as text, for judges and second opinions.
     """
@@ -49,13 +50,17 @@ class Question:
         return f"{self.text}\n{self.details}" if self.details else self.text
 
     @property
+    def has_changed(self) -> bool:
+        return text_of(without_credentials(self.asked)) != self.text
+
+    @property
     def subject(self) -> str:
         """What a calibration knows the question by: its lot, its weight and its novelty."""
         return self.opening or self.text
 
     @classmethod
     def of(cls, asked: Any, arguments: Arguments | None = None) -> "Question":
-        text = text_of(asked)
+        text = text_of(without_credentials(asked))
         if len(text) > MAX_CHARACTERS:
             raise InvalidInput(f"The question has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
         if not text.strip():

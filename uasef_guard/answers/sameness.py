@@ -8,11 +8,12 @@ from uuid import uuid4
 
 from langchain_core.messages import HumanMessage
 
-from uasef_guard.answers.given import fingerprint, is_record
+from uasef_guard.answers.given import fingerprint, for_reviewer, is_record
 from uasef_guard.answers.question import QUESTION_NAMES, messages_of, text_of
 
 # A caller may draw these anew for each try.
 _ID_OF_A_TRY = re.compile(r"(?i)(?:^|[._-])(?:thread|run|request|trace|span|correlation)[_-]?id$")
+_WHOM = re.compile(r"(?i)(?:patient|user|member|encounter|tenant|mrn)[_-]?(?:id|name|key)?$")
 _identities: dict[int, str] = {}
 
 
@@ -34,6 +35,17 @@ def words_asked(asked: Any) -> Any:
 
 def without_ids_of_tries(inputs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in inputs.items() if not _ID_OF_A_TRY.search(name)}
+
+
+def whom(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The inputs, and fields of them, that are named for a person. No retry changes those."""
+    found = {}
+    for name, value in inputs.items():
+        fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        for path, item in [(name, value), *((f"{name}.{field}", x) for field, x in list(fields.items()))]:
+            if _WHOM.search(path) and item is not None:
+                found[path] = for_reviewer({"": item}) or fingerprint({"": item})
+    return found
 
 
 def fingerprints(inputs: Mapping[str, Any]) -> set[str]:

@@ -1,13 +1,19 @@
 """Keeping drafts from the caller's callbacks and streams until they are decided."""
 
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
 
 from uasef_guard.calling.caches import restore_global_cache, stand_in_for_global_cache
 from uasef_guard.calling.options import CallOptions, call_options
+
+# The ambient config doesn't reach a tool's run(), nor a call that is given callbacks of its own. This does.
+_observer: ContextVar[BaseCallbackHandler | None] = ContextVar("uasef_observer", default=None)
+register_configure_hook(_observer, inheritable=True)
 
 
 class Isolated:
@@ -16,7 +22,7 @@ class Isolated:
     def __init__(self, outer: RunnableConfig, observer: BaseCallbackHandler, options: CallOptions) -> None:
         handlers: Any = getattr(outer.get("callbacks"), "handlers", outer.get("callbacks")) or []
         usage = [handler for handler in handlers if isinstance(handler, UsageMetadataCallbackHandler)]
-        self._options = options
+        self._options, self._observer = options, observer
         self._config: RunnableConfig = {
             "callbacks": [observer, *usage],
             "tags": list(outer.get("tags", ())),
@@ -30,11 +36,13 @@ class Isolated:
 
     def __enter__(self) -> RunnableConfig:
         self._tokens = var_child_runnable_config.set(self._config), call_options.set(self._options)
+        self._watching = _observer.set(self._observer)
         stand_in_for_global_cache()
         return self._config
 
     def __exit__(self, *error: object) -> None:
         restore_global_cache()
+        _observer.reset(self._watching)
         var_child_runnable_config.reset(self._tokens[0])
         call_options.reset(self._tokens[1])
 
