@@ -207,8 +207,8 @@ class Scored:
         units = np.arange(len(self)) if self.units is None else self.units
         aside = None
         if apart or self.is_positive.sum() >= _PLENTY * len(self.scores):
-            aside = lots(0, units.astype(np.uint64)) < _SHARE_SET_ASIDE
-        is_free = np.zeros(len(self), dtype=bool) if aside is None else aside.copy()
+            aside = _drawn_aside(units)
+        is_free = np.zeros(len(self), dtype=bool) if aside is None else aside & self._questions_aside(aside)
         if not apart:
             is_free |= ~np.isin(units, units[self.may_be_positive])
         by_volume = replace(self, groups=self.units, set_aside=None)
@@ -221,22 +221,31 @@ class Scored:
         fitted = replace(self, weights=weights, set_aside=aside, fitted_apart=apart)
         return fitted.under(fitted)
 
+    def _questions_aside(self, aside: Mask) -> Mask:
+        """Where a question counts once, none of its copies may have been seen by the weights."""
+        return _drawn_aside(self.groups) if self.groups is not None and self.has_repeats else aside
+
     def views(self, lineups: Sequence[str | None]) -> list["Scored"]:
         """Each way of counting the cases. A threshold has to keep its target on them all.
 
         Repeats of a question may be copies, which count once, or its true share of the traffic. And any of
         these line-ups of models may come to answer alone.
         """
-        masks = [None if self.set_aside is None else ~self.set_aside]
+        aside = self.set_aside
+        countings = [(self.groups, None if aside is None else self._questions_aside(aside))]
+        countings += [(self.units, aside)] if self.has_repeats else []
+        own: list[Mask | bool] = [True]
         if self.lineups is not None and len(self.lineups_by_use) > 1:
-            own = [self.lineups.where(name) & (True if masks[0] is None else masks[0]) for name in lineups]
-            masks = [np.any(own, axis=0), *own] if own[1:] else list(own)
-        groupings = [self.groups, *([self.units] if self.has_repeats else [])]
-        return [
-            self if groups is self.groups and among is None else replace(self, groups=groups, among=among)
-            for among in masks
-            for groups in groupings
-        ]
+            own = [self.lineups.where(name) for name in lineups]
+            own = [np.any(own, axis=0), *own] if own[1:] else own
+        views = []
+        for answered in own:
+            for groups, left_out in countings:
+                among = answered if left_out is None else answered & ~left_out
+                mask = None if isinstance(among, bool) else among
+                is_plain = groups is self.groups and mask is None
+                views.append(self if is_plain else replace(self, groups=groups, among=mask))
+        return views
 
     @cached_property
     def has_repeats(self) -> bool:
@@ -313,6 +322,10 @@ class Scored:
 
     def ascending(self, hazard: str, rows: Rows) -> Rows:
         return rows[np.lexsort([part[rows] for part in reversed(self.keys(hazard)) if part is not None])]
+
+
+def _drawn_aside(first_rows: Rows) -> Mask:
+    return lots(0, first_rows.astype(np.uint64)) < _SHARE_SET_ASIDE
 
 
 def value_key(value: str | None) -> str:
