@@ -14,7 +14,7 @@ from uasef_guard.meaning import Meaning
 from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.method import Method
 from uasef_guard.reading import read, read_all, why_no_answer
-from uasef_guard.reply import Call, Reply, Steps
+from uasef_guard.reply import UNNAMED, Call, Reply, Steps
 from uasef_guard.signals.agreement import Agreement, group_sizes
 from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, Unscorable
 from uasef_guard.signals.second_opinion import Opinion
@@ -194,13 +194,14 @@ class Assessment:
     @property
     def served(self) -> set[str]:
         """The models seen, each helper with its place, so that a change of roles is a change too."""
-        served = {name for sample in self.samples for name in sample.reply.served}
+        served = {name for sample in self.samples for name in _names_of(sample.reply)}
         heard: list[tuple[Part | Meaning, Reply]] = [
             (part, self._replies[part.caller]) for part in self.method.parts if part.caller in self._replies
         ]
         heard += [(match, reply) for match, replies in self._comparisons.replies.items() for reply in replies]
         for user, reply in heard:
-            served.update(as_helper(name, self.method.helper_numbers.get(user)) for name in reply.served)
+            number = self.method.helper_numbers.get(user)
+            served.update(as_helper(name, number) for name in (_names_of(reply) if number else reply.served))
         return served.union(*self._kept.values())
 
     def under(self, method: Method) -> "Assessment | None":
@@ -226,6 +227,11 @@ class Assessment:
                 )
         pending = [part for part in method.parts if part not in other.readings]
         return other if next(other.ask(0, pending), None) is None else None
+
+
+def _names_of(reply: Reply) -> frozenset[str]:
+    """A reply without a name is told from a backup's, which could else be vouched for by its cases."""
+    return reply.served or frozenset([UNNAMED] if reply.calls and not reply.failure else [])
 
 
 def assess(question: Question, method: Method) -> Steps[Assessment]:

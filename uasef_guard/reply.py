@@ -9,6 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 T = TypeVar("T")
 Prompt: TypeAlias = tuple[tuple[str, str], ...]
 
+UNNAMED = "an unnamed model"
+
 
 class Failure(StrEnum):
     """How a call can fail without being anyone's bug."""

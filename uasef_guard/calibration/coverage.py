@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from uasef_guard.reply import without_unlisted
+from uasef_guard.reply import UNNAMED, without_unlisted
 
 _HELPER = re.compile(r", as (a helper|helper \d+)$")
 # Files of version 1 don't say which helper a model served as.
@@ -25,6 +25,10 @@ def names_in(lineup: str | None) -> list[str]:
     return lineup.split("\n") if lineup else []
 
 
+def named(served: Iterable[str]) -> list[str]:
+    return sorted({name for name in served if not name.startswith(UNNAMED)})
+
+
 @lru_cache(maxsize=1024)
 def covers(lineup: str | None, served: frozenset[str]) -> bool:
     """Whether each role that was called on was filled as in the line-up."""
@@ -32,13 +36,14 @@ def covers(lineup: str | None, served: frozenset[str]) -> bool:
     return all(
         names == known[role]
         if role in known
-        else role != "" and _are_among(names, known.get(_ANY_HELPER, ()))
+        else role != "" and _are_among(named(names), known.get(_ANY_HELPER, ()))
         for role, names in _roles(served).items()
     )
 
 
 def fits_version_1(served: frozenset[str], known: Sequence[str], lacks_guarantee: bool) -> bool:
     """Such a file lists its models without their roles, and saw less of them than can be seen now."""
+    served = frozenset(named(served))
     if lacks_guarantee:
         unseen = () if "" in _roles(frozenset(known)) else _roles(served).get("", ())
         served = frozenset(map(without_unlisted, served.difference(unseen)))

@@ -13,6 +13,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
+from uasef_guard.calibration.coverage import named
 from uasef_guard.calibration.scored import Scored, cohorts_of, default_hazard
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.weighting import is_same_source
@@ -224,7 +225,7 @@ def _origin(sample: Sequence[Audited], cases: Scored, source: str | None, old: C
     unscored = [f"ticket {sample[row].id}" for row in np.flatnonzero(~cases.has_score).tolist()]
     return Origin(
         setup=sample[-1].mark.setup,
-        served=sorted({name for each in sample for name in each.mark.served}),
+        served=named(name for each in sample for name in each.mark.served),
         source=source,
         left_out={"There was no answer or no score.": unscored} if unscored else {},
         fused=sample[-1].mark.fused,
