@@ -18,6 +18,7 @@ from uasef_guard.calling.settings import (
     sampling_settings,
     unlisted_settings,
 )
+from uasef_guard.calling.steps import settings_of_step
 from uasef_guard.errors import InvalidInput
 from uasef_guard.signals.function import name_of
 from uasef_guard.signals.logprob import HOW_TO_GET_LOGPROBS
@@ -109,6 +110,8 @@ def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
         setup["the prompt"] = digest([[list(_prompt_text(prompt)) for prompt in prompts], schemas])
     elif not any(map(is_opaque, parts(model))):
         setup["the prompt"] = "none"
+    if is_container(model):
+        setup["the steps' settings"] = digest([*filter(None, map(settings_of_step, parts(model)))])
     for number, helper in enumerate(helpers, 1):
         setup |= {
             f"helper {number}'s{name.removeprefix('the')}": text for name, text in describe(helper).items()

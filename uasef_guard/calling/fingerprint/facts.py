@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from uasef_guard.calling.fingerprint.usage import Change, Kind, Usage
+from uasef_guard.calling.fingerprint.usage import Change, Kind, Usage, path_of
 
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "model_post_init")
 _CHANGE_THEIR_FIRST_ARGUMENT = ("shuffle", "heappush", "heappop", "insort")
@@ -54,7 +54,9 @@ class Facts:
             root, *attributes = change.path
             if attributes:
                 is_built = name in _CONSTRUCTORS and root == "self"
-                if not is_built and (root in outer or root in usage.parameters):
+                if not (is_built or _copies_a_setting(change, outer)) and (
+                    root in outer or root in usage.parameters
+                ):
                     self.state.attributes.add(attributes[-1])
             elif root in outer and not change.is_local:
                 holder, value = outer[root]
@@ -68,3 +70,11 @@ class Facts:
     def _changes(self, usage: Usage) -> Iterator[Change]:
         yield from usage.changes
         yield from (change for taker, change in usage.passed if taker in self.state.parameters)
+
+
+def _copies_a_setting(change: Change, outer: Mapping[str, Any]) -> bool:
+    """``request.model = settings.model`` must not turn every ``model`` into state."""
+    source, (target, *_, name) = path_of(change.origin) or (), change.path
+    is_from_shared = len(source) > 1 and (source[0] in outer or source[0] == "self")
+    is_to_argument = target not in outer and target != "self"
+    return change.kind is Kind.BINDS and is_from_shared and is_to_argument and source[-1] == name

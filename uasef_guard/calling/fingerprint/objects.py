@@ -41,6 +41,12 @@ def attributes_of(value: Any) -> dict[str, Any]:
     return found
 
 
+def state_of_app(value: Any) -> dict[str, Any]:
+    """What a FastAPI or Starlette app keeps in ``app.state``."""
+    state = attributes_of(value).get("state")
+    return dict(attributes_of(state).get("_state", {})) if Owner.of(state).package == "starlette" else {}
+
+
 def functions_of(member: Any) -> list[Any]:
     """Those behind a method, a property or the like."""
     if is_a(member, property):

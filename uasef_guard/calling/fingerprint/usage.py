@@ -1,6 +1,7 @@
 """What a piece of code reads, and what it changes."""
 
 import ast
+import builtins
 import dis
 from collections import Counter
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ _METHODS = {
 # These read an object's attributes without naming them.
 _OPENING_FUNCTIONS = ("vars", "getattr", "asdict", "astuple", "dict", "str", "repr", "format", "dumps")
 _OPENING_ATTRIBUTES = ("__dict__", "model_dump", "model_dump_json", "dict", "_asdict")
+_LOG_LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -96,11 +98,29 @@ def usage_of(root: ast.AST) -> Usage:
             if name in aliases and (rest or change.kind not in (Kind.BINDS, Kind.COUNTS)):
                 paths.append((*aliases[name], *rest))
             usage.changes += [replace(change, path=p, within=scope, is_local=p[0] in local) for p in paths]
+        logged = {inner for node in nodes if _is_log_line(node) for inner in ast.walk(node)}
+        nodes = [node for node in nodes if node not in logged]
         for node in nodes:
             _note_reads(node, usage, local)
         pending += [(n, local) for n in nodes if isinstance(n, (*FUNCTIONS, ast.ClassDef, *_COMPREHENSIONS))]
     usage.changes.sort(key=lambda change: change.line)
     return usage
+
+
+def _is_log_line(node: ast.AST) -> bool:
+    """What only such a line reads, such as the name of the deployment, shapes no draft."""
+    match node:
+        case ast.Expr(ast.Call(ast.Name("print"), keywords=keywords)):
+            is_log = all(each.arg != "file" or path_of(each.value) == ("sys", "stderr") for each in keywords)
+        case ast.Expr(ast.Call(ast.Attribute(logger, level))):
+            is_log = level in _LOG_LEVELS and "log" in (path_of(logger) or ("",))[-1].lower()
+        case _:
+            return False
+    # A call within it may be one that drafts.
+    inner = [each for each in ast.walk(node) if isinstance(each, ast.Call | ast.NamedExpr)]
+    return is_log and all(
+        isinstance(each, ast.Call) and hasattr(builtins, getattr(each.func, "id", "")) for each in inner[1:]
+    )
 
 
 def _parameters(function: Function) -> list[str]:

@@ -7,12 +7,14 @@ from abc import ABC, abstractmethod
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Mapping
+from configparser import RawConfigParser
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from functools import partial
 from operator import attrgetter, itemgetter
+from pathlib import PurePath
 from string import Template
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, get_args
@@ -30,7 +32,7 @@ from uasef_guard.calling.fingerprint.facts import Facts
 from uasef_guard.calling.fingerprint.objects import attributes_of, innermost, is_a
 from uasef_guard.calling.fingerprint.owners import Owner
 from uasef_guard.calling.fingerprint.source import nested_codes, tree_of
-from uasef_guard.calling.fingerprint.variables import Variable, is_private
+from uasef_guard.calling.fingerprint.variables import Variable, file_named, is_operational, is_private
 from uasef_guard.storage import digest
 
 MAX_ITEMS, MAX_DEPTH = 100_000, 40
@@ -51,6 +53,7 @@ class Values(ABC):
         self.pieces: list[tuple[str, str]] = []
         # Each object is kept, so that no other gets its id.
         self._known: dict[tuple[int, str], tuple[Any, Any]] = {}
+        self._starts: set[tuple[int, str]] = set()
         self._depth = 0
 
     @abstractmethod
@@ -64,15 +67,31 @@ class Values(ABC):
         """Run-time state counts only by what the source starts it with."""
         is_data = is_a(value, *_SCALARS, *_CONTAINERS)
         is_state |= is_a(value, *_CONTAINERS) and id(value) in self.facts.state.containers
+        if is_a(value, *_SCALARS) and is_operational(variable.name):
+            return None
         if is_state or (is_data and (variable.is_state(value) or variable.differs_by_process)):
-            return self._piece(label, variable.literals or None)
+            ingredients = [] if is_private(variable.name, None) else self._ingredients(variable)
+            return self._piece(label, [*variable.literals, *ingredients] or None)
+        if file := file_named(variable.name, value if is_a(value, str, PurePath) else None):
+            return self._piece(label, file)
         if is_data and (variable.is_access_from_environment or is_private(variable.name, value)):
             return None
         self.is_settled &= not variable.may_yet_change
         if is_a(value, dict, list) and variable.has_items_set:
-            return self._piece(label, [self.value(_without_counts(value), label), variable.literals])
+            kept = _without(int if variable.has_items_set_later else bool, value)
+            return self._piece(label, [self.value(kept, label), variable.literals])
         found = self.value(value, label)
         return self._piece(label, found) if is_data or is_a(value, Runnable) else found
+
+    def _ingredients(self, variable: Variable) -> list[Any]:
+        """The constants and functions that state starts from, such as the prompt in a list of messages."""
+        found, namespace, state = [], variable.namespace or {}, self.facts.state
+        for name in variable.made_from:
+            if (key := (id(namespace), name)) not in self._starts:
+                self._starts.add(key)
+                source = Variable.of(name, variable.scope, namespace)
+                found.append(self.variable(source, name, namespace[name], key in state.variables))
+        return [each for each in found if each is not None]
 
     def arguments(self, function: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         """Defaults, or what a partial binds."""
@@ -113,7 +132,8 @@ class Values(ABC):
 
     def value(self, value: Any, label: str, is_instance: bool = False) -> Any:
         if is_a(value, *_SCALARS) and not is_a(value, Enum):
-            return None if value is None or is_private(label, value) else _scalar(value)
+            is_left_out = value is None or is_private(label, value) or is_operational(label)
+            return file_named(label, value) or (None if is_left_out else _scalar(value))
         key = id(value), label if is_a(value, ModuleType) or label in self.facts.opened else str(is_instance)
         if key not in self._known and self._depth < MAX_DEPTH:
             self._known[key] = value, None
@@ -226,6 +246,11 @@ class Values(ABC):
             return [
                 each for code in nested_codes(render.__code__) for each in code.co_consts if is_a(each, str)
             ]
+        if is_a(value, RawConfigParser):
+            return self.value({name: dict(value.items(name, raw=True)) for name in value}, "")
+        if (label, "state") in self.facts.members and (held := objects.state_of_app(value)):
+            read = sorted(name for name in held if ("state", name) in self.facts.members)
+            return _present({name: self._attribute(name, held[name], []) for name in read})
         if is_a(value, Decimal, Fraction, range, itemgetter, attrgetter):
             return repr(value)
         if is_a(value, np.ndarray, np.generic):
@@ -254,11 +279,11 @@ def _present(found: Mapping[str, Any]) -> dict[str, Any] | None:
     return {name: each for name, each in found.items() if each is not None} or None
 
 
-def _without_counts(value: Any) -> Any:
-    """The switches and counters in a container that other code sets are run-time state."""
+def _without(kind: type, value: Any) -> Any:
+    """The switches in a container that other code sets are run-time state, as are a function's counters."""
     if is_a(value, dict):
-        return {key: each for key, each in list(value.items()) if not is_a(each, int)}
-    return [each for each in list(value) if not is_a(each, int)]
+        return {key: each for key, each in list(value.items()) if not is_a(each, kind)}
+    return [each for each in list(value) if not is_a(each, kind)]
 
 
 def _bound(function: "partial[Any]") -> dict[str, Any]:

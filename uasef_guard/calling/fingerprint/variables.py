@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import resolve_name
+from pathlib import PurePath, PureWindowsPath
 from typing import Any
 
 from uasef_guard.calling.fingerprint.source import FUNCTIONS, tree_of
@@ -22,8 +23,13 @@ _ACCESS = re.compile(
     r"(^|_)((api|access|secret|private|subscription)_?key|(api|access|auth|bearer|session|hf)_token|secret"
     r"|passw(or)?d|credentials?|authorization|url|uri|dsn|endpoint|api_base|host(name)?|port|proxy)$"
 )
+_OPERATIONAL = re.compile(
+    r"(^|_)(time_?out(_(s|ms|secs?|seconds))?|(max|num)_retries|debug|log(_(level|file|path|dir))?)$"
+)
+_NAMES_CONTENT = re.compile(r"(^|_)(model|prompt|template|weights|adapter)(_(path|file|name))?$")
 _MAYBE_ACCESS = re.compile(r"(^|_)(key|token|auth|pass|user(name)?|org(anization)?(_id)?|base)$")
-_ADDRESS_OR_KEY = re.compile(r"[\w+.-]{2,30}://\S*|(/|[A-Za-z]:\\)\S+[/\\]\S*|(Bearer |Basic |sk-)\S+")
+_PATH = re.compile(r"(/|[A-Za-z]:\\)\S+[/\\]\S*")
+_ADDRESS_OR_KEY = re.compile(rf"[\w+.-]{{2,30}}://\S*|{_PATH.pattern}|(Bearer |Basic |sk-)\S+")
 _LONGEST_WORD = 16
 
 
@@ -37,6 +43,17 @@ def is_private(label: str, value: Any) -> bool:
     return bool(_ADDRESS_OR_KEY.fullmatch(value)) or (
         is_long_word and (bool(_MAYBE_ACCESS.search(words)) or _is_private_in_environment(value))
     )
+
+
+def is_operational(label: str) -> bool:
+    """Whether it says how the program is run, which differs between deployments and shapes no draft."""
+    return bool(_OPERATIONAL.search(_words(label)))
+
+
+def file_named(label: str, value: Any) -> str | None:
+    """The file name in the path of a model or a prompt. Only its folder differs between machines."""
+    is_path = isinstance(value, PurePath) or (isinstance(value, str) and _PATH.fullmatch(value))
+    return PureWindowsPath(value).name if is_path and _NAMES_CONTENT.search(_words(label)) else None
 
 
 def _is_private_in_environment(value: str) -> bool:
@@ -104,11 +121,12 @@ class Variable:
 
     def is_state(self, value: Any) -> bool:
         """A counter, a log or a queue, though the guarded code may only read it."""
-        kinds, later = {c.kind for c in self.changes}, {c.kind for c in self._later}
+        kinds = {c.kind for c in self.changes}
+        later = {c.kind for c in self._later if not _sets_up(c.within, self.scope)}
         if isinstance(value, int | float):
             is_switch = isinstance(value, bool) and self.is_changed and not self.name.isupper()
             return is_switch or Kind.COUNTS in kinds
-        return Kind.SHRINKS in kinds or Kind.GROWS in later
+        return Kind.SHRINKS in (later if isinstance(value, dict) else kinds) or Kind.GROWS in later
 
     @property
     def is_changed(self) -> bool:
@@ -117,6 +135,10 @@ class Variable:
     @property
     def has_items_set(self) -> bool:
         return any(change.kind is Kind.SETS for change in self.changes)
+
+    @property
+    def has_items_set_later(self) -> bool:
+        return any(c.kind is Kind.SETS and not _sets_up(c.within, self.scope) for c in self._later)
 
     @property
     def may_yet_change(self) -> bool:
@@ -155,13 +177,41 @@ class Variable:
         return is_read and (_names_access(self.name) or (bool(asked) and all(map(_names_access, asked))))
 
     @property
+    def made_from(self) -> list[str]:
+        """The module's names that it starts from, for when its value can't be used."""
+        own = [c.origin for c in self.changes if c.within is self.scope and isinstance(c.origin, ast.expr)]
+        names = {name for origin in own[:1] for name in usage_of(origin).names}
+        known = (self.namespace or {}) if isinstance(self.scope, ast.Module) else {}
+        return sorted(name for name in names - {self.name} if name in known and not name.startswith("__"))
+
+    @property
     def literals(self) -> list[Any]:
         """The words and amounts that it starts with, for when its value can't be used."""
-        first = Variable(self.name, self.changes[:1], self.scope if self.differs_by_process else None)
+        added = [c for c in self.changes[1:] if c.kind is Kind.COUNTS and c.within is self.scope]
+        start = [*self.changes[:1], *(added if self.differs_by_process else ())]
+        first = Variable(self.name, start, self.scope if self.differs_by_process else None)
         nodes = list(first._origins())
         keys = {key for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
         found = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in keys]
         return [ascii(v) for v in found if v and v is not True and not is_private(self.name, v)]
+
+
+def _sets_up(function: ast.AST | None, scope: ast.AST | None) -> bool:
+    """Whether it serves start-up: a decorator, a builder's step, a lifespan, or one that its module calls."""
+    if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+        return False
+    parameters = usage_of(function).parameters[:1]
+    returned = [node.value for node in ast.walk(function) if isinstance(node, ast.Return)]
+    called = [n.value.func for n in getattr(scope, "body", ()) if _is_bare_call(n)]
+    return (
+        any(isinstance(each, ast.Name) and each.id in parameters for each in returned)
+        or any(_name_of(each).endswith("contextmanager") for each in function.decorator_list)
+        or any(isinstance(each, ast.Name) and each.id == function.name for each in called)
+    )
+
+
+def _is_bare_call(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
 
 
 def _changes_of(name: str, scope: ast.AST | None) -> list[Change]:
