@@ -63,3 +63,19 @@ def test_checksums_in_a_version_1_reweighting_are_saved_only_on_request(tmp_path
         old.save(tmp_path / "c.json")
     old.save(tmp_path / "c.json", include_questions=True)
     assert str(Calibration.load(tmp_path / "c.json")) == str(old)
+
+
+def test_a_version_1_reweighting_without_its_questions_can_be_saved(tmp_path):
+    data = json.loads((DATA / "formats/calibration-1-reweighted.json").read_text())
+    data["cases"]["questions"] = None
+    (path := tmp_path / "c.json").write_text(json.dumps(data))
+    (old := Calibration.load(path)).save(path, include_questions=True)
+    assert str(Calibration.load(path)) == str(old)
+
+
+@pytest.mark.parametrize(("folder", "way"), [("jo/out", "../runs/run.jsonl"), ("service/v2", None)])
+def test_only_the_way_to_a_nearby_run_is_kept(tmp_path, folder, way):
+    (run := tmp_path / "jo/runs/run.jsonl").parent.mkdir(parents=True)
+    (path := tmp_path / folder / "c.json").parent.mkdir(parents=True)
+    UASEFGuard(student()).calibrate(CASES, SafetyRecall(0.8, None), run=run, progress=False).save(path)
+    assert json.loads(path.read_text())["origin"]["run"] == way

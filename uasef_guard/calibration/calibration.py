@@ -116,7 +116,15 @@ class Calibration:
         Args:
             include_questions: Keep the cases' text in the file, for what compares new questions with them.
         """
-        is_wanted = include_questions and self._thresholds.cases.lots is not None
+        cases = self._thresholds.cases
+        has_checksums = any(each.classifier and each.classifier.words for each in self._weighting.fitted)
+        if has_checksums and not include_questions:
+            raise InvalidInput(
+                "This reweighting is of an earlier release, and holds checksums of the cases' words. "
+                "Reweight its source again, or save it with include_questions=True."
+            )
+        # Such a file may have come without its questions, and must still be able to be saved.
+        is_wanted = include_questions and (cases.questions if has_checksums else cases.lots) is not None
         questions = self._weighting.questions if is_wanted else None
         stored.save(Path(path), self._thresholds, self._origin, self._weighting.fitted, questions)
 

@@ -185,13 +185,7 @@ def save(
 ) -> None:
     cases, target, policy = thresholds.cases, thresholds.target, thresholds.policy
     kind = next(name for name, class_ in _TARGETS.items() if isinstance(target, class_))
-    if questions is None and any(each.classifier and each.classifier.words for each in reweightings):
-        raise InvalidInput(
-            "This reweighting is of an earlier release, and holds checksums of the cases' words. "
-            "Reweight it again, or save it with include_questions=True."
-        )
-    # From the file's folder, so that the two can move together.
-    run = origin.run and Path(os.path.relpath(origin.run, path.absolute().parent)).as_posix()
+    run = origin.run and _way_to(Path(origin.run), Path(os.path.abspath(path)).parent)
     contents = {
         "format": FORMAT,
         "version": VERSION,
@@ -212,6 +206,12 @@ def save(
         f" {json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in contents.items()
     ]
     write_atomically(path, "{\n" + ",\n".join(members) + "\n}\n")
+
+
+def _way_to(run: Path, folder: Path) -> str | None:
+    """From the file's folder, so that the two can move together. A longer way would describe the machine."""
+    is_near = run.is_relative_to(folder) or (run.parent.is_relative_to(folder.parent) and folder.parent.name)
+    return Path(os.path.relpath(run, folder)).as_posix() if is_near else None
 
 
 def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin, list[Reweighting]]:
