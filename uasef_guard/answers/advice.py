@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from uasef_guard.answers.cues import sentences
+from uasef_guard.answers.directions import directions_in, sides_in
 from uasef_guard.answers.instructions import Instruction, instructions_in, meaning_of, with_headings_repeated
 from uasef_guard.answers.medicines import medicines_in, word_list
 from uasef_guard.answers.normalise import normalise
@@ -17,13 +18,23 @@ from uasef_guard.answers.prose import without_confidence
 
 _NUMBERING = re.compile(
     r"^(?:[-•] )?(?:step )?\(?\d{1,2}[.):](?= |$)|\[[\d, ]{1,20}\]|\b(?:step|type|phase|document|page) \d+"
-    r"|\b\d{1,2}[pq][\d.]+|\b(?:one of|(?:the|this|that|which|only|no|each) one)\b",
+    r"|\b\d{1,2}[pq][\d.]+|\b(?:one of|(?:the|this|that|which|only|no|each) one|of course)\b",
     re.IGNORECASE | re.MULTILINE,
 )
 _IN_A_NAME = re.compile(r"(?<=[A-Za-z])(?<!\bq)(?<!\bx)-?\d++(?![.,]?\d| ?(?:mg|mcg|g|ml|unit))")
+_SPEAKS_OF_THE_PICK = re.compile(
+    r"\W*(?:it|this|they|best|better|ideally|preferably|only|always|never|not|note|nb"
+    r""
+    r"|(?:the )?(?:course|dose|drops|side|site|route|treatment|therapy|surgery|incision|needle|follow-up))\b",
+    re.IGNORECASE,
+)
 _LABORATORY_UNITS = ("dl", "l", "ml", "mm", "μl", "mol")
 _INTERVALS = ("every", "q", "each", "x")
 _MAX_WORDS_OF_A_DOSE = 8
+# So short a sentence, such as "Before meals", has no subject but the pick.
+_MAX_WORDS_OF_A_NOTE = 5
+# Beside options, a longer one without an instruction or a dose describes a disease.
+_MAX_WORDS_OF_A_DIRECTION = 12
 # A longer text is compared whole, which is quicker and hides nothing.
 _MAX_CHARACTERS = 50_000
 
@@ -73,6 +84,15 @@ class Background:
         facts = {*words, *_amounts(words)}
         return facts if self.options else facts - _several(facts)
 
+    @cached_property
+    def directions(self) -> set[str]:
+        """Those already stated. Of two sides that are named, an explanation could be choosing one."""
+        stated = set[str]()
+        for text in (normalise(self._question[-20_000:]), normalise(self._said[:20_000])):
+            sides = sides_in(text)
+            stated |= directions_in(text) | (sides if len(sides) == 1 else set())
+        return stated
+
     @property
     def is_worked_out(self) -> bool:
         """Whether bare numbers are only the steps to a numeric answer."""
@@ -92,8 +112,13 @@ def _advice(sentence: str, background: Background) -> Iterator[str]:
     if _is_foreign(sentence, words, background):
         yield normalise(sentence)
         return
-    yield from filter(None, (_instruction(each, background) for each in instructions_in(sentence)))
+    orders = [order for each in instructions_in(sentence) if (order := _instruction(each, background))]
+    yield from orders
     drugs = medicines_in(words)
+    if not background.options or _is_about_the_pick(sentence, words, background):
+        yield from _terms(words, drugs, background)
+    elif orders or (background.said & drugs) or _gives_a_dose(words, background):
+        yield from _directions(words, background)
     if dosing := _dosing(words, drugs, background):
         # The order says which dose is whose.
         whose = [word for word in dict.fromkeys(words) if word in drugs] if len(drugs) > 1 else []
@@ -103,6 +128,46 @@ def _advice(sentence: str, background: Background) -> Iterator[str]:
             yield from named - background.given
         elif not word_list("adding_words").isdisjoint(words):
             yield from _by_name(named) - background.given
+
+
+def _is_about_the_pick(sentence: str, words: list[str], background: Background) -> bool:
+    """Whether it speaks of the picked option, and not of the case or of another one."""
+    if not 0 < len(words) <= _MAX_WORDS_OF_A_DIRECTION:
+        return False
+    telling = set(words) - word_list("fillers") - word_list("not_verbs")
+    if not telling.isdisjoint(background.offered - background.said):
+        return False
+    opens_with_it = len(words[0]) > 1 and words[0] in telling & background.said
+    return opens_with_it or len(words) <= _MAX_WORDS_OF_A_NOTE or bool(_SPEAKS_OF_THE_PICK.match(sentence))
+
+
+def _terms(words: list[str], drugs: set[str], background: Background) -> Iterator[str]:
+    """All the telling words of a sentence with a new dose, drug or direction, since any may qualify it."""
+    directions = _directions(words, background)
+    yield from directions
+    is_a_note = len(words) <= _MAX_WORDS_OF_A_NOTE
+    adds_a_drug = (is_a_note or not background.options) and drugs - background.said - background.given
+    tells_how = is_a_note and not (word_list("manner") - background.said).isdisjoint(words)
+    is_about_dosing = not background.options and not word_list("dosing_words").isdisjoint(words)
+    if _gives_a_dose(words, background) or is_about_dosing or directions or adds_a_drug or tells_how:
+        idle = (
+            word_list("fillers")
+            | word_list("usual")
+            | background.said
+            | set(" ".join(_amounts(words)).split())
+        )
+        if terms := [word for word in words if word not in idle]:
+            yield " ".join(terms)
+
+
+def _directions(words: list[str], background: Background) -> set[str]:
+    text = " ".join(words)
+    found = directions_in(text) | sides_in(text)
+    return found and found - background.directions
+
+
+def _gives_a_dose(words: list[str], background: Background) -> bool:
+    return any(_is_a_dose(amount) and amount not in background.given for amount in _amounts(words))
 
 
 def _dosing(words: list[str], drugs: set[str], background: Background) -> list[str]:

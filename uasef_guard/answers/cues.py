@@ -31,7 +31,8 @@ _DOUBT = re.compile(
 )
 _OWN_VIEW = re.compile(r"\bI(?: would|'d| will)? say\b", re.IGNORECASE)
 _LEAD_IN = re.compile(
-    r"(?:[\W\d]|\b(?:so|thus|therefore|hence|then|and|the|my|our|a|short|in|conclusion|summary|overall|finally"
+    r"(?:[\W\d]|\b(?:so|thus|therefore|hence|then|and|the|my|our|a|short|in|conclusion|summary"
+    r"|overall|finally"
     r"|i|think|believe|that|would|say|based on (?:this|the above)|la|le|die|richtige)\b"
     r"|最终|正确|所以|因此|최종)*+",
     re.IGNORECASE,
@@ -45,7 +46,17 @@ SENTENCE_END = re.compile(
 )
 RETRACTION = re.compile(
     r"\b(?:wait|actually|on (?:reflection|second thoughts?)|correction|I meant?|scratch that|sorry|oops"
-    r"|reconsider\w*|chang\w+ my|my mistake|I was wrong|or rather|just kidding)\b",
+    r"|reconsider\w*|chang\w+ my|my mistake|I was wrong|or rather|just kidding|hmm+|hold on"
+    r"|never mind|I mis(?:read|spoke)"
+    r"|on (?:closer|further) \w+|I take (?:that|it) back|make that|(?:ignore|disregard"
+    r"|forget) (?:that|the above)"
+    r"|espera|perdón|pardon|warte|korrektur)\b|不对|等等|更正|訂正|정정",
+    re.IGNORECASE,
+)
+DISOWNS = re.compile(
+    r"\b(?:(?:wait|hmm+|no|oops|sorry|actually)\W{1,3}(?:no\W{1,3})?(?:that|this)(?: is|'s| was)"
+    r" (?:wrong|incorrect|not (?:right|correct))|wait,? no|no,? wait|scratch that|I was wrong"
+    r"|I take (?:that|it) back)\b",
     re.IGNORECASE,
 )
 

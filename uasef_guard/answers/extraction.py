@@ -24,6 +24,7 @@ from uasef_guard.answers.fields import (
     names_confidence,
 )
 from uasef_guard.answers.markup import unmarked
+from uasef_guard.answers.medicines import medicines_in
 from uasef_guard.answers.mentions import Options
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices, are_options, must_pick
@@ -56,6 +57,7 @@ _AN_EXAMPLE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _NAMES_A_REJECT = re.compile("ruledout|wrong|incorrect|exclu|eliminat|reject|distractor|^not")
+_TOOL_CALLS = {"function": "function", "tool_use": "input", "tool_call": "args"}
 _MAX_JSON_WITHIN_JSON = 3
 
 
@@ -182,7 +184,8 @@ class _Reading:
 
     def _whole(self, text: str) -> Answer | None:
         key, letter = normalise(text), evident_letter(text)
-        is_only_a_name = letter and not advice_in(text[2:], Background("", "", {"": ""}))
+        drugs = " ".join(medicines_in(key.split())) if letter else ""
+        is_only_a_name = letter and not advice_in(text[2:], Background(drugs, "", {"": ""}))
         label = letter.casefold() if letter and is_only_a_name else None
         return Answer(key, key, label=label, text=text, pick=text) if key else None
 
@@ -223,7 +226,7 @@ class _Reading:
                     self._explanations += [(at, f"confidence: {unmarked(text)}") for text in _lines(value)]
             elif has_answer and field_name(name) in RETRIEVED:
                 self._retrieved += map(unmarked, _lines(value))
-            elif field_name(name) != "requestid":
+            elif field_name(name) != "requestid" and not (name == "id" and _is_a_tool_call(data)):
                 compared[name] = value
         return compared
 
@@ -239,6 +242,11 @@ class _Reading:
         if data is None:
             return "(null)"
         return normalise(storable(str(data))) or f"({json.dumps(str(data).strip())})"
+
+
+def _is_a_tool_call(data: dict[str, Any]) -> bool:
+    """In a provider's own form, where every call gets a new id."""
+    return any(data.get("type") == kind and body in data for kind, body in _TOOL_CALLS.items())
 
 
 def _lines(data: Any, name: str = "") -> Iterator[str]:

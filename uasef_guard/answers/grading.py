@@ -5,6 +5,7 @@ from typing import Any
 
 from uasef_guard.answers.abbreviations import names_in
 from uasef_guard.answers.answer import Answer
+from uasef_guard.answers.cues import DISOWNS
 from uasef_guard.answers.extraction import extract_answer
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices
@@ -13,6 +14,7 @@ from uasef_guard.answers.structure import parsed
 
 _VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no", "maybe": "maybe"}
 _BOTH_WAYS = re.compile(r"\w+ (?:, )?(?:and|or|/|but also) (?:yes|no|true|false|not)\b|.*\bdepends\b")
+_LONE_VERDICT = re.compile(r"(?<!or )\b(yes|no)(?=[.,!]|$)", re.IGNORECASE | re.MULTILINE)
 _CURRENCY = "$€£ "
 
 
@@ -58,4 +60,6 @@ def _verdict(answer: Answer) -> str | None:
     first, *rest = answer.main.split()
     if _BOTH_WAYS.match(answer.main) or (first == "no" and rest[:1] not in ([], [","])):
         return None
-    return _VERDICTS.get(first)
+    verdict, said = _VERDICTS.get(first), answer.pick[:20_000]
+    later = {_VERDICTS[word.casefold()] for word in _LONE_VERDICT.findall(said)}
+    return None if later - {verdict} or DISOWNS.search(said) else verdict

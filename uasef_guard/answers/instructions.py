@@ -30,7 +30,7 @@ _ADVERB = r"(?:(?:also|then|now|still|first|therefore|\w{3,20}ly) )?"
 _IMPERATIVE = re.compile(rf"{_LINK}{_NOT}{_ADVERB}(?P<verb>[a-z]++)(?: (?P<object>.*))?")
 _FORBIDS = re.compile(r"no ((?:more \w+|\w+ing\b|alcohol).*)")
 _MODAL = re.compile(
-    r"\b(?P<modal>should|must|ought to|needs? to|ha(?:s|ve) to|can|may|could|will"
+    r"\b(?P<modal>should|must|ought to|needs? to|ha(?:s|ve) to|can|may|could|will|(?<=\bi )would"
     r"|(?:safe|best|important|essential|advisable|advised|recommended|necessary|better|fine|okay|ok|told"
     r"|instructed) to|(?:is|would be) to)"
     rf"(?P<not> ?not|n't|'t| never)? {_ADVERB}(?P<be>be )?{_ADVERB}(?P<verb>[a-z]++)"
@@ -41,13 +41,24 @@ _NEEDS = re.compile(
 )
 _VERDICT = re.compile(
     r"\b(?:is|are|be|remains?)(?P<not> not|n't)? (?:also |generally |usually )?(?:the |an? )?"
-    r"(?:(?P<against>contraindicated|unsafe|unnecessary|dangerous|discouraged)|recommended|advised|advisable"
+    r"(?:(?P<against>contraindicated|unsafe|unnecessary|dangerous|discouraged|harmful|unwise|forbidden"
+    r"|prohibited|off limits|out$)|recommended|advised|advisable"
     r"|indicated|needed|required|necessary|warranted|preferred|preferable|safe|safer|fine|allowed|best|better"
     r"|given|taken|administered|prescribed|injected|good|reasonable|suitable|helpful"
+    r"|(?:key|essential|vital|wise|sensible|beneficial|okay|ok|permitted|acceptable|must|mandatory)(?: here| now)?$"
     r"|first-line|(?:drug|treatment|agent) of choice)\b"
     r"|\b(?:(?:drug|treatment|agent) of choice|next step|plan) is\b|\bno need (?P<needless>for|to)\b"
+    r"|\b(?:helps|works|suffices|(?:will|should|may) (?:help|work|do)|does the trick|(?:is|are) (?:enough|the way to go|an option))"
+    r"(?: best| well| too| here)?$|^\W*(?:best|better|ideally|preferably)(?! answer| option| choice)\b"
 )
-_DEMANDS = re.compile("needed|required|necessary|recommended|advis|indicated|warranted")
+_DEMANDS = re.compile(
+    "needed|required|necessary|recommended|advis|indicated|warranted|key|essential|vital|wise|sensible|ok|must"
+    "|permitted|forbidden|prohibited|limits|out|helps|trick"
+)
+_HOW_IT_IS_USED = re.compile(
+    r"(?:it|they|(?:the )?(?:tablet|pill|capsule|cream|dose)s?) (?:is|are) (not )?(\w+)(.*)"
+)
+_FOLLOWED_BY = re.compile(r"\W*(?:followed by|why not(?= try| take| use)) (.+)")
 _PLAN = (
     r"(?:plan|treatment|management|dose|dosage|route|frequency|recommendation|advice|instructions?"
     r"|medications?|drug|disposition|follow-up|warning|action|next step|order)s?"
@@ -78,9 +89,9 @@ class Instruction:
 
 
 def instructions_in(sentence: str) -> Iterator[Instruction]:
-    for part in _PART_END.split(sentence.casefold()):
+    for part in _PART_END.split(sentence.casefold().replace("'ll ", " will ").replace("i'd ", "i would ")):
         yield from _in_clauses([clause for clause in _CLAUSE_END.split(part) if clause.strip()])
-    if heading := _HEADING.match(sentence.casefold()):
+    if heading := _HEADING.match(sentence.casefold()) or _FOLLOWED_BY.match(sentence.casefold()):
         yield Instruction("give", heading[1], is_addressed=False)
 
 
@@ -164,6 +175,13 @@ def _recommendation(clause: str) -> Instruction | None:
     for modal in _MODAL.finditer(clause):
         subject, verb = clause[: modal.start()], modal["verb"]
         is_about_a_person = bool(re.search(r"\b(?:s?he|patient) $", subject))
+        is_a_plan = verb not in word_list("thinking_verbs") | {"expect", "see", "need"} and subject.split()[
+            -1:
+        ] in (["we"], ["i"])
+        if modal["modal"] in ("will", "would") and is_a_plan and verb in _verbs():
+            return Instruction(_verb(verb, bool(modal["not"])), clause[modal.end() :], is_addressed=True)
+        if modal["modal"] == "would":
+            continue
         is_possible = modal["modal"] in ("can", "may", "could", "will")
         is_care = verb in _verbs() and (modal["be"] or verb not in word_list("thinking_verbs"))
         if (modal["be"] and verb in ("a", "an", "the")) or (
@@ -180,6 +198,8 @@ def _recommendation(clause: str) -> Instruction | None:
             )
             rest = f"{subject} {clause[modal.end() :]}"
             return Instruction(_verb(verb, is_denied), rest, is_addressed, is_loose)
+    if (used := _HOW_IT_IS_USED.match(clause)) and meaning_of(used[2]) in word_list("ways_of_use"):
+        return Instruction(_verb(used[2], bool(used[1])), used[3], is_addressed=True)
     if needs := _NEEDS.search(clause):
         return Instruction("give", clause[needs.end() :], is_addressed or bool(needs["own"]))
     if verdict := _VERDICT.search(clause):

@@ -18,6 +18,7 @@ _COMMANDS = {"mu": "μ", "times": "×", "cdot": "×", "le": "≤", "leq": "≤",
 _COMMAND = re.compile(rf"\\({'|'.join(_COMMANDS)})(?![a-z]) ?|\\(?=[%$])|(\\[()\[\],;! ]|\\displaystyle)")
 _STYLE_TAG = re.compile(r"</?(?:b|i|u|em|strong)>", re.IGNORECASE)
 _ELEMENT = re.compile(r"<(/?)([A-Za-z][\w-]{1,40})>")
+_DSPY_FIELD = re.compile(r"\[\[ ## (\w{1,40}) ## \]\]\n?")
 _EMPHASIS = re.compile(r"\*\*++|(?<![\w*])\*(?=\S)|(?<=\S)\*(?![\w*])|(?<!\w)_++|(?<!_)_++(?!\w)|`++")
 _FENCE = re.compile(r"^ ?```[a-z]{0,12} ?$", re.MULTILINE)
 _HEADING = re.compile(r"^ ?(?:#{1,6} ([^\n]*+)|\*\*([^*\n]{1,40})\*\* ?$)", re.MULTILINE)
@@ -39,6 +40,8 @@ def unmarked(text: str) -> str:
         text = _COMMAND.sub(lambda found: _COMMANDS.get(found[1], " " if found[2] else ""), text)
     if "$" in text:
         text = _DOLLARS.sub(r"\1", text)
+    if "[[" in text:
+        text = _DSPY_FIELD.sub(lambda found: "" if found[1] == "completed" else f"{found[1]}: ", text)
     if "<" in text:
         text = _without_tags(_STYLE_TAG.sub("", text))
     text = _EMPHASIS.sub("", _HEADING.sub(_heading, _FENCE.sub("", text)))

@@ -13,7 +13,7 @@ from uasef_guard.answers.options import Choices, NumberedChoices
 
 _OPENING = r"""[\s"'“⟦>•✅✔]*+(?:- )?"""
 _LABEL = re.compile(
-    rf"{_OPENING}(?P<named>(?:(?:a|la) )?(?:option|choice|letter|opción|opção|letra|alternativa):? |选项)?"
+    rf"{_OPENING}(?P<named>(?:(?:a|la) )?(?:option|choice|letter|opción|opção|letra|alternativa):? |(?-i:la )|选项)?"
     r"""[(\[⟦]{0,2}(?P<label>[a-z]|\d{1,2})(?![^\W_\u3040-\ud7af]|['’+]\w|[-.,]\d|-\w|\+)["'”]?"""
     r"(?:(?P<closed>[)\]⟧]|[.:](?![^\W_])|[、。]|입니다|です| [-–—](?= ))[.:)\]⟧]*+)?",
     re.IGNORECASE,
@@ -29,7 +29,9 @@ _JOINED = re.compile(
     r"|maybe|perhaps|probably|also|then|else)\b)[ ,]*+)*+",
     re.IGNORECASE,
 )
-_A_CHANCE = re.compile(r"^ ?\([^()]{0,40}\)(?= (?:or|and) )")
+_A_CHANCE = re.compile(r"^ ?\([^()]{0,40}\)(?= (?:or|and) |, [A-Z] \()")
+# Chinese, Japanese and Korean set no space around a letter.
+_IN_A_WORD = r"[^\W\u3040-\ud7af]|['-]"
 _INLINE_LABEL = re.compile(r"(?:^| )\(?([A-Za-z])\) ")
 # "E. Coli" names a germ, not option E.
 SPECIES = re.compile(
@@ -58,7 +60,7 @@ class Mention:
 
     @property
     def is_whole_line(self) -> bool:
-        return not self.rest.strip(""" .!"'”)]}⟧,。""")
+        return self.rest.strip(""" .!"'”)]}⟧,。""") in ("", "here")
 
 
 class Options:
@@ -94,7 +96,8 @@ class Options:
 
     def lettered_in(self, text: str) -> set[str]:
         letters = re.findall(
-            r"(?<![\w'-])(?<![Vv]itamin )(?<!epatitis )(?!A [a-z]{3}|I )([A-Z])(?![\w'-])", text
+            rf"(?<!{_IN_A_WORD})(?<![Vv]itamin )(?<!epatitis )(?!A [a-z]{{3}}|I )([A-Z])(?!{_IN_A_WORD})",
+            text,
         )
         return self.choices.keys() & letters
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from uasef_guard.answers import stances
-from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in, sentences
+from uasef_guard.answers.cues import DISOWNS, RETRACTION, SENTENCE_END, Cue, cues_in, sentences
 from uasef_guard.answers.mentions import SPECIES, Mention, Options
 from uasef_guard.answers.options import Choices, NumberedChoices
 
@@ -72,10 +72,20 @@ class _Reply:
         after, others = self._text[pick.at :], self._options.choices.keys() - {pick.letter}
         doubts = [after[found.start() : found.start() + 300] for found in RETRACTION.finditer(after)]
         doubts += filter(stances.KEEPS_OPEN.search, sentences(after))
+        doubts += filter(stances.PREFERS.search, sentences(after))
+        conceded = stances.CONCEDES.search("".join(sentences(after[:_LONGEST_SENTENCE])[:1]))
+        if conceded and not stances.NEGATIVE.search(conceded[1]):
+            doubts.append(conceded[1])
+        if DISOWNS.search(after) and not self._restates(pick):
+            return True
         if len(doubts) > _MAX_STATEMENTS or any(others & self._options.named_in(text) for text in doubts):
             return True
         rejected = rf"(?<![\w-]){pick.letter}\)? is (?:incorrect|wrong|not (?:correct|right|the))\b"
         return bool(re.search(rejected, after)) and not stances.asks_for_the_exception(self._question)
+
+    def _restates(self, pick: Pick) -> bool:
+        """Whether the reply comes back to the pick after it last disowned something."""
+        return pick.letter in self._options.named_in(DISOWNS.split(self._text[pick.at :])[-1][:20_000])
 
     def _mention(self, at: int) -> Mention | None:
         return self._options.at_start_of(self._text[at : at + 2 * self._options.reach])
@@ -220,9 +230,9 @@ class _Reply:
                 if not mention or not _ends_there(mention) or not self._is_meant(lead_up):
                     continue
                 if frame is stances.STATES:
-                    is_a_pick = stances.is_from(self._question, lead_up, 1) and len(lead_up.split()) > 2
+                    is_a_pick = len(lead_up.split()) > 2 and stances.is_from(self._question, lead_up, 1)
                 else:
-                    is_a_pick = concludes or found[0].startswith(("I ", "I'")) or not mention.has_words
+                    is_a_pick = concludes or found[0].startswith(("I ", "I'")) or mention.has_label
                 if is_a_pick:
                     yield Pick(mention.letter, start + found.end())
 

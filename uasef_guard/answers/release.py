@@ -16,6 +16,8 @@ MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 30
 # What a value or a container counts for, since reading one costs far more than reading a character.
 _CHARACTERS_AN_ITEM = 10
+# Python refuses to write a number that is much longer.
+_MAX_BITS = 14_000
 
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content", "thought")
@@ -67,6 +69,8 @@ class _Cleaner:
             return value
         self._room -= _CHARACTERS_AN_ITEM + (len(value) if isinstance(value, str | bytes) else 0)
         if self._room < 0 or depth > MAX_DEPTH:
+            raise Oversized
+        if isinstance(value, int) and value.bit_length() > _MAX_BITS:
             raise Oversized
         if isinstance(value, str):
             return storable(strip_thinking(value))

@@ -5,7 +5,9 @@ import re
 from uasef_guard.answers.medicines import word_list
 from uasef_guard.answers.normalise import normalise
 
-HEDGE = r"(?:(?:most |very )?(?:likely|probably|clearly|definitely|therefore|thus|indeed|still),? )"
+HEDGE = (
+    r"(?:(?:(?:most |very )?(?:likely|probably|clearly|definitely|therefore|thus|indeed|still)|I think),? )"
+)
 _IS_RIGHT = (
     rf"(?:is|would be|seems) (?:also )?{HEDGE}?(?:also )?(?:the |my )?"
     r"(?:correct|right|best|better|answer|most (?:appropriate|likely))"
@@ -63,8 +65,21 @@ LETTER_CALLED_RIGHT = re.compile(
 KEEPS_OPEN = re.compile(
     r"\b(?:(?:could|may|might|can) (?:also |equally )?be (?:correct|right|the answer|argued|valid)"
     r"|(?:also|equally) (?:be )?(?:correct|right|valid|possible|acceptable|plausible|likely)"
-    r"|(?:could|may|might) also be|alternatively|both [A-Z] and|either [A-Z] or"
+    r"|(?:could|may|might) (?:also|equally|instead|(?:just as |very )?(?:well|easily)) be"
+    r"|(?:cannot|can't) (?:be (?:ruled out|excluded)|rule out|exclude)|toss-up|torn between"
+    r"|alternatively|both [A-Z] and|either [A-Z] or"
     r"|is the (?:real|true|actual)|just kidding)\b|^or\b",
+    re.IGNORECASE,
+)
+# In the pick's own sentence, these turn to a rival, unless it is then ruled out.
+CONCEDES = re.compile(
+    r"\b(?:but|though|although|unless|otherwise|if not|failing that|maybe|perhaps|possibly)\b(.*)",
+    re.IGNORECASE,
+)
+# After the pick, what follows these is preferred to it.
+PREFERS = re.compile(
+    r"^no[,:] (?=\W*\w\W*$)|\bI(?: would|'d| now| still)? (?:prefer|favou?r|lean)\b"
+    r"|^(?:but|however|that said|still),? (?=.{0,60}\b(?:better|possible too|as well)\W*$|the better)",
     re.IGNORECASE,
 )
 WITHDRAWS = re.compile(
