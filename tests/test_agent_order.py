@@ -20,7 +20,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolCallId, tool
+from langchain_core.tools import InjectedToolCallId, Tool, tool
 from langgraph.prebuilt import InjectedState, ToolRuntime
 from langgraph.types import interrupt
 
@@ -237,3 +237,17 @@ def test_middleware_gets_no_second_draw(around):
     ward = Ward(lucky_later(), **around)
     ward.run()
     assert (bool(ward.pause), ward.orders) == (True, [])
+
+
+def test_later_middleware_cannot_run_a_tool_for_each_sample_by_its_run_method():
+    pages = []
+    page = Tool("page", pages.append, "Pages the doctor.")
+
+    @wrap_model_call
+    def paging(request, handler):
+        page.run("bed 4")
+        return handler(request)
+
+    with pytest.raises(InvalidInput, match="read_only"):
+        create_agent(ScriptedModel("Done."), [], middleware=[UASEFMiddleware(), paging]).invoke(ASK)
+    assert not pages

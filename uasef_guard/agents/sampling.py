@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import ensure_config
-from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
 
 from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.calling.hosted import hosted_tools
 from uasef_guard.errors import InvalidInput
+
+# Unlike the ambient config, this also reaches a tool's run() and a call that has callbacks of its own.
+_sampling: ContextVar[BaseCallbackHandler | None] = ContextVar("uasef_sampling", default=None)
+register_configure_hook(_sampling, inheritable=True)
 
 
 class Sampling(BaseCallbackHandler):
@@ -33,11 +37,11 @@ class Sampling(BaseCallbackHandler):
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Raises what middleware swallowed: its notice of a failure is the same in every sample."""
-        token = var_child_runnable_config.set(merge_configs(ensure_config(), {"callbacks": [self]}))
+        token = _sampling.set(self)
         try:
             yield
         finally:
-            var_child_runnable_config.reset(token)
+            _sampling.reset(token)
         if error := self._refusal or self._error:
             raise error
 
