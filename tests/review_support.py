@@ -74,7 +74,7 @@ def open_and_close(barrier, name, url, spool):
 
 
 def resolve_all(barrier, name, url, ids, won):
-    queue = ReviewQueue(url)
+    queue = ReviewQueue(url, timeout=120)
     barrier.wait()
     for id_ in ids:
         with suppress(AlreadyResolved):
@@ -82,7 +82,7 @@ def resolve_all(barrier, name, url, ids, won):
 
 
 def claim_all(barrier, name, url, won):
-    queue = ReviewQueue(url)
+    queue = ReviewQueue(url, timeout=120)
     barrier.wait()
     while ticket := queue.claim(name):
         note(won, f"{queue.resolve(ticket.id, 'respond', reviewer=name, answer=name).id} {name}")

@@ -32,12 +32,12 @@ def test_columns_reach_the_model_and_the_grading(uasef, server, tmp_path, comman
 
 
 def test_planned_cases_and_questions_are_saved_only_if_asked_for(uasef, tmp_path):
-    line, saved = f"calibrate cases.csv {COLUMNS} --error-rate 0.6", tmp_path / "calibration.json"
+    line, saved = f"calibrate cases.csv {COLUMNS} --error-rate 0.9", tmp_path / "calibration.json"
     assert uasef(line)[0] == 0
     assert "bed 7" not in saved.read_text()
     assert uasef(f"{line} --planned-cases 40 --include-questions")[0] == 0
     assert "bed 7" in saved.read_text()
-    assert Calibration.load(saved).target == ErrorRate(0.6, planned_cases=40)
+    assert Calibration.load(saved).target == ErrorRate(0.9, planned_cases=40)
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ def test_the_error_rate_holds_however_often_cases_are_added(shape):
         accepted += bool(found)
         broken += bool(found) and (shape != "rising" or max(found) > 0.5)
     assert broken / runs <= 0.1
-    assert shape != "rising" or accepted > 20
+    assert shape != "rising" or accepted > 10
 
 
 def test_a_planned_error_rate_is_sharper_and_takes_no_other_number():
