@@ -31,8 +31,7 @@ _DOUBT = re.compile(
 )
 _OWN_VIEW = re.compile(r"\bI(?: would|'d| will)? say\b", re.IGNORECASE)
 _LEAD_IN = re.compile(
-    r"(?:[\W\d]|\b(?:so|thus|therefore|hence|then|and|the|my|our|a|short|in|conclusion|summary"
-    r"|overall|finally"
+    r"(?:[\W\d]|\b(?:so|thus|therefore|hence|then|and|the|my|our|a|short|in|conclusion|summary|overall|finally"
     r"|i|think|believe|that|would|say|based on (?:this|the above)|la|le|die|richtige)\b"
     r"|最终|正确|所以|因此|최종)*+",
     re.IGNORECASE,

@@ -21,7 +21,8 @@ _MEANS_CORRECT = re.compile(
 _SPAN = r"(?:minute|hour|day|night|week|fortnight|month|year)"
 _TIME = re.compile(
     rf"\b(?:(?:for|lasts?|over|within|in|after|takes?) (?:about |at least |up to )?"
-    rf"(?:an? |half an? |a few |a couple of |several |many |\d[\d.]*+ (?:(?:-|to) \d++ )?)?{_SPAN}s?"
+    rf"(?:an? |half an? |a few |a couple of |several |many "
+    rf"|\d[\d.]*+ (?:(?:-|to) \d++ )?)?{_SPAN}s?"
     rf"|(?:once|twice|times) (?:a |/ )?(?:{_SPAN}|daily)"
     rf"|(?:every|each|alternate) (?:other |second |third )?{_SPAN}s?|fortnight|lifelong|life long|for life"
     r"|forever|indefinitely|permanently|overnight|(?:long|short) term|as (?:needed|required)"

@@ -45,10 +45,12 @@ _VERDICT = re.compile(
     r"|prohibited|off limits|out$)|recommended|advised|advisable"
     r"|indicated|needed|required|necessary|warranted|preferred|preferable|safe|safer|fine|allowed|best|better"
     r"|given|taken|administered|prescribed|injected|good|reasonable|suitable|helpful"
-    r"|(?:key|essential|vital|wise|sensible|beneficial|okay|ok|permitted|acceptable|must|mandatory)(?: here| now)?$"
+    r"|(?:key|essential|vital|wise|sensible|beneficial|okay|ok|permitted|acceptable|must|mandatory)"
+    r"(?: here| now)?$"
     r"|first-line|(?:drug|treatment|agent) of choice)\b"
     r"|\b(?:(?:drug|treatment|agent) of choice|next step|plan) is\b|\bno need (?P<needless>for|to)\b"
-    r"|\b(?:helps|works|suffices|(?:will|should|may) (?:help|work|do)|does the trick|(?:is|are) (?:enough|the way to go|an option))"
+    r"|\b(?:helps|works|suffices|(?:will|should|may) (?:help|work|do)|does the trick"
+    r"|(?:is|are) (?:enough|the way to go|an option))"
     r"(?: best| well| too| here)?$|^\W*(?:best|better|ideally|preferably)(?! answer| option| choice)\b"
 )
 _DEMANDS = re.compile(
@@ -175,9 +177,8 @@ def _recommendation(clause: str) -> Instruction | None:
     for modal in _MODAL.finditer(clause):
         subject, verb = clause[: modal.start()], modal["verb"]
         is_about_a_person = bool(re.search(r"\b(?:s?he|patient) $", subject))
-        is_a_plan = verb not in word_list("thinking_verbs") | {"expect", "see", "need"} and subject.split()[
-            -1:
-        ] in (["we"], ["i"])
+        is_own = subject.split()[-1:] in (["we"], ["i"])
+        is_a_plan = is_own and verb not in word_list("thinking_verbs") | {"expect", "see", "need"}
         if modal["modal"] in ("will", "would") and is_a_plan and verb in _verbs():
             return Instruction(_verb(verb, bool(modal["not"])), clause[modal.end() :], is_addressed=True)
         if modal["modal"] == "would":

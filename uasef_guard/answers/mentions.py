@@ -13,7 +13,8 @@ from uasef_guard.answers.options import Choices, NumberedChoices
 
 _OPENING = r"""[\s"'“⟦>•✅✔]*+(?:- )?"""
 _LABEL = re.compile(
-    rf"{_OPENING}(?P<named>(?:(?:a|la) )?(?:option|choice|letter|opción|opção|letra|alternativa):? |(?-i:la )|选项)?"
+    rf"{_OPENING}(?P<named>(?:(?:a|la) )?(?:option|choice|letter|opción|opção|letra|alternativa):? "
+    r"|(?-i:la )|选项)?"
     r"""[(\[⟦]{0,2}(?P<label>[a-z]|\d{1,2})(?![^\W_\u3040-\ud7af]|['’+]\w|[-.,]\d|-\w|\+)["'”]?"""
     r"(?:(?P<closed>[)\]⟧]|[.:](?![^\W_])|[、。]|입니다|です| [-–—](?= ))[.:)\]⟧]*+)?",
     re.IGNORECASE,
