@@ -26,7 +26,8 @@ _TIME = re.compile(
     rf"|(?:once|twice|times) (?:a |/ )?(?:{_SPAN}|daily)"
     rf"|(?:every|each|alternate) (?:other |second |third )?{_SPAN}s?|fortnight|lifelong|life long|for life"
     r"|forever|indefinitely|permanently|overnight|(?:long|short) term|as (?:needed|required)"
-    r"|right (?:away|now)|straight away|today|tonight|tomorrow|(?:mon|tues|wednes|thurs|fri|satur|sun)days?)\b"
+    r"|right (?:away|now)|straight away|today|tonight|tomorrow"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)days?)\b"
 )
 
 
