@@ -1,5 +1,7 @@
 """Keeping drafts from the caller's callbacks and streams until they are decided."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +16,16 @@ from uasef_guard.calling.options import CallOptions, call_options
 # The ambient config doesn't reach a tool's run(), nor a call that is given callbacks of its own. This does.
 _observer: ContextVar[BaseCallbackHandler | None] = ContextVar("uasef_observer", default=None)
 register_configure_hook(_observer, inheritable=True)
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """For a model that passes its call on to another, and reports that one's reply as its own."""
+    token = _observer.set(None)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
 
 
 class Isolated:

@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from pydantic import ConfigDict, PrivateAttr
 
+from uasef_guard.calling.isolation import unobserved
 from uasef_guard.calling.observer import finish_reason_of, tokens_of
 from uasef_guard.calling.settings import model_name, presented_parameters
 from uasef_guard.calling.threads import PerProcess
@@ -132,7 +133,8 @@ class ReplayModel(Portable):
 
     def _record(self, live: BaseChatModel, prompt: str, messages: list[BaseMessage]) -> _Recorded:
         # generate() takes no callbacks from its caller, so one call isn't counted as two.
-        message: Any = live.generate([messages]).generations[0][0].message  # type: ignore[union-attr]
+        with unobserved():
+            message: Any = live.generate([messages]).generations[0][0].message  # type: ignore[union-attr]
         metadata, usage = message.response_metadata, message.usage_metadata or {}
         served, tokens = model_name(metadata), tokens_of(metadata)
         reply = _Recorded(
