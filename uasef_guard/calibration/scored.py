@@ -236,8 +236,8 @@ class Scored:
         countings += [(self.units, aside)] if self.has_repeats else []
         own: list[Mask | bool] = [True]
         if self.lineups is not None and len(self.lineups_by_use) > 1:
-            own = [self.lineups.where(name) for name in lineups]
-            own = [np.any(own, axis=0), *own] if own[1:] else own
+            each = [self.lineups.where(name) for name in lineups]
+            own = [np.any(each, axis=0), *each] if each[1:] else [*each]
         views = []
         for answered in own:
             for groups, left_out in countings:
