@@ -158,7 +158,7 @@ class Subject:
 
 def pick_of(result: Result) -> str | None:
     """The key of the draft's answer. A reference says nothing of the advice that came with it."""
-    return result.answer and without_advice(result.answer.key)
+    return without_advice(result.answer.key) if result.answer else None
 
 
 def _votes_in(result: Result) -> list[str | None]:

@@ -13,8 +13,8 @@ from uasef_guard.errors import InvalidInput
 
 HOW_TO_GIVE = (
     "This needs the calibration's questions, which its file leaves out. Keep its run file where it was, "
-    "load it with Calibration.load(path, questions=RUN_OR_CASES) or --cases, or save it with include_questions=True. "
-    "For your own scores, pass questions= to from_scores."
+    "load it with Calibration.load(path, questions=RUN_OR_CASES) or --cases, or save it with "
+    "include_questions=True. For your own scores, pass questions= to from_scores."
 )
 
 

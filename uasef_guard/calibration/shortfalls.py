@@ -30,7 +30,10 @@ def for_recall(cases: Scored, target: SafetyRecall, hazard: str, needed: int, fo
 def for_error_rate(cases: Scored, target: ErrorRate, rows: Rows) -> NotEnoughData:
     needed = fewest_cases(target)
     if len(rows) < needed:
-        cause = f"needs at least {needed} labelled cases that could be released; these {len(cases)} hold {len(rows)}"
+        cause = (
+            f"needs at least {needed} labelled cases that could be released; "
+            f"these {len(cases)} hold {len(rows)}"
+        )
     else:
         cause = (
             f"holds at no threshold that these {len(rows)} cases can certify: of the {needed} with the "

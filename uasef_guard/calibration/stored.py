@@ -134,8 +134,9 @@ class _Contents(Record):
             raise ValueError("its readings don't fit its cases")
         if max(self.cases.lineups or [-1]) >= len(self.lineups):
             raise ValueError("its models don't fit its cases")
-        lineups = self.cases.lineups and [self.lineups[code] for code in self.cases.lineups]
-        cases = Scored.of(**dict(self.cases) | {"lineups": lineups})
+        columns: dict[str, Any] = dict(self.cases)
+        columns["lineups"] = [self.lineups[code] for code in self.cases.lineups or ()] or None
+        cases = Scored.of(**columns)
         return replace(cases, weights=weights, readings=readings, fitted_apart=self.fitted_apart)
 
     def upgraded(self, mixed_models: bool) -> "_Contents":

@@ -35,7 +35,7 @@ def certified(
         return np.zeros(len(cuts), dtype=bool)
     # Every doubling of the released cases gets the same stake.
     staked = np.log(np.maximum(cuts, too_few + 0.5) / (too_few + 0.5))
-    wealth = _wealth(np.cumsum(needs_human)[cuts - 1], cuts, alpha)
+    wealth = _wealth(np.cumsum(needs_human, dtype=np.intp)[cuts - 1], cuts, alpha)
     return np.asarray(_sums_of_least(wealth.tolist(), (staked / staked[-1]).tolist()) >= 1 / delta)
 
 
