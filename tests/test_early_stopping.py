@@ -5,8 +5,6 @@ import itertools
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from benchmarks.common import looking_up
 from tests.support import number_in, numbered_cases
@@ -63,11 +61,9 @@ SETUPS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*have no score")
-@pytest.mark.parametrize("setup", SETUPS.values(), ids=SETUPS)
-@settings(max_examples=6)
-@given(st.integers(0, 10**6), st.sampled_from([0.1, 0.3, 0.6, 0.9]), st.sampled_from([True, True, 3]))
-def test_stopping_changes_no_verdict_and_no_released_answer(setup, seed, budget, round_size):
+def calls_saved(setup, seed, budget, round_size):
+    """Checks on the way that each decision is that of a guard that never stops early."""
+
     def guard(**options):
         world = World(seed)
         return looking_up(UASEFGuard(world.model("guarded"), **setup(world), **options))
@@ -89,8 +85,17 @@ def test_stopping_changes_no_verdict_and_no_released_answer(setup, seed, budget,
             assert stopped.score >= whole.score
         elif whole.score is not None and stopped.score is not None:
             assert stopped.score <= whole.score
+        assert stopped.calls <= whole.calls
         saved += whole.calls - stopped.calls
-    assert saved > 0 or round_size == 3 or budget == 0.1
+    return saved
+
+
+@pytest.mark.filterwarnings("ignore:.*have no score")
+@pytest.mark.parametrize("setup", SETUPS.values(), ids=SETUPS)
+@pytest.mark.parametrize("round_size", [True, 3])
+def test_stopping_saves_calls_and_changes_no_verdict_or_released_answer(setup, round_size):
+    saved = [calls_saved(setup, seed, budget, round_size) for seed, budget in enumerate([0.1, 0.3, 0.6, 0.9])]
+    assert min(saved) > 0, saved
 
 
 def test_samples_stop_at_a_safe_majority_or_at_enough_dissent():

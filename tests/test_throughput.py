@@ -15,7 +15,7 @@ from langchain_core.prompts import ChatPromptTemplate
 
 from tests.mock_server import chat, error
 from tests.support import no_doubt, numbered_cases, student
-from uasef_guard import EscalationBudget, GuardError, InvalidInput, SafetyRecall, UASEFGuard
+from uasef_guard import Escalation, EscalationBudget, GuardError, InvalidInput, SafetyRecall, UASEFGuard
 from uasef_guard.evaluation import evaluate
 from uasef_guard.models import OpenAIModel
 from uasef_guard.signals import SecondOpinion
@@ -51,18 +51,23 @@ def test_one_limit_covers_threads_tasks_helpers_and_calibration():
     guard = UASEFGuard(gauge, SecondOpinion([gauge.awaited, gauge]), threshold=1, max_concurrency=3)
 
     async def as_tasks():
-        return await guard.abatch(["q"] * 10)
+        return await guard.abatch(["q"] * 10, return_exceptions=True)
 
     with ThreadPoolExecutor(4) as pool:
         cases, options = numbered_cases(10), {"target": EscalationBudget(), "progress": False}
         results = [
-            pool.submit(guard.batch, ["q"] * 10),
+            pool.submit(guard.batch, ["q"] * 10, return_exceptions=True),
             pool.submit(asyncio.run, as_tasks()),
             pool.submit(UASEFGuard.calibrate, guard, cases, **options),
         ]
-        for result in results:
-            # Once calibrated, the guard may escalate a tie.
-            assert result.exception() is None or "Escalated" in str(result.exception())
+        *batches, calibration = (result.result() for result in results)
+    assert calibration is guard.calibration
+    outcomes = [outcome for batch in batches for outcome in batch]
+    assert len(outcomes) == 20
+    for outcome in outcomes:
+        # Once calibrated, the guard may escalate a tie.
+        is_tie = isinstance(outcome, Escalation) and outcome.decision.reasons == ("uncertain",)
+        assert outcome == "right" or (is_tie and outcome.decision.score == outcome.decision.threshold == 0)
     assert gauge.most == 3
 
 
