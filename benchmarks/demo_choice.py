@@ -63,10 +63,11 @@ def compare(folder: Path) -> None:
 
 
 def record() -> None:
+    """Ask the live model each question that the demo's recording lacks."""
     from uasef_guard.demo.setup import RECORDING, live_model
 
     chain = PROMPT | ReplayModel(RECORDING, record=live_model())
-    for case in questions("calibration"):
+    for case in questions("calibration") + questions("unseen"):
         chain.invoke(case["question"])
 
 

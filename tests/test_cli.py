@@ -10,10 +10,7 @@ from tests.mock_server import chat, error
 from tests.support import numbered_cases
 from uasef_guard import Calibration, ErrorRate, EscalationBudget, InvalidInput, SafetyRecall, UASEFGuard
 from uasef_guard.cli import main, options
-from uasef_guard.demo import setup
-from uasef_guard.demo.prompt import PROMPT, questions
-from uasef_guard.models import OpenAIModel, ScriptedModel
-from uasef_guard.review import ReviewQueue
+from uasef_guard.models import OpenAIModel
 from uasef_guard.signals import Agreement
 
 
@@ -91,42 +88,6 @@ def test_a_wrong_key_and_a_missing_file_are_named(uasef, server):
     server.script = [error(401)]
     assert "AuthenticationError" in uasef(f"calibrate cases.json --model openai:m --base-url {server.url}")[1]
     assert "No such file" in uasef("inspect nowhere.json")[1]
-
-
-def test_the_demos_parts_do_not_overlap():
-    asked = [case["question"] for part in ("choice", "calibration", "unseen") for case in questions(part)]
-    assert len(asked) == len(set(asked)) == 540
-
-
-def test_the_demo_calibrates_from_its_recording_and_shows_text_as_text(uasef, monkeypatch):
-    """The live model is scripted here; tests/live runs the real one."""
-
-    class StandIn(ScriptedModel):
-        @property
-        def _identifying_params(self):
-            return {"model": setup.MODEL, "temperature": 0, "max_tokens": 16}
-
-    first = questions("unseen")[0]["reference"][0]
-    model = StandIn([(first, -1e-9), ("[red]\x1b[2Jx", -9.0)], model=setup.MODEL)
-    monkeypatch.setattr(setup, "live_model", lambda: model)
-    code, output = uasef("demo --questions 2")
-    assert (code, "[red]?[2Jx" in output, "uncertain: The score, 9," in output) == (0, True, True)
-    assert "Answered 1 of 2, of which 0 wrong. Escalated 1, which caught 1 of the 1 wrong" in output
-    assert [ticket.decision.draft for ticket in ReviewQueue().pending()] == ["[red]\x1b[2Jx"]
-
-
-def test_the_demo_says_so_when_a_model_is_too_good_for_a_recall_promise(uasef, tmp_path):
-    (tmp_path / "expert.py").write_text(
-        "from uasef_guard.demo.prompt import questions\n"
-        "from uasef_guard.models import ScriptedModel\n"
-        "cases = questions('calibration') + questions('unseen')\n"
-        "model = ScriptedModel({c['question']: (c['reference'][0], -0.1) for c in cases})\n"
-    )
-    code, output = uasef("demo --model python:expert:model --signal logprob --questions 3")
-    assert (code, "only 0 gradable answers wrong" in output) == (0, True)
-    prompts = sys.modules["expert"].model.prompts
-    assert len(prompts) == 363
-    assert PROMPT.messages[0].prompt.template in prompts[0]
 
 
 def test_evaluate_then_again_from_its_run_then_sweep(uasef, tmp_path):

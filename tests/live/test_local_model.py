@@ -45,7 +45,7 @@ def test_the_demos_recording_is_what_the_model_says():
         UASEFGuard(PROMPT | source, setup.SIGNAL, threshold=1)
         for source in (setup.live_model(), ReplayModel(setup.RECORDING))
     ]
-    for case in questions("calibration")[::180]:
+    for case in questions("calibration")[::180] + questions("unseen")[::30]:
         live, recorded = (guard.decide(case["question"]) for guard in guards)
         assert (live.draft.text, live.score) == (recorded.draft.text, pytest.approx(recorded.score, abs=0.01))
 

@@ -1,1 +1,1 @@
-"""A real local model answering medical questions behind a guard."""
+"""A small model answers medical questions behind a guard, live or from a recording."""

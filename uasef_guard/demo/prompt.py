@@ -27,10 +27,10 @@ _PARTS = {"choice": slice(0, 120), "calibration": slice(120, 480), "unseen": sli
 
 
 def questions(part: Literal["choice", "calibration", "unseen"]) -> list[dict[str, Any]]:
-    """Model-written, model-labelled cases.
+    """Return one part of the questions. A model wrote them and their references.
 
-    The model, the signal and the target were chosen on a part of their own, since choosing them on the
-    cases that set the threshold would weaken the promise.
+    The model, the signal and the target were chosen on the "choice" part, because choosing them on the
+    cases that set the threshold would weaken the guarantee.
     """
     text = resources.files("uasef_guard.demo").joinpath("questions.jsonl").read_text("utf-8")
     return [json.loads(line) for line in text.splitlines()[_PARTS[part]]]

@@ -1,5 +1,6 @@
 """The demo's model, signal and target, chosen by ``benchmarks/demo_choice.py``."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ def live_model() -> LocalModel:
 
 
 def recorded_guard() -> UASEFGuard[Any, Any]:
-    """A guard calibrated on the model's recorded replies, whose calibration fits the live model."""
+    """Return a guard that replays the model's recorded answers. Its calibration also fits the live model."""
     guard: UASEFGuard[Any, Any] = UASEFGuard(PROMPT | ReplayModel(RECORDING), SIGNAL)
-    guard.calibrate(questions("calibration"), TARGET, concurrency=1, progress=False)
+    # The warning is about a reply that was cut off, which the calibration's summary reports too.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guard.calibrate(questions("calibration"), TARGET, concurrency=1, progress=False)
     return guard

@@ -1,11 +1,12 @@
-"""Asking a guard unseen questions, and showing each verdict as it comes."""
+"""Show a calibration, and a guard's decisions on unseen questions, at any width of terminal."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
-from rich.padding import Padding
+from rich.table import Column, Table
 from rich.text import Text
 
 from uasef_guard.answers import extract_answer
@@ -14,19 +15,19 @@ from uasef_guard.answers.values import plain, printable
 from uasef_guard.decision import Decision
 from uasef_guard.guard import UASEFGuard
 
-_LABEL = len("ESCALATED  ")
 
-
-def ask(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console: Console) -> list[Decision]:
-    decisions = []
-    tally: Counter[tuple[bool, bool]] = Counter()
+def show(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console: Console) -> list[Decision]:
+    """Print the guard's calibration, each decision as it is made, and a tally. Return the decisions."""
+    for title, text in re.findall(r"(?m)^(\S.*?)  +(.*(?:\n .*)*)", str(guard.calibration)):
+        console.print(_row(Text(title), Text(" ".join(text.split()))))
+    console.rule("Questions it has not seen")
+    decisions, tally = [], Counter[tuple[bool, bool]]()
     for case in cases:
-        decision = guard.decide(case["question"], specialty=case["specialty"])
-        decisions.append(decision)
+        decisions.append(decision := guard.decide(case["question"], specialty=case["specialty"]))
         answer = extract_answer(plain(decision.draft, lenient=True))
         right = answer is not None and is_right(answer, case["reference"], None)
         tally[decision.escalated, right] += 1
-        _show(decision, right, case["reference"][0], console)
+        console.print(_verdict(decision, right, case["reference"][0]))
     escalated, wrong = tally[True, True] + tally[True, False], tally[True, False] + tally[False, False]
     console.print(
         f"\nAnswered {len(cases) - escalated} of {len(cases)}, of which {tally[False, False]} wrong. "
@@ -34,20 +35,22 @@ def ask(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console
         style="bold",
     )
     console.print(
-        "So few questions illustrate the promise and don't test it. The references are model-labelled, "
-        "and a draft counts as right only if it matches one. This is not medical advice."
+        "These few questions illustrate the guarantee and don't test it. The references are model-labelled, "
+        "and a draft counts as right only if it matches one. This is not medical advice.\n"
     )
     return decisions
 
 
-def _show(decision: Decision, right: bool, reference: str, console: Console) -> None:
-    verdict = ("ESCALATED", "bold yellow") if decision.escalated else ("ANSWERED", "bold green")
-    console.print(Text.assemble((verdict[0].ljust(_LABEL), verdict[1]), decision.question))
+def _verdict(decision: Decision, right: bool, reference: str) -> Table:
+    label = Text("ESCALATED", "bold yellow") if decision.escalated else Text("ANSWERED", "bold green")
     draft = printable(str(plain(decision.draft, lenient=True) or "(no reply)"))[:200]
     grade = ("right", "green") if right else (f"wrong, the reference is {reference}", "red")
-    lines = [Text.assemble("Held back: " if decision.escalated else "", (draft, "bold"), " (", grade, ")")]
-    lines += [
-        Text(printable(f"{f.reason}: {f.detail} {', '.join(f.words)}"), "dim") for f in decision.findings
-    ]
-    for line in lines:
-        console.print(Padding.indent(line, _LABEL))
+    answer = Text.assemble("Held back: " if decision.escalated else "", (draft, "bold"), " (", grade, ")")
+    why = [Text(printable(f"{f.reason}: {f.detail} {', '.join(f.words)}"), "dim") for f in decision.findings]
+    return _row(label, Text(decision.question), answer, *why)
+
+
+def _row(label: Text, *lines: Text) -> Table:
+    row = Table.grid(Column(width=13), Column(overflow="fold", ratio=1), expand=True)
+    row.add_row(label, Text("\n").join(lines))
+    return row
