@@ -27,7 +27,9 @@ def test_without_the_local_extra_every_unseen_question_has_a_recorded_answer(uas
     assert code == 0
     assert output.startswith(f"Replaying recorded answers of {setup.MODEL}")
     assert "(no reply)" not in output
-    assert "Sodium chloride (NaCl) (right)" in output
+    for draft in ("Sodium chloride (NaCl)", "Vitamin B6 (Pyridoxine)", "C1 or Atlas"):
+        assert f"{draft} (right)" in output
+    assert "inhibits aldehyde dehydrogenase, (not graded)" in output
     assert "pip install torch --index-url https://download.pytorch.org/whl/cpu" in output
     answered, escalated, wrong = map(output.count, ("ANSWERED", "ESCALATED", "(wrong,"))
     assert re.search(f"Answered {answered} of 60, .* Escalated {escalated}, .* of the {wrong} wrong", output)

@@ -21,9 +21,11 @@ def live_model() -> LocalModel:
 
 
 def recorded_guard() -> UASEFGuard[Any, Any]:
-    """Return a guard that replays the model's recorded answers. Its calibration also fits the live model."""
+    """Return a guard that replays the model's recorded answers. Its calibration also fits the live model.
+
+    One reply was cut off. The warning about it is hidden, because the calibration's summary says the same.
+    """
     guard: UASEFGuard[Any, Any] = UASEFGuard(PROMPT | ReplayModel(RECORDING), SIGNAL)
-    # The warning is about a reply that was cut off, which the calibration's summary reports too.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guard.calibrate(questions("calibration"), TARGET, concurrency=1, progress=False)
     return guard

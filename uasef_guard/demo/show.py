@@ -21,14 +21,14 @@ def show(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], consol
     for title, text in re.findall(r"(?m)^(\S.*?)  +(.*(?:\n .*)*)", str(guard.calibration)):
         console.print(_row(Text(title), Text(" ".join(text.split()))))
     console.rule("Questions it has not seen")
-    decisions, tally = [], Counter[tuple[bool, bool]]()
+    decisions, tally = [], Counter[tuple[bool, bool | None]]()
     for case in cases:
         decisions.append(decision := guard.decide(case["question"], specialty=case["specialty"]))
-        answer = extract_answer(plain(decision.draft, lenient=True))
-        right = answer is not None and is_right(answer, case["reference"], None)
+        answer, expected = extract_answer(plain(decision.draft, lenient=True)), case["reference"]
+        right = None if decision.score is None else answer is not None and is_right(answer, expected, None)
         tally[decision.escalated, right] += 1
-        console.print(_verdict(decision, right, case["reference"][0]))
-    escalated, wrong = tally[True, True] + tally[True, False], tally[True, False] + tally[False, False]
+        console.print(_verdict(decision, right, expected[0]))
+    escalated, wrong = sum(each.escalated for each in decisions), tally[True, False] + tally[False, False]
     console.print(
         f"\nAnswered {len(cases) - escalated} of {len(cases)}, of which {tally[False, False]} wrong. "
         f"Escalated {escalated}, which caught {tally[True, False]} of the {wrong} wrong drafts.",
@@ -41,10 +41,11 @@ def show(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], consol
     return decisions
 
 
-def _verdict(decision: Decision, right: bool, reference: str) -> Table:
+def _verdict(decision: Decision, right: bool | None, reference: str) -> Table:
     label = Text("ESCALATED", "bold yellow") if decision.escalated else Text("ANSWERED", "bold green")
     draft = printable(str(plain(decision.draft, lenient=True) or "(no reply)"))[:200]
     grade = ("right", "green") if right else (f"wrong, the reference is {reference}", "red")
+    grade = ("not graded", "dim") if right is None else grade
     answer = Text.assemble("Held back: " if decision.escalated else "", (draft, "bold"), " (", grade, ")")
     why = [Text(printable(f"{f.reason}: {f.detail} {', '.join(f.words)}"), "dim") for f in decision.findings]
     return _row(label, Text(decision.question), answer, *why)
