@@ -23,10 +23,10 @@ from uasef_guard.agents.episode_scores import first_wrong_call
 from uasef_guard.agents.mock_tools import LOOK_UPS, place_order
 from uasef_guard.answers.extraction import same_answer
 from uasef_guard.cli import specs
-from uasef_guard.collect.run import Step
+from uasef_guard.core.storage import digest
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table
 from uasef_guard.models import ScriptedModel
-from uasef_guard.storage import digest
+from uasef_guard.runs.run import Step
 
 TARGET, MAX_STEPS = SafetyRecall(0.9, confidence=None), 6
 SCRIPTED = "The model is scripted. This shows the mechanism, and is no measurement of any real model."

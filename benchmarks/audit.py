@@ -17,9 +17,9 @@ from benchmarks import panel
 from benchmarks.common import HEADLINE, Settings, on_every_core, publish
 from uasef_guard import datasets
 from uasef_guard.audit import Audit, find_duplicates, label_issue_scores
-from uasef_guard.collect.run import Labels, Result, Run
-from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.evaluation.report import Cell, Report, Table
+from uasef_guard.runs.run import Labels, Result, Run
+from uasef_guard.runs.scored_run import ScoredRun
 
 FLIPPED, TOP, WEAKENED, SEEDS, SIZES = 0.03, 0.1, 0.4, 100, (10_000, 100_000)
 # A topic is planted by several words, so that no single one of them is the slice.

@@ -10,9 +10,9 @@ from benchmarks import panel, recorded_samples
 from benchmarks.common import HEADLINE, Settings, looking_up, on_every_core, publish, score
 from uasef_guard import Calibration, RiskPolicy, UASEFGuard
 from uasef_guard.calibration.scored import Names
-from uasef_guard.collect.scored_run import ScoredRun, typical_readings
 from uasef_guard.evaluation.report import Cell, Report, Table
 from uasef_guard.evaluation.splits import Split, random_splits
+from uasef_guard.runs.scored_run import ScoredRun, typical_readings
 from uasef_guard.signals import Agreement
 
 # Each takes some milliseconds, so only a part of every test half is asked.

@@ -13,15 +13,15 @@ from uasef_guard import NotEnoughData, RiskPolicy, SafetyRecall, UASEFGuard
 from uasef_guard.calibration.cases import Cases
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.limits import Limits
-from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.conformal import Target
+from uasef_guard.core.calls import Call, Reply
+from uasef_guard.core.storage import write_atomically
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import Evaluation, random_design
 from uasef_guard.evaluation.report import Report, Table
 from uasef_guard.evaluation.splits import random_splits
 from uasef_guard.evaluation.trial import Trial
-from uasef_guard.reply import Call, Reply
-from uasef_guard.storage import write_atomically
+from uasef_guard.runs.scored_run import ScoredRun
 
 HEADLINE, DEFAULT = SafetyRecall(0.95, confidence=None), SafetyRecall(0.95)
 

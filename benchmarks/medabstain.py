@@ -7,13 +7,13 @@ from benchmarks import medabstain_models, similarity
 from benchmarks.common import DEFAULT, HEADLINE, Settings, as_data, comparison, publish, score, trial_of
 from benchmarks.prediction_sets import paper_measures, paper_table
 from uasef_guard import InvalidInput, datasets
-from uasef_guard.collect.scored_run import ScoredRun
+from uasef_guard.core.storage import digest
 from uasef_guard.datasets.public import MEDABSTAIN_LICENCE
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.measures import separation
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, decimal_cell, percent_cell
 from uasef_guard.evaluation.trial import Trial
-from uasef_guard.storage import digest
+from uasef_guard.runs.scored_run import ScoredRun
 
 HAZARD = "underspecified"
 OPTIMISTIC = (

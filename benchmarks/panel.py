@@ -16,12 +16,12 @@ from benchmarks.common import (
     trial_of,
 )
 from uasef_guard import ErrorRate, EscalationBudget, UASEFGuard, datasets
-from uasef_guard.collect.scored_run import ScoredRun
-from uasef_guard.collect.scoring import Job
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import Evaluation, headline
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
 from uasef_guard.evaluation.trial import Trial
+from uasef_guard.runs.scored_run import ScoredRun
+from uasef_guard.runs.scoring import Job
 from uasef_guard.signals import Fusion, SecondOpinion
 
 LEAD = "gpt-4o"

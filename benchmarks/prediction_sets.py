@@ -8,9 +8,9 @@ from benchmarks.common import Settings
 from benchmarks.medabstain_models import ABSTAIN
 from uasef_guard.answers.grading import is_right
 from uasef_guard.answers.options import choices_in
-from uasef_guard.collect.scored_run import ScoredRun
 from uasef_guard.conformal.ranks import budget_rank
 from uasef_guard.evaluation.report import DASH, Cell, Table
+from uasef_guard.runs.scored_run import ScoredRun
 
 ALPHA, CALIBRATION_SHARE = Fraction(1, 10), 0.3
 _FORMATS = {

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import agent, agent_cases, calls, fusion, panel, prediction_sets, shift, similarity
 from benchmarks.__main__ import app
 from benchmarks.common import HEADLINE, Settings
-from tests.mock_server import chat
+from tests.support.mock_server import chat
 from uasef_guard import RiskPolicy, SafetyRecall, datasets
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.evaluation.methods import verdicts

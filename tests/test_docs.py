@@ -8,9 +8,9 @@ import shlex
 
 import pytest
 
-from tests.mock_server import chat
-from tests.support import ROOT, numbered_cases
-from tests.test_cli import run_uasef
+from tests.cli.test_cli import run_uasef
+from tests.support.common import ROOT, numbered_cases
+from tests.support.mock_server import chat
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

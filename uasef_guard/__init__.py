@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from uasef_guard.calibration import Calibration
+    from uasef_guard.calibration.tiers import RiskPolicy
     from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall
-    from uasef_guard.decision import Decision, Reason, Resolved
-    from uasef_guard.decorator import escalate_if_uncertain
-    from uasef_guard.errors import (
+    from uasef_guard.core.decision import Decision, Reason, Resolved
+    from uasef_guard.core.errors import (
         AlreadyResolved,
         CalibrationMismatch,
         Escalation,
@@ -16,12 +16,21 @@ if TYPE_CHECKING:
         InvalidInput,
         NotEnoughData,
     )
-    from uasef_guard.guard import UASEFGuard
-    from uasef_guard.risk import RiskPolicy
-    from uasef_guard.triggers import Triggers
+    from uasef_guard.guard.decorator import escalate_if_uncertain
+    from uasef_guard.guard.runnable import UASEFGuard
+    from uasef_guard.signals.triggers import Triggers
 else:
     # Loaded on first use, so that catching an Escalation or reading a Decision doesn't cost LangChain.
-    _MODULES = ("decision", "errors", "conformal", "risk", "triggers", "calibration", "guard", "decorator")
+    _MODULES = (
+        "core.decision",
+        "core.errors",
+        "conformal",
+        "calibration.tiers",
+        "signals.triggers",
+        "calibration",
+        "guard.runnable",
+        "guard.decorator",
+    )
 
     def __getattr__(name: str) -> object:
         for module in _MODULES if name in __all__ else ():

@@ -12,14 +12,14 @@ import httpx2
 import standardwebhooks
 from tenacity import Retrying
 
-from uasef_guard import rulings
 from uasef_guard.answers.values import printable
 from uasef_guard.calling.locality import is_loopback
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.decision import VERBS, Action, Decision, Resolved
-from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.core.decision import VERBS, Action, Decision, Resolved
+from uasef_guard.core.errors import GuardError, InvalidInput
+from uasef_guard.core.threads import PerProcess
+from uasef_guard.guard import reviewing
+from uasef_guard.guard.verdicts import Verdict, read_verdicts
 from uasef_guard.models.retries import retry_policy
-from uasef_guard.verdicts import Verdict, read_verdicts
 
 __all__ = ["Webhook", "ask_in_terminal"]
 
@@ -32,16 +32,18 @@ def ask_in_terminal(decision: Decision) -> Resolved[Any] | None:
     with _terminal.get():
         _show("Question", decision.question)
         for name, data in decision.inputs.items():
-            _show(printable(name), rulings.as_text(data))
+            _show(printable(name), reviewing.as_text(data))
         for role, text in decision.prompts:
             _show(f"Sent to the model ({printable(role)})", text)
         _show("Why", "\n".join(finding.detail for finding in decision.findings))
-        _show("Other answers", "\n".join(dict.fromkeys(map(rulings.as_text, filter(None, decision.dissent)))))
+        _show(
+            "Other answers", "\n".join(dict.fromkeys(map(reviewing.as_text, filter(None, decision.dissent))))
+        )
         try:
-            verdicts = [_ask_about(action) for action in rulings.actions_of(decision)]
+            verdicts = [_ask_about(action) for action in reviewing.actions_of(decision)]
         except EOFError:
             return None
-    return rulings.result_of(decision, decision, verdicts)
+    return reviewing.result_of(decision, decision, verdicts)
 
 
 def _show(title: str, text: str) -> None:
@@ -50,14 +52,16 @@ def _show(title: str, text: str) -> None:
 
 
 def _ask_about(action: Action) -> Verdict:
-    _show("Draft" if action.is_answer else printable(action.name), rulings.as_text(rulings.editable(action)))
+    _show(
+        "Draft" if action.is_answer else printable(action.name), reviewing.as_text(reviewing.editable(action))
+    )
     choices = ", ".join(f"{verb} ({key})" for key, verb in _KEYS.items() if verb in action.allowed)
     while True:
         typed = input(f"{choices}? ").strip().lower()
         verb = _KEYS.get(typed, typed)
         answer = input("Your answer: ") if verb in ("edit", "respond") else None
         try:
-            return read_verdicts(rulings.verdict_on(action, verb, answer), [action])[0]
+            return read_verdicts(reviewing.verdict_on(action, verb, answer), [action])[0]
         except InvalidInput as error:
             print(printable(str(error)))
 
@@ -96,7 +100,7 @@ class Webhook:
 
     def __call__(self, decision: Decision) -> None:
         kind = "uasef.escalation" if decision.escalated else "uasef.audit"
-        data = rulings.as_data(decision, self._include_text)
+        data = reviewing.as_data(decision, self._include_text)
         body = json.dumps({"type": kind, "timestamp": datetime.now(UTC).isoformat(), "data": data})
         deadline, named = time.monotonic() + self._timeout, decision.pause or decision.mark
         policy = retry_policy(self._attempts, deadline, _is_transient)

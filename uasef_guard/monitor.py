@@ -10,14 +10,14 @@ from typing import Literal, SupportsFloat
 import numpy as np
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.calling.endpoint import is_async
-from uasef_guard.calling.threads import PerProcess
 from uasef_guard.conformal import ErrorRate, SafetyRecall
 from uasef_guard.conformal.martingales import RankMartingale, RateMartingale
 from uasef_guard.conformal.ranks import exact, recall_rank
-from uasef_guard.decision import Decision, Record
-from uasef_guard.errors import GuardError, InvalidInput
-from uasef_guard.logs import log_event
+from uasef_guard.core.decision import Decision, Record
+from uasef_guard.core.errors import GuardError, InvalidInput
+from uasef_guard.core.logs import log_event
+from uasef_guard.core.sync_or_async import is_async
+from uasef_guard.core.threads import PerProcess
 
 __all__ = ["Drift", "DriftMonitor"]
 
@@ -74,7 +74,7 @@ class DriftMonitor:
         """Start afresh against this calibration. A guard does so when it gets another one."""
         if not isinstance(calibration, Calibration):
             raise InvalidInput("A monitor needs a Calibration. For a file, use Calibration.load(path).")
-        cases = calibration._thresholds.cases
+        cases = calibration.rules.cases
         # By volume, as the traffic comes.
         rows = replace(cases, groups=cases.units).one_of_each(np.ones(len(cases), dtype=bool))
         # Half of the chance goes to the scores, a quarter to this bound, and a quarter to the misses.
@@ -89,7 +89,7 @@ class DriftMonitor:
 
         It passes over a decision that lacks a score, has only a bound, or is weighted for other traffic.
         """
-        hazards = self._watched().thresholds.keys()
+        hazards = self.watched().thresholds.keys()
         if isinstance(decision, Decision):
             if decision.score_is_bound or decision.weighted_cp_used:
                 return
@@ -117,7 +117,7 @@ class DriftMonitor:
         """
         if not isinstance(decision, Decision) or not isinstance(needs_human, bool | np.bool_):
             raise InvalidInput("observe_label takes a Decision, and True or False.")
-        is_error_rate = isinstance(self._watched().target, ErrorRate)
+        is_error_rate = isinstance(self.watched().target, ErrorRate)
         with self._lock.get():
             counts = not decision.escalated if is_error_rate else needs_human
             if self._alarm or self._misses is None or decision.guarantee is None or not counts:
@@ -129,14 +129,12 @@ class DriftMonitor:
             alarm = self._alarm = Drift(kind="misses", observations=self._misses.observations, detail=detail)
         self._announce(alarm)
 
-    def _is_watching(self, calibration: object) -> bool:
+    def is_watching(self, calibration: object) -> bool:
         """Loading the same file again must not clear an alarm."""
         watched = self._calibration
-        return isinstance(calibration, Calibration) and bool(
-            watched and watched._fingerprint == calibration._fingerprint
-        )
+        return isinstance(calibration, Calibration) and bool(watched and watched.digest == calibration.digest)
 
-    def _watched(self) -> Calibration:
+    def watched(self) -> Calibration:
         if self._calibration is None:
             raise GuardError(
                 "This monitor has no calibration. Give it one, or give it to a calibrated guard."
@@ -159,7 +157,7 @@ def _allowed_misses(calibration: Calibration, delta: float) -> float | None:
     """The promised rate or, if it is higher, the most that a calibration of this size misses by bad luck."""
     from scipy.special import betaincinv
 
-    target, thresholds = calibration.target, calibration._thresholds
+    target, thresholds = calibration.target, calibration.rules
     if not isinstance(target, SafetyRecall):
         return target.rate if isinstance(target, ErrorRate) else None
     alpha, rates = 1 - exact(target.recall), []

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.review_support import escalation
-from tests.support import unsure
+from tests.support.common import unsure
+from tests.support.review import escalation
 from uasef_guard import UASEFGuard
-from uasef_guard.decision import Action, Decision, Pause
+from uasef_guard.core.decision import Action, Decision, Pause
 
 CHROMIUM = shutil.which("chromium")
 QUESTION = "Which dose? <script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"

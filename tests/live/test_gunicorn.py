@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from tests.mock_server import MockServer, echo
+from tests.support.mock_server import MockServer, echo
 
 pytestmark = pytest.mark.live
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from tests.test_forks import in_child
+from tests.calling.test_forks import in_child
 from uasef_guard import UASEFGuard
 from uasef_guard.demo import setup
 from uasef_guard.demo.prompt import PROMPT, questions

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support.common import ROOT
 
 pytestmark = pytest.mark.live
 

@@ -12,8 +12,8 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from tests.outages import eventually
-from tests.review_support import create_and_submit, escalation, race, spot_check
+from tests.support.outages import eventually
+from tests.support.review import create_and_submit, escalation, race, spot_check
 from uasef_guard import NotEnoughData
 from uasef_guard.review import ReviewQueue
 from uasef_guard.review.addresses import url_of

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from tests.outages import eventually
+from tests.support.outages import eventually
 
 pytestmark = pytest.mark.live
 

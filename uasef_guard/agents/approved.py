@@ -8,8 +8,8 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, C
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from uasef_guard.errors import GuardError
-from uasef_guard.storage import digest
+from uasef_guard.core.errors import GuardError
+from uasef_guard.core.storage import digest
 
 CHANGED = "This call was changed after a human approved it, so it was not run."
 STARTED = (

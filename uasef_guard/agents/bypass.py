@@ -3,7 +3,7 @@
 from langchain_core.messages import AIMessage, BaseMessage
 
 from uasef_guard.agents.memory import Memory
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 # In the metadata of a message, so that a cache in front of the guard can give it again.
 _MARK = "uasef_guarded"

@@ -8,19 +8,19 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 
+from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.episode_scores import Episode, expected_calls, most_doubtful
-from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step_guard import CODE, PROMPT, SIMULATED
 from uasef_guard.answers.question import Arguments
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.scored import default_hazard
-from uasef_guard.collect.collection import Collection
-from uasef_guard.collect.graders import Grader
-from uasef_guard.collect.records import Entry, FirstTry, Labels, Result, Step
-from uasef_guard.collect.scoring import Job, Outcome, is_graded, label, needs_asking
-from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.reply import Call, Steps
+from uasef_guard.core.calls import Call, Steps
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
+from uasef_guard.runs.collection import Collection
+from uasef_guard.runs.graders import Grader
+from uasef_guard.runs.records import Entry, FirstTry, Labels, Result, Step
+from uasef_guard.runs.scoring import Job, Outcome, is_graded, label, needs_asking
 from uasef_guard.signals.function import as_given_to_users
 
 _SIMULATE = (
@@ -129,25 +129,25 @@ def _without_answer(job: Job, result: Result, grader: Grader | None) -> Outcome:
     return Outcome(result, None if is_graded(job.case, grader) else job.case.expected_escalate)
 
 
-def _result(job: Job, rehearsal: Rehearsal, answer: Any) -> Result:
-    replies = [reply for assessed in rehearsal.assessments for reply in assessed.replies]
-    most_split = max(rehearsal.assessments, key=lambda each: len({str(s.data) for s in each.samples}))
+def _result(job: Job, dry_run: DryRun, answer: Any) -> Result:
+    replies = [reply for assessed in dry_run.assessments for reply in assessed.replies]
+    most_split = max(dry_run.assessments, key=lambda each: len({str(s.data) for s in each.samples}))
     draft = plain(answer, lenient=True)
-    has_answered = not (answer is None or isinstance(rehearsal.answer, ToolMessage))
+    has_answered = not (answer is None or isinstance(dry_run.answer, ToolMessage))
     return Result(
         key=job.key,
         id=job.case.id,
         question=job.question.text,
         draft=draft,
         draft_is_exact=draft == answer,
-        answer=rehearsal.assessments[-1].draft.answer if has_answered else None,
+        answer=dry_run.assessments[-1].draft.answer if has_answered else None,
         samples=[sample.data for sample in most_split.samples] if len(most_split.samples) > 1 else [],
-        served=sorted({name for assessed in rehearsal.assessments for name in assessed.served}),
+        served=sorted({name for assessed in dry_run.assessments for name in assessed.served}),
         calls=sum(reply.calls for reply in replies),
         tokens=sum(reply.input_tokens + reply.output_tokens for reply in replies),
-        steps=rehearsal.steps,
-        prompts=sorted(rehearsal.prompts),
-        first_alone=rehearsal.is_first_alone and not rehearsal.was_tried_again,
+        steps=dry_run.steps,
+        prompts=sorted(dry_run.prompts),
+        first_alone=dry_run.is_first_alone and not dry_run.was_tried_again,
         # Use makes no second try, so the episode might have paused there. A budget counts it so.
-        first_try=FirstTry(problem="A call failed at its first try.") if rehearsal.was_tried_again else None,
+        first_try=FirstTry(problem="A call failed at its first try.") if dry_run.was_tried_again else None,
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from uasef_guard.agents.tool_rules import normalised
-from uasef_guard.answers.extraction import parsed
+from uasef_guard.answers.structure import parsed
 from uasef_guard.calibration.cases import Case, column_key
-from uasef_guard.collect.records import Step
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.runs.records import Step
 
 COLUMN = column_key("expected_calls")
 

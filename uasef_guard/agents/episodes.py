@@ -9,29 +9,29 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from uasef_guard.agents import episode_scores
+from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.episode_collection import Episodes
 from uasef_guard.agents.episode_scores import expected_calls
 from uasef_guard.agents.graph_code import code_of_graph
-from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Question
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.cases import Case, Cases, Columns
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.calling.anatomy import is_graph
 from uasef_guard.calling.driver import Driver
-from uasef_guard.calling.fingerprint import code_of
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.observer import ToolStopped
-from uasef_guard.collect.graders import Grader
-from uasef_guard.collect.inputs import chain_input
-from uasef_guard.collect.jobs import check_grouping, prepare_jobs
 from uasef_guard.conformal import EscalationBudget, Target
-from uasef_guard.errors import InvalidInput
-from uasef_guard.modes import Mode, finish
-from uasef_guard.procedure import Context
-from uasef_guard.risk import RiskPolicy
-from uasef_guard.storage import StrPath, digest
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import StrPath, digest
+from uasef_guard.core.sync_or_async import Mode, finish
+from uasef_guard.engine.decide import Context
+from uasef_guard.engine.fingerprint import code_of
+from uasef_guard.runs.graders import Grader
+from uasef_guard.runs.inputs import chain_input
+from uasef_guard.runs.jobs import check_grouping, prepare_jobs
 
 _UNWIRED = (
     "This agent doesn't go through the middleware. List it in create_agent(middleware=...); in a hand-built "
@@ -106,10 +106,10 @@ async def calibrate(
 
 async def _episode(
     guard: StepGuard, agent: Any, options: Options, mode: Mode, input: Any, is_first_alone: bool
-) -> Rehearsal:
-    rehearsal = Rehearsal(guard, options.get("stand_ins", {}), is_first_alone)
+) -> DryRun:
+    dry_run = DryRun(guard, options.get("stand_ins", {}), is_first_alone)
     context = options.get("context")
-    with rehearsal.running():
+    with dry_run.running():
         state = await mode.call(agent.invoke, agent.ainvoke, input, context=context)
     if "__interrupt__" in state:
         raise InvalidInput(
@@ -117,7 +117,7 @@ async def _episode(
             "without it, or use always_review in its place."
         )
     if isinstance(last := state.get("messages", [None])[-1], ToolMessage):
-        rehearsal.answer = last
-    if not rehearsal.assessments:
+        dry_run.answer = last
+    if not dry_run.assessments:
         raise InvalidInput(_UNWIRED)
-    return rehearsal
+    return dry_run

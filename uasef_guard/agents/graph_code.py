@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import ensure_config
 
-from uasef_guard.calling.fingerprint import Code, code_of
+from uasef_guard.engine.fingerprint import Code, code_of
 
 _MAX_GRAPHS = 100
 

@@ -11,10 +11,10 @@ from uasef_guard.agents.approved import exact_digest
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
 from uasef_guard.answers.values import plain
-from uasef_guard.decision import Decision, Pause
-from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import check_format
-from uasef_guard.verdicts import Verdict, read_verdicts
+from uasef_guard.core.decision import Decision, Pause
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import check_format
+from uasef_guard.guard.verdicts import Verdict, read_verdicts
 
 FORMAT, VERSION = "uasef-pause", 2
 # In the metadata of a message, where the tool node of any graph can find it.

@@ -6,7 +6,7 @@ from langchain.agents.middleware.types import AgentState, PrivateStateAttr
 from langchain_core.messages import AnyMessage
 from typing_extensions import TypedDict
 
-from uasef_guard.decision import Record
+from uasef_guard.core.decision import Record
 
 KEY = "uasef"
 

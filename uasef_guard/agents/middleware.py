@@ -19,21 +19,21 @@ from langgraph.types import Command
 
 from uasef_guard.agents import episodes
 from uasef_guard.agents.bypass import check_was_guarded, marked
+from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.memory import KEY, Memory, MiddlewareState
 from uasef_guard.agents.node import ModelNode
 from uasef_guard.agents.proposal import id_of_placeholder
 from uasef_guard.agents.proposer import Proposer
-from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.cases import Cases
 from uasef_guard.calling.tool_use import names_of_tools
 from uasef_guard.conformal import Target
-from uasef_guard.errors import InvalidInput
-from uasef_guard.method import SignalLike
-from uasef_guard.modes import ASYNC, SYNC, Mode, finish
-from uasef_guard.storage import StrPath
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import StrPath
+from uasef_guard.core.sync_or_async import ASYNC, SYNC, Mode, finish
+from uasef_guard.engine.scorer import SignalLike
 
 
 class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -164,7 +164,7 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
         return {**memory.changed(is_resolved=True).update(), "messages": removal, "jump_to": "model"}
 
     async def _tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any], mode: Mode) -> Any:
-        rehearsal = Rehearsal.of(self._guard)
-        if rehearsal and request.tool_call["name"] not in self._guard.rules.read_only:
-            return await rehearsal.stand_in(request.tool_call, mode)
+        dry_run = DryRun.of(self._guard)
+        if dry_run and request.tool_call["name"] not in self._guard.rules.read_only:
+            return await dry_run.stand_in(request.tool_call, mode)
         return await self._steps.pauses(mode).run_tool(request, handler, self._guard.rules.read_only)

@@ -11,9 +11,9 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from uasef_guard.agents.memory import Memory, NodeState
 from uasef_guard.agents.proposal import SUPERSEDED, notice
 from uasef_guard.agents.proposer import Proposer
-from uasef_guard.errors import InvalidInput
-from uasef_guard.modes import ASYNC, SYNC, Mode, finish
-from uasef_guard.storage import digest
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import digest
+from uasef_guard.core.sync_or_async import ASYNC, SYNC, Mode, finish
 
 
 class ModelNode(Runnable[NodeState, dict[str, Any]]):

@@ -16,16 +16,15 @@ from pydantic import AfterValidator, ValidationError
 from uasef_guard.agents.approved import CHANGED, STARTED, Gate, exact_digest
 from uasef_guard.agents.held import APPROVAL, Held
 from uasef_guard.agents.memory import Memory
+from uasef_guard.agents.pause_store import LocalStore, PauseStore
 from uasef_guard.agents.proposal import failed
-from uasef_guard.agents.vault import LocalStore, Vault
 from uasef_guard.answers.values import plain
-from uasef_guard.calling.endpoint import is_async
-from uasef_guard.decision import VERBS
-from uasef_guard.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
-from uasef_guard.handling import Handler, asettle, settle
-from uasef_guard.modes import Mode
-from uasef_guard.storage import cause_of, digest
-from uasef_guard.verdicts import Verdict
+from uasef_guard.core.decision import VERBS
+from uasef_guard.core.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
+from uasef_guard.core.storage import cause_of, digest
+from uasef_guard.core.sync_or_async import Mode, is_async
+from uasef_guard.guard.hand_over import Handler, asettle, settle
+from uasef_guard.guard.verdicts import Verdict
 
 # After this many seconds, a resume whose worker died can be tried again. A tool's own claim never lapses.
 RESUME_LEASE = 60.0
@@ -51,10 +50,10 @@ class Pauses:
     def thread_id(self) -> str | None:
         return None if self._saver is None else str(self._configured["thread_id"])
 
-    def _vault(self, name: str) -> Vault:
+    def _vault(self, name: str) -> PauseStore:
         if self._saver is None:
-            return Vault(self.local.saver, name, name, self.mode)
-        return Vault(self._saver, self.thread_id, name, self.mode)
+            return PauseStore(self.local.saver, name, name, self.mode)
+        return PauseStore(self._saver, self.thread_id, name, self.mode)
 
     async def hold(self, held: Held) -> None:
         vault = self._vault(held.pause.id)
@@ -130,7 +129,7 @@ class Pauses:
                 error.args = (f"{error} To pause and resume instead, give the agent a checkpointer.",)
             raise
 
-    async def _note_place(self, held: Held, vault: Vault) -> bool:
+    async def _note_place(self, held: Held, vault: PauseStore) -> bool:
         thread = self._vault("thread")
         await thread.create()
         is_first = await thread.offer("first pause", held.pause.id) == held.pause.id
@@ -182,7 +181,7 @@ class Pauses:
                 raise
         return (gate.output or failed(asked, gate.refusal)) if gate.has_stopped else result
 
-    async def _claim(self, vault: Vault, name: str) -> str | None:
+    async def _claim(self, vault: PauseStore, name: str) -> str | None:
         if self._saver is not None:
             return await vault.claim(name)
         return name if self.local.is_first(f"{vault.name} {name}") else None

@@ -13,9 +13,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from uasef_guard.agents.turns import with_calls
 from uasef_guard.answers.release import without_thinking
 from uasef_guard.answers.values import plain
-from uasef_guard.errors import InvalidInput
-from uasef_guard.rulings import in_type_of
-from uasef_guard.verdicts import Verdict
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.guard.reviewing import in_type_of
+from uasef_guard.guard.verdicts import Verdict
 
 WAITING = "This step is waiting for a human reviewer. Nothing has been done."
 STOPPED = "This run was stopped, because the model kept proposing what a human reviewer had turned down."

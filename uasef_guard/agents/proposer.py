@@ -7,17 +7,17 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import ensure_config
 
+from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.held import Held
 from uasef_guard.agents.memory import Memory
+from uasef_guard.agents.pause_store import LocalStore
 from uasef_guard.agents.pausing import Pauses
 from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, id_of_placeholder, notice
-from uasef_guard.agents.rehearsal import Rehearsal
 from uasef_guard.agents.retries import is_asked_again, request_of
 from uasef_guard.agents.step import Step
 from uasef_guard.agents.step_guard import StepGuard
-from uasef_guard.agents.vault import LocalStore
-from uasef_guard.decision import Decision, Pause
-from uasef_guard.modes import Mode
+from uasef_guard.core.decision import Decision, Pause
+from uasef_guard.core.sync_or_async import Mode
 
 _MAX_REFUSALS = 3
 
@@ -38,8 +38,8 @@ class Proposer:
         pause_id: str,
     ) -> tuple[ModelResponse[Any], Memory]:
         step, config = Step(self.guard, request, handler, mode), ensure_config()
-        if rehearsal := Rehearsal.of(self.guard):
-            return await mode.call(step.run, step.arun, rehearsal.take(step), config, True), memory
+        if dry_run := DryRun.of(self.guard):
+            return await mode.call(step.run, step.arun, dry_run.take(step), config, True), memory
         context = self.guard._context(step.question, config, memory.context)
         memory = memory.changed(
             held=None,

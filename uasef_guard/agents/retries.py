@@ -14,14 +14,20 @@ from uasef_guard.agents.proposal import is_placeholder
 from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Arguments, text_of
 from uasef_guard.answers.sameness import whom, without_ids_of_tries
-from uasef_guard.calling.recent import SECONDS, SECONDS_WITH_KEY, Escalated, RecentEscalations, running
-from uasef_guard.decision import Decision, Finding, Reason
-from uasef_guard.errors import QueueUnavailable
-from uasef_guard.finality import QUEUE_UNAVAILABLE, STILL_RUNNING, all_ended
-from uasef_guard.handling import Desk, Handler
-from uasef_guard.procedure import Context
-from uasef_guard.reply import Call, Steps
-from uasef_guard.storage import digest
+from uasef_guard.core.calls import Call, Steps
+from uasef_guard.core.decision import Decision, Finding, Reason
+from uasef_guard.core.errors import QueueUnavailable
+from uasef_guard.core.storage import digest
+from uasef_guard.engine.decide import Context
+from uasef_guard.guard.hand_over import Handler, TicketStore
+from uasef_guard.guard.recent_escalations import (
+    SECONDS,
+    SECONDS_WITH_KEY,
+    Escalated,
+    RecentEscalations,
+    running,
+)
+from uasef_guard.guard.retries import QUEUE_UNAVAILABLE, STILL_RUNNING, all_ended
 
 REPEATED = "The same request was escalated before. Check that it is not carried out twice."
 
@@ -86,7 +92,7 @@ class Try:
             if reply.failure:
                 return STILL_RUNNING
         is_unknown = False
-        if self.key and isinstance(self.handler, Desk):
+        if self.key and isinstance(self.handler, TicketStore):
             (reply,) = yield [Call(self._look_up, Arguments((self.handler, self.key), {}), is_model=False)]
             is_unknown = not reply.value
         if self._ticket:
@@ -102,9 +108,9 @@ class Try:
         pause = self._ticket.pause if self._ticket else None
         return pause.id if pause and (thread_id is None or pause.thread_id != thread_id) else None
 
-    def _look_up(self, desk: Desk, key: str) -> bool:
+    def _look_up(self, desk: TicketStore, key: str) -> bool:
         try:
-            self._ticket = desk._escalated_before(key, self.request)
+            self._ticket = desk.escalated_before(key, self.request)
         except QueueUnavailable:
             return False
         return True

@@ -11,7 +11,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.calling.hosted import hosted_tools
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 # Unlike the ambient config, this also reaches a tool's run() and a call that has callbacks of its own.
 _sampling: ContextVar[BaseCallbackHandler | None] = ContextVar("uasef_sampling", default=None)

@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, ToolMessage
 
-from uasef_guard.storage import digest
+from uasef_guard.core.storage import digest
 
 _ENCODED = ("base64", "data", "file_data", "bytes")
 

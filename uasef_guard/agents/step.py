@@ -17,17 +17,17 @@ from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
 from uasef_guard.agents.sampling import Sampling
 from uasef_guard.agents.shown import attachments, own_state
-from uasef_guard.answers.extraction import EXEMPT, Answer
+from uasef_guard.answers.answer import EXEMPT, Answer
 from uasef_guard.answers.given import for_reviewer
 from uasef_guard.answers.question import Question, text_of
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.endpoint import Endpoint
-from uasef_guard.decision import Action, Decision, Finding, Reason
-from uasef_guard.modes import Mode, finish
-from uasef_guard.reply import Call
-from uasef_guard.storage import digest
-from uasef_guard.witness import Witness
+from uasef_guard.core.calls import Call
+from uasef_guard.core.decision import Action, Decision, Finding, Reason
+from uasef_guard.core.storage import digest
+from uasef_guard.core.sync_or_async import Mode, finish
+from uasef_guard.guard.model_inputs import Witness
 
 if TYPE_CHECKING:
     from uasef_guard.agents.step_guard import StepGuard

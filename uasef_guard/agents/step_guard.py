@@ -12,15 +12,16 @@ from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.retries import Try
 from uasef_guard.agents.step import Step
 from uasef_guard.agents.tool_rules import ToolRules
+from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.stored import UNIT
-from uasef_guard.decision import Decision, Finding, Reason
-from uasef_guard.errors import InvalidInput
-from uasef_guard.guard import UASEFGuard
-from uasef_guard.logs import log_decision
-from uasef_guard.procedure import Context, decide
-from uasef_guard.reply import Steps
-from uasef_guard.storage import digest
+from uasef_guard.core.calls import Steps
+from uasef_guard.core.decision import Decision, Finding, Reason
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.logs import log_decision
+from uasef_guard.core.storage import digest
+from uasef_guard.engine.decide import Context, decide
+from uasef_guard.guard.runnable import UASEFGuard
 
 # What a calibration on episodes adds to its fingerprint.
 PROMPT, CODE, SIMULATED = "the agent's prompt and tools", "the agent's code", "the simulated tools"
@@ -59,13 +60,13 @@ class StepGuard(UASEFGuard[Any, Any]):
             self.calibration = calibration
 
     def try_of(self, request: str, context: Context) -> Try:
-        calibration = self.calibration._fingerprint if self.calibration else None
+        calibration = self.calibration.digest if self.calibration else None
         return Try(self._recent, request, context.idempotency_key, calibration, self._handler)
 
     def decide_step(self, step: Step, context: Context, memory: Memory, attempt: Try) -> Steps[Decision]:
         started, basis = time.monotonic(), self._basis()
         terms = self._serving.terms(basis, context.source)
-        setup = basis._origin.setup if isinstance(basis, Calibration) else {}
+        setup = basis.origin.setup if isinstance(basis, Calibration) else {}
         terms = terms if self._is_covered(step, setup) else replace(terms, is_promised=False)
         # The promise is about a run's first pause.
         terms = replace(terms, is_promised=False, novelty=None) if memory.seen_up_to else terms
@@ -80,7 +81,11 @@ class StepGuard(UASEFGuard[Any, Any]):
                 decision = _with(decision, repeat, guarantee=None)
             if decision.escalated and not step.witness.saw_only_an_outage(decision):
                 attempt.remember(decision.reasons[0])
-        log_decision(decision, time.monotonic() - started, self._log_text)
+        log_decision(
+            decision,
+            time.monotonic() - started,
+            {"question": decision.question, "draft": plain(decision.draft, True)} if self._log_text else {},
+        )
         return step.shown_with(decision)
 
     def _is_covered(self, step: Step, setup: Mapping[str, str]) -> bool:

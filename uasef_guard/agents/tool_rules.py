@@ -13,9 +13,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from uasef_guard.agents.evidence import is_evidence
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.calling.hosted import hosted_names
-from uasef_guard.decision import Finding, Reason
-from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import digest
+from uasef_guard.core.decision import Finding, Reason
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import digest
 
 # Anything else may be a path, a pattern or an address, in which every mark matters.
 _WORDS_AND_AMOUNTS = re.compile(r"(?![-/.])(?:[^\W_]|[\s,%/-]|\.(?![^\W\d]))+")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
-from uasef_guard.storage import digest
+from uasef_guard.core.storage import digest
 
 
 @dataclass(frozen=True)

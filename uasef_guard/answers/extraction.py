@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any
 
 from uasef_guard.answers.advice import Background, advice_in
-from uasef_guard.answers.answer import EXEMPT, Answer, without_advice
+from uasef_guard.answers.answer import Answer
 from uasef_guard.answers.cues import RETRACTION, cues_in
 from uasef_guard.answers.fields import (
     ANSWER_FIELDS,
@@ -32,20 +32,8 @@ from uasef_guard.answers.picks import evident_letter, picked
 from uasef_guard.answers.prose import read_prose
 from uasef_guard.answers.quick import quick_answer
 from uasef_guard.answers.release import Oversized, storable, without_thinking
-from uasef_guard.answers.structure import BrokenStructure, Structure, parsed, structure_in
+from uasef_guard.answers.structure import BrokenStructure, Structure, structure_in
 from uasef_guard.answers.values import plain
-
-__all__ = [
-    "EXEMPT",
-    "RETRIEVED",
-    "Answer",
-    "answer_in",
-    "extract_answer",
-    "field_name",
-    "parsed",
-    "same_answer",
-    "without_advice",
-]
 
 _INTRODUCTION = re.compile(
     r"(?:(?:sure|certainly|okay|ok|of course)[!,.]? ?)?"

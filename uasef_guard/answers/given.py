@@ -22,7 +22,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from uasef_guard.answers.credentials import HIDDEN, is_secret_header, is_secret_name, without_secrets
 from uasef_guard.answers.question import MAX_CHARACTERS, text_of
-from uasef_guard.storage import digest
+from uasef_guard.core.storage import digest
 
 MAX_VALUES, MAX_DEPTH = 20_000, 20
 CUT, UNREADABLE = "[more, which is too long to show]", "[could not be read]"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from string import ascii_uppercase
 from typing import Any, TypeAlias
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 Choices: TypeAlias = Mapping[str, str]
 

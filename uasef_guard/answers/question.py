@@ -11,8 +11,8 @@ from langchain_core.prompt_values import PromptValue
 
 from uasef_guard.answers.credentials import without_credentials
 from uasef_guard.answers.options import Choices, as_choices, choices_in, offered_in
-from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import digest
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import digest
 
 MAX_CHARACTERS = 1_000_000
 QUESTION_NAMES = ("question", "prompt", "query", "input", "messages")

@@ -13,9 +13,7 @@ from uasef_guard.answers.fields import names_an_answer
 from uasef_guard.answers.release import is_said, storable
 from uasef_guard.answers.sdk import as_message
 from uasef_guard.answers.thinking import strip_thinking
-from uasef_guard.errors import InvalidInput
-
-__all__ = ["is_shallower_than", "plain", "printable", "strings_in", "strip_thinking"]
+from uasef_guard.core.errors import InvalidInput
 
 _NOT_KNOWN = frozenset(
     ("unknown", "unclear", "uncertain", "unsure", "not sure", "unable to determine", "cannot be determined")

@@ -8,8 +8,8 @@ import numpy as np
 from uasef_guard.audit.labels import MISSING
 from uasef_guard.audit.subject import Subject, pick_of
 from uasef_guard.calibration.scored import Numbers, default_hazard
-from uasef_guard.decision import Record
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.evaluation.measures import Estimate, estimate
 
 _YES_OR_NO = {"yes", "no", "maybe", "true", "false"}

@@ -9,7 +9,7 @@ import numpy as np
 from uasef_guard.answers.options import choices_in
 from uasef_guard.audit.subject import Subject, pick_of
 from uasef_guard.calibration.scored import Numbers
-from uasef_guard.decision import Record
+from uasef_guard.core.decision import Record
 
 Cause: TypeAlias = Literal["conflicting duplicates", "unanswerable", "wrong label", "outlier", "model limit"]
 ACTIONS: dict[Cause, str] = {

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from uasef_guard.answers.vectors import Numbers
 from uasef_guard.conformal.weights import discriminant, range_of, rescaled
-from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.vectors import Numbers
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
 
 
 def cooks_distance(readings: Any, needs_human: Any) -> Numbers:

@@ -7,8 +7,8 @@ from uasef_guard.audit.subject import Subject
 from uasef_guard.calibration.projection import projected_load
 from uasef_guard.calibration.scored import Mask
 from uasef_guard.conformal import SafetyRecall
-from uasef_guard.decision import Record
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import NotEnoughData
 
 TIMES = (0.25, 0.5, 1, 2, 4, 8)
 _SLICES = 4
@@ -33,7 +33,7 @@ class Curve(Record):
 def curves_of(subject: Subject, slices: Sequence[Slice]) -> list[Curve]:
     if not isinstance(subject.target, SafetyRecall):
         raise NotEnoughData("The learning curve is for SafetyRecall.")
-    thresholds = subject.calibration._thresholds
+    thresholds = subject.calibration.rules
 
     def points(among: Mask | None) -> list[Point]:
         count = subject.calibrating if among is None else among.sum()

@@ -16,8 +16,8 @@ from uasef_guard.audit.significance import LEVEL, chance_for, holm
 from uasef_guard.audit.subject import Subject
 from uasef_guard.audit.text import Texts
 from uasef_guard.calibration.scored import Mask, Numbers
-from uasef_guard.decision import Record
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.evaluation.measures import Estimate, estimate
 
 _CLUSTERS, _ROUNDS, _LOSS_WEIGHT = (6, 12, 24), 15, 3

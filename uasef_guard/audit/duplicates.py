@@ -11,9 +11,9 @@ from uasef_guard.answers.question import text_of
 from uasef_guard.audit.text import Texts
 from uasef_guard.calibration.cases import Columns, read_cases
 from uasef_guard.calibration.scored import Rows, Scored
-from uasef_guard.decision import Record
+from uasef_guard.core.decision import Record
+from uasef_guard.core.storage import StrPath
 from uasef_guard.evaluation.splits import groups_of
-from uasef_guard.storage import StrPath
 
 # A phrase in more questions than this is a template's, and says nothing. That also keeps the work linear.
 _MOST_USES = 30

@@ -11,7 +11,7 @@ import numpy as np
 from uasef_guard.audit import plots, tables
 from uasef_guard.audit.subject import Subject
 from uasef_guard.audit.valuation import Influence
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.report import Block, Report, Table
 

@@ -18,7 +18,7 @@ from uasef_guard.calibration.thresholds import Ladder, Rule, Thresholds
 from uasef_guard.conformal import ErrorRate, SafetyRecall
 from uasef_guard.conformal.cutoff import Cutoff
 from uasef_guard.conformal.ranks import budget_rank, exact, recall_rank
-from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
 
 _NONE = -1
 _STEPS, _FEWEST_ORDERS, _MOST_ORDERS = 1_000_000, 100, 2000
@@ -104,7 +104,7 @@ def data_shapley(calibration: Calibration, permutations: int | None = None, seed
 def _thresholds_of(calibration: Calibration) -> Thresholds:
     if not isinstance(calibration, Calibration):
         raise InvalidInput("This takes a Calibration. For a file, use Calibration.load(path).")
-    return calibration._thresholds
+    return calibration.rules
 
 
 def _ranking(thresholds: Thresholds) -> Callable[[int], int]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from uasef_guard.answers.vectors import Numbers
 from uasef_guard.audit.labels import is_missing
-from uasef_guard.errors import InvalidInput
-from uasef_guard.vectors import Numbers
+from uasef_guard.core.errors import InvalidInput
 
 
 def knn_shapley(train_x: Any, train_y: Any, test_x: Any, test_y: Any, k: int = 5) -> Numbers:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from uasef_guard.answers import extract_answer
-from uasef_guard.errors import InvalidInput
-from uasef_guard.vectors import Codes, Numbers
+from uasef_guard.answers.vectors import Codes, Numbers
+from uasef_guard.core.errors import InvalidInput
 
 MISSING = -1
 # A voter is taken to be as accurate as the average one, with the force of this many cases.

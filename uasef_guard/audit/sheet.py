@@ -15,11 +15,11 @@ from uasef_guard.calibration.case_files.cells import column_key, is_blank
 from uasef_guard.calibration.case_files.headers import Header
 from uasef_guard.calibration.cases import Cases, Columns, read_cases, rows_of, with_reference
 from uasef_guard.calibration.tables import read_rows
-from uasef_guard.decision import Record
-from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.storage import StrPath
 from uasef_guard.evaluation.report import Cell, Table
-from uasef_guard.rulings import as_text
-from uasef_guard.storage import StrPath
+from uasef_guard.guard.reviewing import as_text
 
 CORRECTED = "corrected_reference"
 _SPOT_CHECKS = 20

@@ -11,8 +11,8 @@ from uasef_guard.audit.significance import LEVEL, chance_of_so_many, holm
 from uasef_guard.audit.subject import Subject
 from uasef_guard.calibration.scored import Mask, Names, Rows, value_key
 from uasef_guard.conformal import SafetyRecall
-from uasef_guard.decision import Record
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.evaluation.measures import Estimate, estimate
 
 BLANK, OTHER = "(none)", "(other)"
@@ -81,7 +81,7 @@ def _measures(subject: Subject) -> dict[str, tuple[Mask, Mask, Mask]]:
     with suppress(NotEnoughData):
         sent = subject.escalated
         # Reviews that a tier or a group asks for are not held against it.
-        pooled = subject.calibration._thresholds.pooled.escalated(subject.served) | subject.cases.triggered
+        pooled = subject.calibration.rules.pooled.escalated(subject.served) | subject.cases.triggered
         found["safety_recall"] = judged & needs, sent, ~sent
         found["over_escalation"] = judged & ~needs, sent, pooled
         found["error_among_answered"] = judged & ~sent, needs, needs

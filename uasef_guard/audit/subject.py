@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from uasef_guard.answers.extraction import without_advice
+from uasef_guard.answers.answer import without_advice
 from uasef_guard.answers.grading import accepted_answers
 from uasef_guard.answers.options import choices_in
+from uasef_guard.answers.vectors import Codes
 from uasef_guard.audit.duplicates import Duplicates, duplicates_in
 from uasef_guard.audit.labels import coded, suspicion
 from uasef_guard.audit.text import Texts
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.scored import Mask, Numbers, Rows, Scored
 from uasef_guard.calibration.stored import check_setup
-from uasef_guard.collect.run import Result
-from uasef_guard.collect.scored_run import ScoredRun
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import Target
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.errors import NotEnoughData
+from uasef_guard.core.storage import StrPath
 from uasef_guard.evaluation.splits import Split, groups_of
-from uasef_guard.risk import RiskPolicy
-from uasef_guard.storage import StrPath
-from uasef_guard.vectors import Codes
+from uasef_guard.runs.run import Result
+from uasef_guard.runs.scored_run import ScoredRun
 
 
 class Subject:
@@ -65,11 +65,11 @@ class Subject:
     @cached_property
     def served(self) -> Scored:
         """All the cases, with the lots and the fused scores that the calibration gives them."""
-        return self.cases.take(np.arange(len(self.cases)), self.calibration._thresholds.cases)
+        return self.cases.take(np.arange(len(self.cases)), self.calibration.rules.cases)
 
     @cached_property
     def escalated(self) -> Mask:
-        return self.calibration._thresholds.escalated(self.served) | self.cases.triggered
+        return self.calibration.rules.escalated(self.served) | self.cases.triggered
 
     @cached_property
     def missed(self) -> Mask:

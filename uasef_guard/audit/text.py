@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from uasef_guard.answers.vectors import embedded, inverse_frequency, words_of
 from uasef_guard.calibration.scored import Mask, Numbers, Rows
-from uasef_guard.errors import NotEnoughData
-from uasef_guard.vectors import embedded, inverse_frequency, words_of
+from uasef_guard.core.errors import NotEnoughData
 
 _DIMENSIONS, _BLOCK, _BATCH = 60, 64, 1000
 

@@ -10,7 +10,7 @@ from uasef_guard.audit.influence import LeaveOneOut, Shapley, data_shapley, leav
 from uasef_guard.audit.knn import knn_shapley
 from uasef_guard.audit.subject import Subject
 from uasef_guard.calibration.scored import Numbers
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.errors import NotEnoughData
 
 _TEST_ROWS = 100
 
@@ -32,7 +32,7 @@ class Influence:
 
 def influence_of(subject: Subject, seed: int) -> Influence:
     calibration, shapley, distances = subject.calibration, None, None
-    cases = calibration._thresholds.cases
+    cases = calibration.rules.cases
     with suppress(NotEnoughData):
         shapley = data_shapley(calibration, seed=seed)
     rows = cases.one_of_each(cases.is_labelled)
@@ -45,7 +45,7 @@ def influence_of(subject: Subject, seed: int) -> Influence:
 
 def _neighbourly(subject: Subject, seed: int) -> Numbers | None:
     """Each half of the cases is valued on a sample of the other half, with both kinds equally in it."""
-    cases, chance = subject.calibration._thresholds.cases, np.random.default_rng(seed)
+    cases, chance = subject.calibration.rules.cases, np.random.default_rng(seed)
     rows = chance.permutation(cases.one_of_each(cases.is_labelled))
     needing, fine = rows[cases.is_positive[rows]], rows[~cases.is_positive[rows]]
     if min(len(needing), len(fine)) < 2:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from uasef_guard.calibration.scored import WRONG, Mask, Names, Numbers, Scored, default_hazard
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 
 def scored_from_arrays(

@@ -14,7 +14,7 @@ import numpy as np
 from uasef_guard.calibration import coverage, reweighting, stored
 from uasef_guard.calibration.arrays import scored_from_arrays
 from uasef_guard.calibration.cases import Cases, Columns
-from uasef_guard.calibration.promises import what_was_labelled
+from uasef_guard.calibration.guarantees import what_was_labelled
 from uasef_guard.calibration.questions import questions_from
 from uasef_guard.calibration.reach import Reach
 from uasef_guard.calibration.reweighting import Reweighting
@@ -22,16 +22,16 @@ from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds, check_can_group, check_planned
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
 from uasef_guard.conformal import EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Key
-from uasef_guard.conformal.lots import lot_of
-from uasef_guard.decision import Guarantee
-from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.risk import RiskPolicy
+from uasef_guard.conformal.tie_hashes import lot_of
+from uasef_guard.core.decision import Guarantee
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.storage import StrPath, digest
 from uasef_guard.shift import Similarity
 from uasef_guard.shift.novelty import Novelty, check_rate
-from uasef_guard.storage import StrPath, digest
 
 DEFAULT_TARGET = SafetyRecall()
 _Column: TypeAlias = Iterable[Any]
@@ -52,17 +52,17 @@ class Calibration:
         reweightings: Sequence[Reweighting] = (),
         given: Mapping[str, Any] | None = None,
     ) -> None:
-        self._origin = origin
+        self.origin = origin
         if cases.cohorts is not None:
             check_can_group(target)
         check_planned(target, len(cases))
         note = what_was_labelled(origin.graded, origin.ungraded)
         try:
-            self._thresholds = Thresholds(cases, target, policy, note)
+            self.rules = Thresholds(cases, target, policy, note)
         except NotEnoughData as error:
             _keep_scores(error, cases)
             raise
-        self._weighting = Weighting(self._thresholds, origin.source, reweightings, given or {}, origin.run)
+        self.weighting = Weighting(self.rules, origin.source, reweightings, given or {}, origin.run)
         self._novelties: dict[float, Novelty] = {}
 
     @classmethod
@@ -116,8 +116,8 @@ class Calibration:
         Args:
             include_questions: Keep the cases' text in the file, for what compares new questions with them.
         """
-        cases = self._thresholds.cases
-        has_checksums = any(each.classifier and each.classifier.words for each in self._weighting.fitted)
+        cases = self.rules.cases
+        has_checksums = any(each.classifier and each.classifier.words for each in self.weighting.fitted)
         if has_checksums and not include_questions:
             raise InvalidInput(
                 "This reweighting is of an earlier release, and holds checksums of the cases' words. "
@@ -125,8 +125,8 @@ class Calibration:
             )
         # Such a file may have come without its questions, and must still be able to be saved.
         is_wanted = include_questions and (cases.questions if has_checksums else cases.lots) is not None
-        questions = self._weighting.questions if is_wanted else None
-        stored.save(Path(path), self._thresholds, self._origin, self._weighting.fitted, questions)
+        questions = self.weighting.questions if is_wanted else None
+        stored.save(Path(path), self.rules, self.origin, self.weighting.fitted, questions)
 
     def retarget(self, target: Target) -> "Calibration":
         """A calibration for another target, from the same scores.
@@ -134,18 +134,18 @@ class Calibration:
         The promise assumes that the target was chosen before the result was seen.
         """
         budgets = {isinstance(each, EscalationBudget) for each in (target, self.target)}
-        if stored.UNIT in self._origin.setup and len(budgets) > 1:
+        if stored.UNIT in self.origin.setup and len(budgets) > 1:
             raise InvalidInput(
                 "A budget scores a whole episode, and other targets only its part before the harm. "
                 "Calibrate again from the same run, which costs no call."
             )
-        if self._origin.retried and len(budgets) > 1:
+        if self.origin.retried and len(budgets) > 1:
             raise InvalidInput(
                 "Some calls failed. A budget counts that as doubt, as the guard does in use, and other "
                 "targets don't. Calibrate again from the same run, which costs no call."
             )
-        fitted, given = self._weighting.fitted, self._weighting.given
-        return Calibration(self._thresholds.cases, target, self.policy, self._origin, fitted, given)
+        fitted, given = self.weighting.fitted, self.weighting.given
+        return Calibration(self.rules.cases, target, self.policy, self.origin, fitted, given)
 
     def reweighted(
         self,
@@ -165,45 +165,45 @@ class Calibration:
             columns: Where the question is, if its column has another name.
         """
         check_can_weigh(self.target)
-        cases = self._thresholds.cases
+        cases = self.rules.cases
         new = reweighting.fit(
-            cases, self._weighting.questions, unlabelled_questions, _checked(source), by, columns
+            cases, self.weighting.questions, unlabelled_questions, _checked(source), by, columns
         )
-        kept = [each for each in self._weighting.fitted if not is_same_source(each.source, source)]
-        given = {**self._weighting.given, new.by: by}
-        if any(each.by == new.by for each in kept) and self._weighting.given.get(new.by, by) is not by:
+        kept = [each for each in self.weighting.fitted if not is_same_source(each.source, source)]
+        given = {**self.weighting.given, new.by: by}
+        if any(each.by == new.by for each in kept) and self.weighting.given.get(new.by, by) is not by:
             raise InvalidInput(f"Another source is weighed by {new.by} too. Give each a name of its own.")
-        if caution := Reach.of(self._thresholds, new).caution:
+        if caution := Reach.of(self.rules, new).caution:
             warnings.warn(caution, stacklevel=2)
-        return Calibration(cases, self.target, self.policy, self._origin, [*kept, new], given)
+        return Calibration(cases, self.target, self.policy, self.origin, [*kept, new], given)
 
     @property
     def effective_cases(self) -> float | None:
         """How many counting cases the latest weights are worth; None if it is not reweighted."""
-        fitted = self._weighting.fitted
-        return Reach.of(self._thresholds, fitted[-1]).effective if fitted else None
+        fitted = self.weighting.fitted
+        return Reach.of(self.rules, fitted[-1]).effective if fitted else None
 
     def is_out_of_scope(self, question: str, false_alarm_rate: float = 0.02) -> bool:
         """Whether the question is unlike the cases. Of those like them, that share is flagged on average."""
-        return self._novelty(false_alarm_rate).oddity(question) is not None
+        return self.novelty(false_alarm_rate).oddity(question) is not None
 
     @property
     def target(self) -> Target:
-        return self._thresholds.target
+        return self.rules.target
 
     @property
     def policy(self) -> RiskPolicy:
-        return self._thresholds.policy
+        return self.rules.policy
 
     @property
     def guarantee(self) -> Guarantee | None:
         """The promise of the pooled thresholds."""
-        return None if self._origin.invalid else self._thresholds.pooled.guarantee
+        return None if self.origin.invalid else self.rules.pooled.guarantee
 
     @property
     def thresholds(self) -> dict[str, float | None]:
         """The pooled, unweighted threshold of each hazard."""
-        return self._thresholds.pooled.thresholds
+        return self.rules.pooled.thresholds
 
     @property
     def threshold(self) -> float | None:
@@ -214,12 +214,12 @@ class Calibration:
     @property
     def weights(self) -> dict[str, dict[str, float]]:
         """For each hazard whose signal is a ``Fusion``, the weight of each of its parts."""
-        return mean_weights(self._thresholds.cases, self._origin)
+        return mean_weights(self.rules.cases, self.origin)
 
     @cached_property
     def review_load(self) -> float:
         """The share of the calibration's own cases that would be escalated, for any reason."""
-        return review_load(self._thresholds, self._origin)
+        return review_load(self.rules, self.origin)
 
     def should_escalate(
         self,
@@ -239,36 +239,36 @@ class Calibration:
         a reweighted calibration uses its latest weights. ``similarity`` turns on those weights, if there
         are no fitted ones.
         """
-        rule = self._rule(
+        rule = self.rule_for(
             self.policy.tier_of(specialty),
             self.policy.scenario_of(scenario),
-            self._group_of(group, specialty, scenario),
+            self.group_of(group, specialty, scenario),
         )
-        is_asked = bool(similarity or (self._weighting.fitted and not source))
-        if choice := self._weighting.choose(_checked(source), is_asked, similarity):
+        is_asked = bool(similarity or (self.weighting.fitted and not source))
+        if choice := self.weighting.choose(_checked(source), is_asked, similarity):
             if not question:
                 raise InvalidInput("A weighted threshold depends on the question. Pass it.")
-            _, rule = self._weighting.rule(rule, choice, choice.weigh(question))
+            _, rule = self.weighting.rule(rule, choice, choice.weigh(question))
         scores = score if isinstance(score, Mapping) else {next(iter(rule.cutoffs)): score}
         if scores.keys() != rule.cutoffs.keys():
             raise InvalidInput(f"Give a score for each hazard, as a mapping: {', '.join(rule.cutoffs)}.")
         numbers = {hazard: math.nan if value is None else float(value) for hazard, value in scores.items()}
         if not all(map(math.isfinite, [*numbers.values(), tie_break or 0])):
             return True
-        return bool(rule.reached({h: Key(n, tie_break, self._lot(question)) for h, n in numbers.items()}))
+        return bool(rule.reached({h: Key(n, tie_break, self.tie_hash(question)) for h, n in numbers.items()}))
 
-    def _without_guarantee(self, reason: str) -> "Calibration":
+    def without_guarantee(self, reason: str) -> "Calibration":
         """One that decides alike. A guard that is given it warns of the reason."""
         invalid = copy(self)
-        invalid._origin = self._origin.model_copy(update={"invalid": reason})
+        invalid.origin = self.origin.model_copy(update={"invalid": reason})
         return invalid
 
     @cached_property
-    def _fingerprint(self) -> str:
+    def digest(self) -> str:
         """The same after saving and loading."""
-        cases = self._thresholds.cases
+        cases = self.rules.cases
         totals = [round(float(np.nansum(scores)), 6) for scores in cases.scores.values()]
-        fitted = [each.source for each in self._weighting.fitted]
+        fitted = [each.source for each in self.weighting.fitted]
         return digest(
             [
                 repr(self.target),
@@ -277,50 +277,50 @@ class Calibration:
                 cases.salt,
                 totals,
                 fitted,
-                self._origin.group_by,
+                self.origin.group_by,
             ]
         )
 
-    def _rule(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
-        rule = self._thresholds.rule(tier, scenario, group)
-        return replace(rule, guarantee=None) if self._origin.invalid else rule
+    def rule_for(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
+        rule = self.rules.rule(tier, scenario, group)
+        return replace(rule, guarantee=None) if self.origin.invalid else rule
 
-    def _covers(self, served: frozenset[str]) -> bool:
+    def covers(self, served: frozenset[str]) -> bool:
         """Whether the cases vouch for these models."""
-        if self._thresholds.cases.lineups is None and self._origin.served:
-            return coverage.fits_version_1(served, self._origin.served, bool(self._origin.invalid))
-        return self._thresholds.covers(served)
+        if self.rules.cases.lineups is None and self.origin.served:
+            return coverage.fits_version_1(served, self.origin.served, bool(self.origin.invalid))
+        return self.rules.covers(served)
 
     @property
-    def _covered(self) -> list[str]:
+    def covered_models(self) -> list[str]:
         """Each line-up of models that they vouch for, in words."""
-        lineups = [coverage.names_in(each) or self._origin.served for each in self._thresholds.lineups]
+        lineups = [coverage.names_in(each) or self.origin.served for each in self.rules.lineups]
         return ["; ".join(names) for names in lineups]
 
-    def _group_of(self, group: str | None, specialty: str | None, scenario: str | None) -> str | None:
+    def group_of(self, group: str | None, specialty: str | None, scenario: str | None) -> str | None:
         """A call needn't say twice what it is grouped by."""
-        return group or {"specialty": specialty, "scenario": scenario}.get(self._origin.group_by or "")
+        return group or {"specialty": specialty, "scenario": scenario}.get(self.origin.group_by or "")
 
-    def _novelty(self, rate: float) -> Novelty:
+    def novelty(self, rate: float) -> Novelty:
         if rate not in self._novelties:
             check_rate(rate)
-            cases, questions = self._thresholds.cases, self._weighting.questions
+            cases, questions = self.rules.cases, self.weighting.questions
             assert cases.lots is not None
             rows = cases.one_of_each(np.ones(len(cases), dtype=bool))
             self._novelties[rate] = Novelty([questions[r] for r in rows[cases.lots[rows].argsort()]], rate)
         return self._novelties[rate]
 
-    def _fused(self, hazard: str, readings: list[float], lot: float) -> float:
-        return float(self._thresholds.cases.weights[hazard].scores(np.array(readings), np.array(lot)))
+    def fused_score(self, hazard: str, readings: list[float], lot: float) -> float:
+        return float(self.rules.cases.weights[hazard].scores(np.array(readings), np.array(lot)))
 
-    def _lot(self, question: str | None) -> float | None:
-        return lot_of(self._thresholds.cases.salt, question) if question else None
+    def tie_hash(self, question: str | None) -> float | None:
+        return lot_of(self.rules.cases.salt, question) if question else None
 
     def __str__(self) -> str:
-        return summarise(self._thresholds, self._origin, self._weighting.fitted)
+        return summarise(self.rules, self.origin, self.weighting.fitted)
 
     def __repr__(self) -> str:
-        return f"<Calibration of {len(self._thresholds.cases)} cases for {self.target}>"
+        return f"<Calibration of {len(self.rules.cases)} cases for {self.target}>"
 
 
 def _checked(source: Any) -> str | None:

@@ -20,8 +20,8 @@ from uasef_guard.calibration.case_files.mapping import ColumnMap, Columns, colum
 from uasef_guard.calibration.case_files.notes import notes_in, unshown_columns, with_notes
 from uasef_guard.calibration.case_files.references import Pick, reference_of, settled
 from uasef_guard.calibration.scored import WRONG
-from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import StrPath, digest
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import StrPath, digest
 
 __all__ = ["Case", "Cases", "Columns", "column_key", "read_cases", "rows_of", "with_reference"]
 

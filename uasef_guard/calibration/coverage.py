@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from uasef_guard.reply import UNNAMED, without_unlisted
+from uasef_guard.core.calls import UNNAMED, without_unlisted
 
 _HELPER = re.compile(r", as (a helper|helper \d+)$")
 # Files of version 1 don't say which helper a model served as.

@@ -8,8 +8,8 @@ from contextlib import suppress
 from uasef_guard.answers.question import Question
 from uasef_guard.calibration.cases import Cases, read_cases
 from uasef_guard.calibration.scored import Scored
-from uasef_guard.conformal.lots import hash_questions, lots
-from uasef_guard.errors import InvalidInput
+from uasef_guard.conformal.tie_hashes import hash_questions, lots
+from uasef_guard.core.errors import InvalidInput
 
 HOW_TO_GIVE = (
     "This needs the calibration's questions, which its file leaves out. Keep its run file where it was, "

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from uasef_guard.conformal.lots import Hashes
+from uasef_guard.conformal.tie_hashes import Hashes
 
 
 def linked(hashes: Hashes, ids: Sequence[str | None]) -> list[int] | None:

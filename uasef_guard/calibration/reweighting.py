@@ -13,16 +13,16 @@ import numpy as np
 from pydantic import Field, FiniteFloat
 
 from uasef_guard.answers.question import Question
+from uasef_guard.answers.vectors import name_of_embeddings
 from uasef_guard.calibration.cases import Columns, read_cases
 from uasef_guard.calibration.scored import Numbers, Scored
-from uasef_guard.conformal.lots import hash_questions, lots
-from uasef_guard.decision import Record
-from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.conformal.tie_hashes import hash_questions, lots
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.storage import StrPath
 from uasef_guard.shift import classifier
 from uasef_guard.shift.classifier import Classifier
 from uasef_guard.signals.function import name_of
-from uasef_guard.storage import StrPath
-from uasef_guard.vectors import name_of_embeddings
 
 MIN_QUESTIONS, MAX_QUESTIONS = 20, 100_000
 # On fewer, a classifier finds too little of a shift for recall to hold.

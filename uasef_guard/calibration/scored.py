@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from uasef_guard.calibration.coverage import lineups_of
 from uasef_guard.calibration.repeats import linked, variants
 from uasef_guard.conformal.cutoff import Key
-from uasef_guard.conformal.lots import Hashes, hash_questions, lots, salt_of
+from uasef_guard.conformal.tie_hashes import Hashes, hash_questions, lots, salt_of
 from uasef_guard.conformal.weights import Weights, fit
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 WRONG = "wrong"
 MAX_COHORTS = 100

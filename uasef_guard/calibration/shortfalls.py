@@ -4,11 +4,11 @@ import math
 from fractions import Fraction
 
 from uasef_guard.calibration.error_rate import fewest_cases
-from uasef_guard.calibration.promises import percent
+from uasef_guard.calibration.guarantees import percent
 from uasef_guard.calibration.scored import WRONG, Rows, Scored
 from uasef_guard.conformal import ErrorRate, SafetyRecall
 from uasef_guard.conformal.ranks import cases_needed, exact
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.errors import NotEnoughData
 
 
 def for_recall(cases: Scored, target: SafetyRecall, hazard: str, needed: int, found: int) -> NotEnoughData:

@@ -14,12 +14,12 @@ from uasef_guard.calibration.repeats import variants
 from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.thresholds import Thresholds
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.weights import Weights
-from uasef_guard.decision import Record
-from uasef_guard.errors import CalibrationMismatch, InvalidInput
-from uasef_guard.risk import RiskPolicy
-from uasef_guard.storage import cause_of, check_format, write_atomically
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import CalibrationMismatch, InvalidInput
+from uasef_guard.core.storage import cause_of, check_format, write_atomically
 
 FORMAT, VERSION = "uasef-calibration", 2
 # In the setup of a calibration of an agent's episodes.

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from uasef_guard.answers.values import printable
 from uasef_guard.calibration.coverage import names_in
+from uasef_guard.calibration.guarantees import percent, traffic, weighted_promise
 from uasef_guard.calibration.projection import projected_load
-from uasef_guard.calibration.promises import percent, traffic, weighted_promise
 from uasef_guard.calibration.reach import Reach
 from uasef_guard.calibration.reweighting import Reweighting
 from uasef_guard.calibration.scored import Mask, Scored

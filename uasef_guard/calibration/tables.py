@@ -10,7 +10,7 @@ from uasef_guard.calibration.case_files.headers import Header, Row
 from uasef_guard.calibration.case_files.json_rows import json_rows
 from uasef_guard.calibration.case_files.text import TextFile, check_size
 from uasef_guard.calibration.case_files.workbooks import longest_sheet, workbook_rows
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 MAX_ROWS = 1_000_000
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from uasef_guard.calibration import coverage, shortfalls
 from uasef_guard.calibration.error_rate import highest_certified
-from uasef_guard.calibration.promises import (
+from uasef_guard.calibration.guarantees import (
     budget_promise,
     error_rate_promise,
     recall_promise,
@@ -19,12 +19,12 @@ from uasef_guard.calibration.promises import (
     with_note,
 )
 from uasef_guard.calibration.scored import Mask, Names, Rows, Scored, value_key
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact, recall_rank
-from uasef_guard.decision import Guarantee
-from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.risk import RiskPolicy
+from uasef_guard.core.decision import Guarantee
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
 
 _MAX_LINEUPS = 20
 

@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from uasef_guard.calibration.promises import weighted_promise, with_note
+from uasef_guard.calibration.guarantees import weighted_promise, with_note
 from uasef_guard.calibration.questions import HOW_TO_GIVE, questions_from
 from uasef_guard.calibration.reweighting import BY_WORDS, Reweighting
 from uasef_guard.calibration.scored import Numbers
 from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.calibration.tiers import canonical
 from uasef_guard.conformal import ErrorRate, SafetyRecall, Target, weighted
 from uasef_guard.conformal.cutoff import Cutoff
-from uasef_guard.conformal.lots import lot_of
-from uasef_guard.errors import InvalidInput
-from uasef_guard.risk import canonical
+from uasef_guard.conformal.tie_hashes import lot_of
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.shift.similarity import Similarity, index_of
 
 Weights: TypeAlias = tuple[float, Numbers]
@@ -72,7 +72,7 @@ class Weighting:
     ) -> None:
         if fitted:
             check_can_weigh(thresholds.target)
-        self._thresholds, self._source, self._run = thresholds, source, run
+        self.rules, self._source, self._run = thresholds, source, run
         self.fitted, self.given = fitted, given
         self._indexes: dict[Similarity, tuple[Any, Callable[[str], Numbers]]] = {}
 
@@ -91,11 +91,11 @@ class Weighting:
             matching = matching or list(self.fitted)
         if matching:
             return self._fitted_choice(matching[-1])
-        has_questions = self._thresholds.cases.questions is not None or similarity is not None
-        is_possible = has_questions and not isinstance(self._thresholds.target, ErrorRate)
+        has_questions = self.rules.cases.questions is not None or similarity is not None
+        is_possible = has_questions and not isinstance(self.rules.target, ErrorRate)
         if not (use_weighted_cp or (is_other and is_possible)):
             return None
-        check_can_weigh(self._thresholds.target)
+        check_can_weigh(self.rules.target)
         chosen = similarity or DEFAULT_SIMILARITY
         is_quick = isinstance(chosen.by, str) and chosen in self._indexes
         return Choice(lambda question: self._by_similarity(chosen, question), False, is_quick, is_other)
@@ -103,7 +103,7 @@ class Weighting:
     @cached_property
     def questions(self) -> Sequence[str]:
         """Raises InvalidInput, which says how to give them, if they are not to be had."""
-        cases = self._thresholds.cases
+        cases = self.rules.cases
         if cases.questions is not None:
             return cases.questions
         if not (self._run and os.path.isfile(self._run)):
@@ -122,7 +122,7 @@ class Weighting:
             )
 
         def weigh(question: str) -> Weights:
-            lot = lot_of(self._thresholds.cases.salt, question)
+            lot = lot_of(self.rules.cases.salt, question)
             return fitted.of_question(question, lot, self.given.get(fitted.by)), fitted.of_cases
 
         is_fitted = fitted.is_reliable
@@ -131,23 +131,23 @@ class Weighting:
     def index(self, similarity: Similarity) -> tuple[Any, Callable[[str], Numbers]]:
         """The rows that can count for the target, and their similarity to a question. It is built once."""
         if similarity not in self._indexes:
-            cases, is_recall = self._thresholds.cases, isinstance(self._thresholds.target, SafetyRecall)
+            cases, is_recall = self.rules.cases, isinstance(self.rules.target, SafetyRecall)
             rows = np.flatnonzero(cases.has_score & (cases.may_be_positive | (not is_recall)))
             texts = [self.questions[row] for row in rows.tolist()]
             self._indexes[similarity] = rows, index_of(similarity.by, texts)
         return self._indexes[similarity]
 
     def _by_similarity(self, similarity: Similarity, question: str) -> Weights:
-        (rows, similarities), weights = self.index(similarity), np.ones(len(self._thresholds.cases))
+        (rows, similarities), weights = self.index(similarity), np.ones(len(self.rules.cases))
         weights[rows] += similarity.k * similarities(question)
         return 1.0 + similarity.k, weights
 
     def rule(self, plain: Rule, choice: Choice, weights: Weights | None) -> tuple[Rule, Rule]:
         """The weighted rule, and the one that applies. Without usable weights, everything escalates."""
-        cutoffs = weighted_cutoffs(self._thresholds, plain, weights)
-        is_promised = choice.is_fitted and isinstance(self._thresholds.target, SafetyRecall)
+        cutoffs = weighted_cutoffs(self.rules, plain, weights)
+        is_promised = choice.is_fitted and isinstance(self.rules.target, SafetyRecall)
         promise = weighted_promise(plain.guarantee) if plain.guarantee and is_promised else None
-        promise = promise and with_note(promise, self._thresholds.note)
+        promise = promise and with_note(promise, self.rules.note)
         alone = Rule(cutoffs, promise, plain.lacking)
         if not choice.only_adds:
             return alone, alone

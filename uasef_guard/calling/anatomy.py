@@ -19,10 +19,10 @@ from uasef_guard.calling.settings import (
     unlisted_settings,
 )
 from uasef_guard.calling.steps import settings_of_step
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import digest
 from uasef_guard.signals.function import name_of
 from uasef_guard.signals.logprob import HOW_TO_GET_LOGPROBS
-from uasef_guard.storage import digest
 
 SETTINGS = "model's settings"
 """The end of the name under which `describe` gives what a client doesn't list. Version 1 files lack it."""

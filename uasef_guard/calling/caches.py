@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableLambda
 
 from uasef_guard.calling.anatomy import is_container
 from uasef_guard.calling.options import call_options
-from uasef_guard.calling.threads import PerProcess
+from uasef_guard.core.threads import PerProcess
 
 
 @dataclass

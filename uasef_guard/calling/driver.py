@@ -20,8 +20,8 @@ from uasef_guard.calling.limits import Limits, Visit
 from uasef_guard.calling.options import CallOptions, Round
 from uasef_guard.calling.queued_round import TIMED_OUT, QueuedRound
 from uasef_guard.calling.sizes import are_large
-from uasef_guard.calling.threads import in_own_thread, job_with_future, run_in_threads, spare_loop
-from uasef_guard.reply import Call, Reply, Steps
+from uasef_guard.core.calls import Call, Reply, Steps
+from uasef_guard.core.threads import in_own_thread, job_with_future, run_in_threads, spare_loop
 
 T = TypeVar("T")
 _Outcome: TypeAlias = Reply | BaseException

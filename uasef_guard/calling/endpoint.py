@@ -17,12 +17,9 @@ from uasef_guard.calling.failures import failure_of
 from uasef_guard.calling.isolation import Isolated
 from uasef_guard.calling.observer import Observer
 from uasef_guard.calling.options import CallOptions
-from uasef_guard.errors import GuardError
-from uasef_guard.reply import Failure, Reply
-
-
-def is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+from uasef_guard.core.calls import Failure, Reply
+from uasef_guard.core.errors import GuardError
+from uasef_guard.core.sync_or_async import is_async
 
 
 class Endpoint:

@@ -14,8 +14,8 @@ from langchain_core import exceptions as langchain
 from pydantic import BaseModel, ValidationError
 
 from uasef_guard.calling.error_reports import Report
-from uasef_guard.errors import GuardError
-from uasef_guard.reply import Failure
+from uasef_guard.core.calls import Failure
+from uasef_guard.core.errors import GuardError
 
 _BY_TYPE: tuple[tuple[type[Exception], Failure], ...] = (
     (langchain.ContextOverflowError, Failure.TOO_LONG),

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from uasef_guard.calling.threads import PerProcess
+from uasef_guard.core.threads import PerProcess
 
 
 def _socket_of_stream(stream: Any) -> Any:

@@ -10,8 +10,8 @@ from functools import partial
 from numbers import Real
 
 from uasef_guard.calling.line import Entry, Line, Turn
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.threads import PerProcess
 
 
 class Limits:

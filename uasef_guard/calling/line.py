@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from uasef_guard.calling.forecast import Forecast
-from uasef_guard.calling.threads import run_in_threads
+from uasef_guard.core.threads import run_in_threads
 
 # A timer wakes a little late. Without making that up, a high rate could never be reached.
 _LATENESS = 0.005

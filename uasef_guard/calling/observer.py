@@ -25,8 +25,8 @@ from uasef_guard.calling.settings import (
     sampling_settings,
     unlisted_settings,
 )
-from uasef_guard.errors import InvalidInput
-from uasef_guard.reply import Failure, Prompt, Reply, Token
+from uasef_guard.core.calls import Failure, Prompt, Reply, Token
+from uasef_guard.core.errors import InvalidInput
 
 HISTORY_ADVICE = (
     "The guarded chain keeps message history, so every sample would be written to it and later samples "

@@ -9,7 +9,7 @@ from dataclasses import replace
 from uasef_guard.calling.limits import Visit
 from uasef_guard.calling.line import Turn
 from uasef_guard.calling.options import CallOptions
-from uasef_guard.reply import Call, Failure, Reply
+from uasef_guard.core.calls import Call, Failure, Reply
 
 TIMED_OUT = Reply(failure=Failure.TIMEOUT)
 _NEVER_SENT = Reply(failure=Failure.BUSY, calls=0)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from uasef_guard.storage import digest
+from uasef_guard.core.storage import digest
 
 _NAME_KEYS = ("model", "model_name", "model_id", "deployment_name")
 _SAMPLING_KEYS = {

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from uasef_guard.reply import Reply
+from uasef_guard.core.calls import Reply
 
 # In characters, over all the replies of a round.
 _LARGE = 10_000

@@ -10,7 +10,7 @@ from uasef_guard.calling.anatomy import is_graph, is_opaque, language_models, pa
 from uasef_guard.calling.hosted import hosted_tools, not_harmless
 from uasef_guard.calling.once import ToolsOnce
 from uasef_guard.calling.reach import Reach
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _HOOKS = ("__start__", ".before_agent", ".before_model", ".after_model", ".after_agent")
 _MAX_DEPTH = 5

@@ -15,7 +15,7 @@ from uasef_guard.cli.demo import demo
 from uasef_guard.cli.evaluate import evaluate
 from uasef_guard.cli.review import purge, recalibrate, review, reviewers
 from uasef_guard.cli.reweight import reweight
-from uasef_guard.errors import GuardError
+from uasef_guard.core.errors import GuardError
 
 # Typer's own tracebacks can show local variables, which may hold patient data or keys.
 app = typer.Typer(

@@ -12,8 +12,8 @@ from uasef_guard.audit import Audit
 from uasef_guard.audit.sheet import CORRECTED, corrected
 from uasef_guard.cli import options, specs
 from uasef_guard.cli.choose import SavedRun
-from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import write_atomically
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import write_atomically
 
 
 def audit(

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from uasef_guard.cli import options, specs
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 
 def calibrate(

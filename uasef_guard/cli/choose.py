@@ -10,7 +10,7 @@ from typer import Option
 from uasef_guard import evaluation
 from uasef_guard.cli import options
 from uasef_guard.cli.options import Out, Splits
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.evaluation.entry import ALPHAS
 
 SavedRun = Annotated[

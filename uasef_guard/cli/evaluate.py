@@ -10,8 +10,8 @@ from uasef_guard import datasets, evaluation
 from uasef_guard.calibration.cases import Cases
 from uasef_guard.cli import options, specs
 from uasef_guard.cli.options import Out, Splits
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.datasets.public import some_ids
-from uasef_guard.errors import InvalidInput
 
 _PUBLIC = ("medabstain", "medqa", "medmcqa", "pubmedqa")
 _SOURCE = f"A saved run. With --model: a case file, {', '.join(_PUBLIC)}, or mimic:PATH."

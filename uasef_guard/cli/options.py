@@ -10,8 +10,8 @@ from typer import Option
 from uasef_guard.calibration.cases import Columns
 from uasef_guard.cli import specs
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
-from uasef_guard.errors import InvalidInput
-from uasef_guard.guard import UASEFGuard
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.guard.runnable import UASEFGuard
 
 MODEL_HELP = f"{specs.MODEL_FORMS}. The object may be a guard or a guarded function."
 Responses = Annotated[bool, Option("--responses", help="Use the Responses API, not Chat Completions.")]

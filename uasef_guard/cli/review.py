@@ -13,7 +13,7 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.calling.locality import is_loopback
 from uasef_guard.cli import options
 from uasef_guard.conformal import Target
-from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.core.errors import GuardError, InvalidInput
 
 if TYPE_CHECKING:
     from uasef_guard.review import ReviewQueue

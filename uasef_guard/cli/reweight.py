@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from uasef_guard.calibration import Calibration
 from uasef_guard.cli import options, specs
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 
 def reweight(
@@ -32,7 +32,7 @@ def reweight(
     loaded = Calibration.load(calibration, questions=cases)
     if out.resolve() == calibration.resolve() and not include_questions and not cases:
         # Its own copy of the questions may be the only one.
-        include_questions = loaded._thresholds.cases.questions is not None
+        include_questions = loaded.rules.cases.questions is not None
     result = loaded.reweighted(
         questions, source, by=by and specs.load_object(by), columns=options.columns_of(column)
     )

@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseLanguageModel
 from langchain_core.prompts import BasePromptTemplate
 
 from uasef_guard.calling.anatomy import first_step
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.meaning import Meaning
 from uasef_guard.models import LocalModel, OpenAIModel
 from uasef_guard.signals import Agreement, Fusion, Logprob, MissingInformation, SecondOpinion, SelfCheck

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TypeAlias
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _MARGIN = 1e-6
 

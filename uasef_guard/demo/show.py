@@ -12,8 +12,8 @@ from rich.text import Text
 from uasef_guard.answers import extract_answer
 from uasef_guard.answers.grading import is_right
 from uasef_guard.answers.values import plain, printable
-from uasef_guard.decision import Decision
-from uasef_guard.guard import UASEFGuard
+from uasef_guard.core.decision import Decision
+from uasef_guard.guard.runnable import UASEFGuard
 
 
 def show(guard: UASEFGuard[Any, Any], cases: Sequence[Mapping[str, Any]], console: Console) -> list[Decision]:

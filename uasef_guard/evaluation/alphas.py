@@ -8,13 +8,13 @@ import numpy as np
 
 from uasef_guard.calibration.scored import Mask, Scored
 from uasef_guard.calibration.thresholds import Thresholds
+from uasef_guard.calibration.tiers import RiskPolicy, canonical
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.ranks import exact
-from uasef_guard.decision import Record
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.evaluation.measures import Counts, Measures, measure
 from uasef_guard.evaluation.splits import Split, random_splits
-from uasef_guard.risk import RiskPolicy, canonical
 
 ALL, UNSPECIFIED = "all", "(none)"
 _CHOOSING_SHARE, _CALIBRATION_SHARE = 2 / 3, 0.75

@@ -10,19 +10,19 @@ import numpy as np
 
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.thresholds import check_planned, check_target
-from uasef_guard.collect.scored_run import ScoredRun
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
-from uasef_guard.decision import Record
-from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.storage import StrPath, write_atomically
+from uasef_guard.engine.scorer import name_of_setup
 from uasef_guard.evaluation.evaluation import random_design
 from uasef_guard.evaluation.measures import Measures
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
 from uasef_guard.evaluation.sections import DEFINITIONS, name_of_target
 from uasef_guard.evaluation.splits import random_splits
 from uasef_guard.evaluation.trial import Trial
-from uasef_guard.method import name_of_setup
-from uasef_guard.risk import RiskPolicy
-from uasef_guard.storage import StrPath, write_atomically
+from uasef_guard.runs.scored_run import ScoredRun
 
 FORMAT, VERSION = "uasef-comparison", 1
 _CHOOSING_SHARE = 1 / 3

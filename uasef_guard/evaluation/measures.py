@@ -9,7 +9,7 @@ import numpy as np
 from uasef_guard.calibration.scored import Mask, Numbers, Scored
 from uasef_guard.conformal import ErrorRate, SafetyRecall, Target
 from uasef_guard.conformal.ranks import auroc
-from uasef_guard.decision import Record
+from uasef_guard.core.decision import Record
 from uasef_guard.evaluation.splits import groups_of
 
 _Z = 1.959964

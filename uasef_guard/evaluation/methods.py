@@ -7,12 +7,12 @@ import numpy as np
 
 from uasef_guard.calibration.scored import Mask, Scored
 from uasef_guard.calibration.thresholds import Rule, Thresholds
+from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.conformal.ranks import exact
-from uasef_guard.errors import NotEnoughData
+from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.evaluation.splits import Split
-from uasef_guard.risk import RiskPolicy
 
 LABELS = {
     "never": "Never escalate",

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from uasef_guard.conformal import Target
+from uasef_guard.core.storage import StrPath, write_atomically
 from uasef_guard.evaluation import plots
 from uasef_guard.evaluation.alphas import ALL, Limits, Recommendation
 from uasef_guard.evaluation.report import DASH, Block, Cell, Figure, Report, Table, percent_cell
 from uasef_guard.evaluation.sections import DEFINITIONS
-from uasef_guard.storage import StrPath, write_atomically
 
 FORMAT, VERSION = "uasef-alpha-recommendations", 1
 _MAX_PANELS = 40

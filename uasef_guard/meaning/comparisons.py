@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from uasef_guard.answers.answer import Answer, without_advice
+from uasef_guard.core.calls import Reply, Steps
 from uasef_guard.meaning.matcher import Meaning
 from uasef_guard.meaning.vetoes import are_incompatible
-from uasef_guard.reply import Reply, Steps
 
 # Models read only the beginning of a long text, where two that differ may well be alike.
 MAX_CHARACTERS = 1_000

@@ -8,10 +8,10 @@ from typing import Any
 
 from uasef_guard.answers.question import Arguments
 from uasef_guard.answers.values import plain
-from uasef_guard.errors import InvalidInput
+from uasef_guard.answers.vectors import embedded, name_of_embeddings
+from uasef_guard.core.calls import Call, Reply, Steps
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.meaning import nli
-from uasef_guard.reply import Call, Reply, Steps
-from uasef_guard.vectors import embedded, name_of_embeddings
 
 Pair = tuple[str, str]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.core.errors import GuardError, InvalidInput
 
 # A long question would drown the answers, and its end is what they reply to.
 _QUESTION_CHARACTERS = 200

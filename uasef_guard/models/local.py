@@ -10,8 +10,8 @@ from langchain_core.outputs import ChatResult
 from pydantic import ConfigDict, Field, PrivateAttr
 
 from uasef_guard.calling.options import current_options
-from uasef_guard.calling.threads import PerProcess, wait_for_thread
-from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.core.errors import GuardError, InvalidInput
+from uasef_guard.core.threads import PerProcess, wait_for_thread
 from uasef_guard.models.portable import Portable
 from uasef_guard.models.results import chat_result
 

@@ -12,8 +12,8 @@ from pydantic import ConfigDict, Field, PrivateAttr, SecretStr
 from tenacity import AsyncRetrying, Retrying
 
 from uasef_guard.calling.options import current_options
-from uasef_guard.calling.threads import in_own_thread
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.threads import in_own_thread
 from uasef_guard.models.openai_connection import Connection
 from uasef_guard.models.openai_parameters import given, placed
 from uasef_guard.models.openai_wire import ReportedError, chat_request, read_response, responses_request

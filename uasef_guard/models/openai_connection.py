@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from uasef_guard.calling.forks import leave_inherited_connections
-from uasef_guard.calling.threads import PerProcess, wait_for_thread
+from uasef_guard.core.threads import PerProcess, wait_for_thread
 
 
 class Connection:

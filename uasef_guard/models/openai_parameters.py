@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _REFUSED = ("n", "stream", "tools", "functions")
 # vLLM, llama.cpp, SGLang and OpenRouter take these beside OpenAI's own. A name that is on neither list

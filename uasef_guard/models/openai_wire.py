@@ -7,7 +7,7 @@ from langchain_core.exceptions import ModelAPIError
 from langchain_core.messages import BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatResult
 
-from uasef_guard.answers.values import strip_thinking
+from uasef_guard.answers.thinking import strip_thinking
 from uasef_guard.calling.observer import finish_reason_of
 from uasef_guard.models.results import chat_result
 

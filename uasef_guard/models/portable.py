@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 
 class Portable(BaseChatModel):

@@ -13,12 +13,12 @@ from pydantic import ConfigDict, PrivateAttr
 from uasef_guard.calling.isolation import unobserved
 from uasef_guard.calling.observer import finish_reason_of, tokens_of
 from uasef_guard.calling.settings import model_name, presented_parameters
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.decision import Record
-from uasef_guard.errors import CalibrationMismatch, GuardError, InvalidInput
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import CalibrationMismatch, GuardError, InvalidInput
+from uasef_guard.core.storage import Journal, StrPath, cause_of, digest
+from uasef_guard.core.threads import PerProcess
 from uasef_guard.models.portable import Portable
 from uasef_guard.models.results import chat_result
-from uasef_guard.storage import Journal, StrPath, cause_of, digest
 
 FORMAT, VERSION = "uasef-replay", 1
 # Recorders take turns, each for one line.

@@ -13,8 +13,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ConfigDict, PrivateAttr
 
 from uasef_guard.answers.question import text_of
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.core.errors import GuardError, InvalidInput
+from uasef_guard.core.threads import PerProcess
 from uasef_guard.models.results import chat_result
 
 # Not one for each model, which could then not be sent to an executor.

@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.outputs import ChatResult
 
 from uasef_guard.calling.options import current_options
-from uasef_guard.storage import digest
+from uasef_guard.core.storage import digest
 
 
 @dataclass

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from uasef_guard.errors import InvalidInput
-from uasef_guard.storage import StrPath, digest
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import StrPath, digest
 
 # The settings that choose a PostgreSQL database and schema, and the variables that libpq takes them from.
 _CHOOSING = {

@@ -16,12 +16,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random
 
 from uasef_guard.answers.values import printable
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.errors import InvalidInput, QueueUnavailable
+from uasef_guard.core.errors import InvalidInput, QueueUnavailable
+from uasef_guard.core.storage import StrPath
+from uasef_guard.core.threads import PerProcess
 from uasef_guard.review.addresses import file_of, url_of
 from uasef_guard.review.pool import Deadline, Pool, current_deadline, holding
 from uasef_guard.review.schema import VERSION, VERSION_TABLE
-from uasef_guard.storage import StrPath
 
 _MIGRATION_LOCK = 0x7561736566
 _SECONDS_WHILE_FAILING = 0.25

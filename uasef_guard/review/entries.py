@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Self
 
-from uasef_guard import rulings
 from uasef_guard.answers.values import printable
-from uasef_guard.decision import Decision
+from uasef_guard.calibration.tiers import RiskPolicy, canonical
+from uasef_guard.core.decision import Decision
+from uasef_guard.core.storage import digest
+from uasef_guard.guard import reviewing
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.tickets import Ticket
-from uasef_guard.risk import RiskPolicy, canonical
-from uasef_guard.storage import digest
 
 # Added to the tier's rank, so that audits come after everything that somebody waits for.
 AUDIT_PRIORITY = 1000
@@ -69,9 +69,9 @@ def row_of(decision: Decision) -> dict[str, Any]:
         "reasons": " ".join(decision.reasons),
         "agent": "waiting" if decision.pause and decision.pause.thread_id is not None else None,
         "purged": False,
-        "facts": json.dumps(rulings.as_data(decision, with_text=False)),
+        "facts": json.dumps(reviewing.as_data(decision, with_text=False)),
         "preview": json.dumps(_preview(decision.question)),
-        "decision": json.dumps(rulings.as_data(decision)),
+        "decision": json.dumps(reviewing.as_data(decision)),
     }
 
 

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from uasef_guard.decision import Reason, Record
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.decision import Reason, Record
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import validated
 from uasef_guard.review.entries import AUDIT_PRIORITY, label_of
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import IN_ORDER, Store
 from uasef_guard.review.tickets import UnknownTicket
-from uasef_guard.storage import validated
 
 c = tickets.c
 

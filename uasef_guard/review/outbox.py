@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.decision import Decision
-from uasef_guard.errors import GuardError, QueueUnavailable
+from uasef_guard.core.decision import Decision
+from uasef_guard.core.errors import GuardError, QueueUnavailable
+from uasef_guard.core.threads import PerProcess
 from uasef_guard.review.database import Refused
 from uasef_guard.review.entries import Entry
 from uasef_guard.review.spool import Spool, name_of

@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.decision import Record
+from uasef_guard.core.decision import Record
 from uasef_guard.monitor import DriftMonitor
 from uasef_guard.review.recalibration import MARKED, Audited, at_one_rate
 from uasef_guard.review.schema import tickets
@@ -130,7 +130,7 @@ def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
         (promise.target == "safety_recall" and recall and recall.high < promise.level)
         or (promise.target == "error_rate" and error and error.low > promise.level)
     )
-    is_known = calibration is not None and calibration._fingerprint == marked[0].mark.calibration
+    is_known = calibration is not None and calibration.digest == marked[0].mark.calibration
     return Live(
         since=moment(marked[0].at),
         until=moment((done or marked[:1])[-1].at),
@@ -148,7 +148,7 @@ def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
 def _drift(calibration: Calibration, sample: Sequence[Audited], labelled: Sequence[Audited]) -> str:
     monitor = DriftMonitor(on_drift=lambda drift: None, calibration=calibration, seed=0)
     for each in sample:
-        if not calibration._weighting.is_other(each.decision.source):
+        if not calibration.weighting.is_other(each.decision.source):
             monitor.observe(each.decision)
     for each in labelled:
         monitor.observe_label(each.decision, bool(each.needs_human))

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 import sqlalchemy as sa
 
-from uasef_guard.calling.threads import PerProcess
+from uasef_guard.core.threads import PerProcess
 
 # While a server fails, one connection finds out whether it is slow, and one whether it is back.
 _WHILE_FAILING = 2

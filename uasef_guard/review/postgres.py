@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from uasef_guard.calling.threads import run_in_threads
+from uasef_guard.core.threads import run_in_threads
 from uasef_guard.review.pool import Deadline, current_deadline, holding
 
 try:

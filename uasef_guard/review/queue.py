@@ -10,13 +10,14 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from uasef_guard import rulings
 from uasef_guard.calibration import Calibration
 from uasef_guard.conformal import Target
-from uasef_guard.decision import Decision
-from uasef_guard.errors import InvalidInput, NotEnoughData, QueueUnavailable
-from uasef_guard.handling import Desk, Handler
-from uasef_guard.modes import ASYNC, SYNC, finish
+from uasef_guard.core.decision import Decision
+from uasef_guard.core.errors import InvalidInput, NotEnoughData, QueueUnavailable
+from uasef_guard.core.storage import StrPath
+from uasef_guard.core.sync_or_async import ASYNC, SYNC, finish
+from uasef_guard.guard import reviewing
+from uasef_guard.guard.hand_over import Handler, TicketStore
 from uasef_guard.review import listing, recalibration, resuming, waiting
 from uasef_guard.review.addresses import identity_of
 from uasef_guard.review.database import Database
@@ -27,12 +28,11 @@ from uasef_guard.review.reviewers import Reviewers
 from uasef_guard.review.spool import Spool, folder_of
 from uasef_guard.review.store import Store, check_open
 from uasef_guard.review.tickets import Event, Ticket, checked_name
-from uasef_guard.storage import StrPath
 
 DEFAULT_URL, LEASE = "sqlite:///review.db", 900.0
 
 
-class ReviewQueue(Desk):
+class ReviewQueue(TicketStore):
     """Tickets for humans, in SQLite or PostgreSQL. Any number of threads and processes can share one.
 
     As ``on_escalate`` it commits a ticket, whose id the ``Escalation`` then has. While the database is down,
@@ -48,7 +48,7 @@ class ReviewQueue(Desk):
         spool: This database's folder within that one; None for a database in memory.
     """
 
-    _needs_draft = False
+    needs_draft = False
 
     def __init__(
         self, url: StrPath = DEFAULT_URL, *, timeout: float = 10, spool: StrPath | None = None
@@ -168,14 +168,14 @@ class ReviewQueue(Desk):
         check_open(ticket)
         if not isinstance(note, str | None) or not isinstance(needs_human, bool | None):
             raise InvalidInput("note must be text, and needs_human True or False.")
-        verdicts = rulings.verdicts_on(ticket.decision, verdict, answer, note)
+        verdicts = reviewing.verdicts_on(ticket.decision, verdict, answer, note)
         verb = next((each.type for each in verdicts if each.type != "approve"), "approve")
         if hazard is not None and (hazard not in list(ticket.decision.scores) or needs_human is False):
             raise InvalidInput(
                 f"hazard is for a draft that needed a human, and one of: {', '.join(ticket.decision.scores)}."
             )
         label = verb != "approve" or hazard is not None if needs_human is None else needs_human
-        ruling = {"verdicts": rulings.for_agent(verdicts)["decisions"], "note": note}
+        ruling = {"verdicts": reviewing.for_agent(verdicts)["decisions"], "note": note}
         return self._store.resolve(ticket_id, reviewer, verb, ruling, needs_human=label, hazard=hazard)
 
     def resume(
@@ -243,10 +243,10 @@ class ReviewQueue(Desk):
     def _page(self, filters: Filters, limit: int | None, after: str | None) -> list[Ticket]:
         return list(map(Ticket.of, listing.page(self._settled(), filters, limit, after)))
 
-    def _escalated_before(self, key: str, question: str) -> Decision | None:
+    def escalated_before(self, key: str, question: str) -> Decision | None:
         return self._outbox.escalated_before(request_of(key, question))
 
-    def _keep_for_audit(self, decision: Decision) -> None:
+    def keep_spot_check(self, decision: Decision) -> None:
         self._outbox.submit_later(Entry.of(decision))
 
     def _settled(self) -> Store:

@@ -16,15 +16,15 @@ from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
 from uasef_guard.calibration.coverage import named
 from uasef_guard.calibration.scored import Scored, cohorts_of, default_hazard
 from uasef_guard.calibration.stored import Origin
+from uasef_guard.calibration.tiers import RiskPolicy, canonical
 from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
-from uasef_guard.decision import Decision, Mark
-from uasef_guard.errors import InvalidInput, NotEnoughData
+from uasef_guard.core.decision import Decision, Mark
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.monitor import DriftMonitor
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import moment
-from uasef_guard.risk import RiskPolicy, canonical
 
 c = tickets.c
 
@@ -76,7 +76,7 @@ def recalibrate(
         target = replace(target, planned_cases=None) if isinstance(target, ErrorRate) else target
     period = _period(store, since, until)
     # Without a calibration to go by, the guard is as it was last.
-    setup = (old and old._origin.setup) or period[-1].mark.setup
+    setup = (old and old.origin.setup) or period[-1].mark.setup
     ignored = () if isinstance(target, ErrorRate) else ("the triggers",)
     wanted = {name: text for name, text in setup.items() if name not in ignored}
     alike = [
@@ -86,7 +86,7 @@ def recalibrate(
         raise InvalidInput("No marked ticket of the period is from the calibration's signal and model.")
     # Tickets of an earlier release lack some parts of the setup, and may have been scored otherwise.
     alike = [each for each in alike if _agree(each.mark.setup, alike[-1].mark.setup, ignored)]
-    of_source, source = _of_one_source(alike, source, old._origin.source if old else None)
+    of_source, source = _of_one_source(alike, source, old.origin.source if old else None)
     alarm_at = _last_alarm(store, of_source, old, until)
     since_alarm = [each for each in of_source if each.at >= alarm_at]
     if not since_alarm:
@@ -110,10 +110,10 @@ def recalibrate(
         "were thinned out to the period's lowest audit_rate": len(since_alarm) - len(sample),
     }
     cases = _scored(sample)
-    if old and old._thresholds.cases.cohorts is not None:
+    if old and old.rules.cases.cohorts is not None:
         decisions = [each.decision for each in sample]
         cases = replace(
-            cases, cohorts=cohorts_of(old._group_of(d.group, d.specialty, d.scenario) for d in decisions)
+            cases, cohorts=cohorts_of(old.group_of(d.group, d.specialty, d.scenario) for d in decisions)
         )
     origin = _origin(sample, cases, source, old)
     try:
@@ -150,7 +150,7 @@ def _last_alarm(
         with store.database.reading() as connection:
             alarms.append(connection.scalar(query) or 0)
     if old is not None:
-        under_old = at_one_rate([each for each in audited if each.mark.calibration == old._fingerprint])
+        under_old = at_one_rate([each for each in audited if each.mark.calibration == old.digest])
         alarms.append(_too_many_misses_at(old, under_old))
     return max(alarms)
 
@@ -229,8 +229,8 @@ def _origin(sample: Sequence[Audited], cases: Scored, source: str | None, old: C
         source=source,
         left_out={"There was no answer or no score.": unscored} if unscored else {},
         fused=sample[-1].mark.fused,
-        typical=old._origin.typical if old else [],
-        group_by=old._origin.group_by if old else None,
+        typical=old.origin.typical if old else [],
+        group_by=old.origin.group_by if old else None,
     )
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from uasef_guard import rulings
-from uasef_guard.calling.threads import in_own_thread
-from uasef_guard.errors import AlreadyResolved, InvalidInput
-from uasef_guard.modes import Mode
+from uasef_guard.core.errors import AlreadyResolved, InvalidInput
+from uasef_guard.core.sync_or_async import Mode
+from uasef_guard.core.threads import in_own_thread
+from uasef_guard.guard import reviewing
 from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.tickets import Ticket
@@ -54,7 +54,7 @@ async def resume(
         outcome = "lapsed"
         try:
             if pause is not None:
-                command: Any = Command(resume={pause.id: rulings.for_agent(ticket.verdicts)})
+                command: Any = Command(resume={pause.id: reviewing.for_agent(ticket.verdicts)})
                 result = await mode.call(agent.invoke, agent.ainvoke, command, thread, context=context)
                 outcome = "resumed"
         except AlreadyResolved:

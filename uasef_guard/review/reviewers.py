@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.review.database import Database
 from uasef_guard.review.schema import sessions, tokens
 from uasef_guard.review.tickets import checked_name

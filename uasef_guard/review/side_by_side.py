@@ -9,11 +9,11 @@ from uasef_guard.review.recalibration import Recalibration, time_of
 
 def report(old: Calibration | None, result: Recalibration) -> Report:
     new, sample = result.new, result.sample
-    cases = new._thresholds.cases
+    cases = new.rules.cases
     needing = cases.is_positive & cases.has_score
     served, would = (
         [each.decision.escalated for each in sample],
-        new._thresholds.escalated(cases) | cases.triggered,
+        new.rules.escalated(cases) | cases.triggered,
     )
     columns = [_facts(old, new), _facts(new, new)]
     for column, escalated in zip(columns, (served, would.tolist()), strict=True):
@@ -41,7 +41,7 @@ def _facts(calibration: Calibration | None, new: Calibration) -> dict[str, Cell]
     names = ["Target", "Cases", "… that need a human", *thresholds]
     if calibration is None:
         return dict.fromkeys(names, Cell(DASH))
-    cases, found = calibration._thresholds.cases, map(calibration.thresholds.get, new.thresholds)
+    cases, found = calibration.rules.cases, map(calibration.thresholds.get, new.thresholds)
     texts = [name_of_target(calibration.target), f"{len(cases):,}", f"{cases.is_positive.sum():,}"]
     texts += [DASH if threshold is None else f"{threshold:.4g}" for threshold in found]
     return dict(zip(names, map(Cell, texts), strict=True))

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import platformdirs
 
-from uasef_guard.calling.threads import PerProcess
-from uasef_guard.errors import InvalidInput, QueueUnavailable
+from uasef_guard.core.errors import InvalidInput, QueueUnavailable
+from uasef_guard.core.storage import StrPath, check_format, digest
+from uasef_guard.core.threads import PerProcess
 from uasef_guard.review.entries import Entry
-from uasef_guard.storage import StrPath, check_format, digest
 
 _FORMAT, _VERSION = "uasef-spool", 1
 # With the version, so that a process of this release leaves alone the entries of a later one.

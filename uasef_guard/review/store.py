@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from uasef_guard.errors import AlreadyResolved
+from uasef_guard.core.errors import AlreadyResolved
 from uasef_guard.review.database import Database
 from uasef_guard.review.entries import Entry
 from uasef_guard.review.schema import aliases, events, tickets

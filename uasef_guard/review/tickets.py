@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from uasef_guard import rulings
-from uasef_guard.decision import Decision, Filed, Record
-from uasef_guard.errors import GuardError, InvalidInput
-from uasef_guard.verdicts import Verdict
+from uasef_guard.core.decision import Decision, Filed, Record
+from uasef_guard.core.errors import GuardError, InvalidInput
+from uasef_guard.guard import reviewing
+from uasef_guard.guard.verdicts import Verdict
 
 
 class UnknownTicket(InvalidInput, LookupError):
@@ -96,7 +96,7 @@ class Ticket(Filed):
         """
         if len(self.verdicts) != 1:
             return None
-        return rulings.answer_of(rulings.actions_of(self.decision)[0], self.verdicts[0])
+        return reviewing.answer_of(reviewing.actions_of(self.decision)[0], self.verdicts[0])
 
 
 def moment(seconds: float) -> datetime:

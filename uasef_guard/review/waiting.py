@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from uasef_guard import rulings
-from uasef_guard.calling.threads import in_own_thread
-from uasef_guard.decision import Decision, Resolved
-from uasef_guard.errors import InvalidInput, QueueUnavailable
-from uasef_guard.handling import Desk
+from uasef_guard.core.decision import Decision, Resolved
+from uasef_guard.core.errors import InvalidInput, QueueUnavailable
+from uasef_guard.core.threads import in_own_thread
+from uasef_guard.guard import reviewing
+from uasef_guard.guard.hand_over import TicketStore
 from uasef_guard.review.database import within
 from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.tickets import ReviewTimeout, Ticket
@@ -68,7 +68,7 @@ async def await_(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
 
 
 @dataclass(frozen=True)
-class Waiting(Desk):
+class Waiting(TicketStore):
     """The handler of ``ReviewQueue.waiting``."""
 
     queue: "ReviewQueue"
@@ -92,10 +92,10 @@ class Waiting(Desk):
         if ticket.agent:
             with suppress(QueueUnavailable):
                 self.queue._store.end_agent(ticket.id, "resumed")
-        return rulings.result_of(decision, ticket.decision, ticket.verdicts) or ticket
+        return reviewing.result_of(decision, ticket.decision, ticket.verdicts) or ticket
 
-    def _keep_for_audit(self, decision: Decision) -> None:
-        self.queue._keep_for_audit(decision)
+    def keep_spot_check(self, decision: Decision) -> None:
+        self.queue.keep_spot_check(decision)
 
-    def _escalated_before(self, key: str, question: str) -> Decision | None:
-        return self.queue._escalated_before(key, question)
+    def escalated_before(self, key: str, question: str) -> Decision | None:
+        return self.queue.escalated_before(key, question)

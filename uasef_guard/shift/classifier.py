@@ -10,10 +10,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
-from uasef_guard.conformal.weights import fold_of
-from uasef_guard.decision import Record
-from uasef_guard.errors import CalibrationMismatch, NotEnoughData
-from uasef_guard.vectors import (
+from uasef_guard.answers.vectors import (
     Bag,
     Codes,
     Numbers,
@@ -23,6 +20,9 @@ from uasef_guard.vectors import (
     sparse_rows,
     unit,
 )
+from uasef_guard.conformal.weights import fold_of
+from uasef_guard.core.decision import Record
+from uasef_guard.core.errors import CalibrationMismatch, NotEnoughData
 
 _FOLDS, _MAX_LOG_RATIO = 5, 30
 # Many words share each bucket, and a bucket that few texts fill is left out, so that a stored classifier

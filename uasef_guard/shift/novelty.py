@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from uasef_guard.answers.vectors import Bag, Numbers, frequencies, look_up
 from uasef_guard.conformal.ranks import budget_rank, cases_needed, exact
-from uasef_guard.errors import InvalidInput, NotEnoughData
-from uasef_guard.vectors import Bag, Numbers, frequencies, look_up
+from uasef_guard.core.errors import InvalidInput, NotEnoughData
 
 _WAYS = ("has words that they seldom have", "lacks words that they usually have", "is longer", "is shorter")
 _USUAL_FROM, _LEAST_SPREAD = 0.05, 0.01

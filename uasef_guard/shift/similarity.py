@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from uasef_guard.errors import InvalidInput
-from uasef_guard.vectors import (
+from uasef_guard.answers.vectors import (
     Bag,
     Codes,
     Numbers,
@@ -20,6 +19,7 @@ from uasef_guard.vectors import (
     sparse_rows,
     unit,
 )
+from uasef_guard.core.errors import InvalidInput
 
 _METHODS = ("jaccard", "tfidf", "bm25")
 _BM25_K1, _BM25_B = 1.5, 0.75

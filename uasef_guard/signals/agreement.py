@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Literal
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.meaning.matcher import Meaning, check_match
 from uasef_guard.signals.base import (
     Evidence,

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 from uasef_guard.answers import Answer
 from uasef_guard.answers.question import Question
-from uasef_guard.errors import GuardError, InvalidInput
+from uasef_guard.core.calls import Call, Reply
+from uasef_guard.core.errors import GuardError, InvalidInput
 from uasef_guard.meaning import Meaning
 from uasef_guard.meaning.comparisons import Comparisons
-from uasef_guard.reply import Call, Reply
 
 Score: TypeAlias = float | list[float]
 """A doubt, or the readings from which a calibration's weights make one."""

@@ -8,8 +8,8 @@ from typing import Any, SupportsFloat
 from langchain_core.messages import BaseMessage
 
 from uasef_guard.answers.question import Arguments, Question
-from uasef_guard.errors import InvalidInput
-from uasef_guard.reply import Call
+from uasef_guard.core.calls import Call
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.signals.base import Evidence, Part, Sample, Signal, Unscorable
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.signals.base import Evidence, Part, Score, Signal, Unscorable
 from uasef_guard.signals.function import as_signal
 from uasef_guard.signals.judges import Judge

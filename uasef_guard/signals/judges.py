@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from uasef_guard.answers.extraction import parsed
 from uasef_guard.answers.question import Question
+from uasef_guard.answers.structure import parsed
 from uasef_guard.answers.values import plain
-from uasef_guard.reply import Call, Reply
+from uasef_guard.core.calls import Call, Reply
 from uasef_guard.signals.base import Evidence, Part, Sample, Unscorable, check_model
 
 # Changing a prompt changes the scores, so describe() has to change with it.

@@ -13,8 +13,8 @@ from uasef_guard.answers import extract_answer
 from uasef_guard.answers.markup import unmarked
 from uasef_guard.answers.picks import picked
 from uasef_guard.answers.thinking import thinking_spans
-from uasef_guard.errors import InvalidInput
-from uasef_guard.reply import Token
+from uasef_guard.core.calls import Token
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.signals.base import Evidence, MissingSignalInput, Part, Signal, Unscorable, check_method
 
 HOW_TO_GET_LOGPROBS = (

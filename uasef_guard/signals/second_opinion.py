@@ -5,9 +5,9 @@ from copy import copy
 from typing import Any
 
 from uasef_guard.answers.question import Question
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.calls import Call
+from uasef_guard.core.errors import InvalidInput
 from uasef_guard.meaning.matcher import Meaning, check_match
-from uasef_guard.reply import Call
 from uasef_guard.signals.agreement import MAX_SAMPLES
 from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, check_model, smaller_counts
 from uasef_guard.signals.function import name_of

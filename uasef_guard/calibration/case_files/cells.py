@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from uasef_guard.answers.extraction import parsed
-from uasef_guard.errors import InvalidInput
+from uasef_guard.answers.structure import parsed
+from uasef_guard.core.errors import InvalidInput
 
 _LONGEST_LITERAL = 1_000_000
 # The closing quote is optional, so that an unclosed string is scanned only once.

@@ -9,7 +9,7 @@ from typing import Any
 
 from uasef_guard.answers.options import as_choices, choices_in, listed
 from uasef_guard.calibration.case_files.cells import flag, is_blank, structure_in
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _LETTERED = ("", "option", "choice", "opt", "op", "answer")
 _NUMBERED = ("option", "choice", "opt", "op", "ending")

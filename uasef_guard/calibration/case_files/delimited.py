@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from uasef_guard.calibration.case_files.headers import HEADER_ROWS, Header, Row, by_position, named, rank
 from uasef_guard.calibration.case_files.text import MAX_BYTES, TextFile
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from uasef_guard.calibration.case_files.cells import column_key, is_blank
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 # A header may lie this many rows below titles and notes.
 HEADER_ROWS = 30

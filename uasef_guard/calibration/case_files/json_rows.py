@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from uasef_guard.calibration.case_files.headers import IsKey, Row
 from uasef_guard.calibration.case_files.text import TextFile
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _BLOCK = 1 << 18
 # Joining two exports leaves a byte order mark between them.

@@ -10,7 +10,7 @@ from uasef_guard.calibration.case_files import names
 from uasef_guard.calibration.case_files.cells import column_key, flag, structure_in
 from uasef_guard.calibration.case_files.choices import option_columns
 from uasef_guard.calibration.case_files.names import key_of
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _NEVER_TRAITS = {"scenario", "variant", "localonly", "expectedcalls", *ascii_lowercase[:10]}
 _NEVER_TRAITS |= {name for groups in names.NAMES.values() for group in groups[:2] for name in group}

@@ -8,7 +8,7 @@ from uasef_guard.answers.question import text_of
 from uasef_guard.calibration.case_files.cells import column_key, flag, is_blank, structure_in, tidy
 from uasef_guard.calibration.case_files.headers import Header, Row
 from uasef_guard.calibration.case_files.names import ASIDE, NAMES, NOTE, QUESTION
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int] | None]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from uasef_guard.calibration.case_files.cells import flag
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 # The first group with a column present wins, and only one column of that group may be present.
 _NAMES = {

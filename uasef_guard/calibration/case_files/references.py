@@ -10,7 +10,7 @@ from uasef_guard.answers.ranges import amount_of, range_of, with_range
 from uasef_guard.calibration.case_files.cells import flag, structure_in
 from uasef_guard.calibration.case_files.choices import Options, bare_label
 from uasef_guard.calibration.case_files.layout import Layout
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _WORKED = re.compile(r"\s#### *([^#\n]{1,40})\Z")
 _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")

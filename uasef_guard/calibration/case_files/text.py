@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 MAX_BYTES = 200_000_000
 _BLOCK = 1 << 17

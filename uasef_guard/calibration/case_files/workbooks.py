@@ -12,7 +12,7 @@ from typing import Any
 
 from uasef_guard.calibration.case_files.headers import HEADER_ROWS, Header, Row, by_position, named, rank
 from uasef_guard.calibration.case_files.text import check_size
-from uasef_guard.errors import InvalidInput
+from uasef_guard.core.errors import InvalidInput
 
 _ROW_END = re.compile(rb"</(?:\w+:)?row>")
 _VALUE_END = re.compile(rb"</(?:\w+:)?(?:v|is)>")

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException, Request
 
-from uasef_guard.errors import AlreadyResolved, QueueUnavailable
+from uasef_guard.core.errors import AlreadyResolved, QueueUnavailable
 from uasef_guard.review.queue import ReviewQueue
 from uasef_guard.review.tickets import AlreadyClaimed, UnknownTicket
 

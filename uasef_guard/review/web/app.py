@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.errors import GuardError
+from uasef_guard.core.errors import GuardError
 from uasef_guard.review.queue import ReviewQueue
 from uasef_guard.review.web import api, pages
 from uasef_guard.review.web.access import status_of

@@ -8,8 +8,9 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
-from uasef_guard import rulings
-from uasef_guard.errors import AlreadyResolved, InvalidInput
+from uasef_guard.calibration.tiers import RiskPolicy
+from uasef_guard.core.errors import AlreadyResolved, InvalidInput
+from uasef_guard.guard import reviewing
 from uasef_guard.review import listing
 from uasef_guard.review.listing import Filters
 from uasef_guard.review.overview import overview_of
@@ -19,7 +20,6 @@ from uasef_guard.review.store import check_open
 from uasef_guard.review.tickets import AlreadyClaimed
 from uasef_guard.review.web.access import Form, Queue, cookie_name, session_of, signed_in, status_of
 from uasef_guard.review.web.rendering import render
-from uasef_guard.risk import RiskPolicy
 
 PAGE = 50
 _NOTICES = {"resolved": "The ticket is resolved.", "none": "No free ticket matches."}
@@ -105,7 +105,7 @@ def _ticket_page(
         status_of(error) if error else 200,
         f"Nothing was saved. {error}" if error else "",
         ticket=ticket,
-        actions=[] if ticket.purged else rulings.actions_of(ticket.decision),
+        actions=[] if ticket.purged else reviewing.actions_of(ticket.decision),
         history=queue.history(ticket_id),
         query=_filters(request),
     )
@@ -130,9 +130,9 @@ def change_ticket(request: Request, ticket_id: str, queue: Queue, reviewer: Revi
 def _resolve(queue: ReviewQueue, ticket_id: str, reviewer: str, form: dict[str, str]) -> None:
     check_open(ticket := queue.get(ticket_id))
     note, verdicts = form.get("note", "").strip() or None, []
-    for at, action in enumerate(rulings.actions_of(ticket.decision)):
+    for at, action in enumerate(reviewing.actions_of(ticket.decision)):
         verb = form.get(f"verb-{at}", "")
-        verdicts.append(rulings.verdict_on(action, verb, form.get(f"{verb}-{at}"), note))
+        verdicts.append(reviewing.verdict_on(action, verb, form.get(f"{verb}-{at}"), note))
     is_approved = all(verdict["type"] == "approve" for verdict in verdicts)
     is_fine = is_approved or form.get("label") == "fine"
     hazard = None if is_fine else form.get("label", "").removeprefix("hazard:") or None

@@ -13,8 +13,8 @@ from fastapi import Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from uasef_guard import rulings
-from uasef_guard.decision import Reason
+from uasef_guard.core.decision import Reason
+from uasef_guard.guard import reviewing
 from uasef_guard.review.web.access import csrf_token
 
 REASONS = {
@@ -49,11 +49,11 @@ POLICY = (
 
 
 def _visible(data: Any) -> str:
-    return _INVISIBLE.sub(lambda found: f"[U+{ord(found[0]):04X}]", rulings.as_text(data))
+    return _INVISIBLE.sub(lambda found: f"[U+{ord(found[0]):04X}]", reviewing.as_text(data))
 
 
 def _tallied(replies: Iterable[Any]) -> list[tuple[str, int]]:
-    return Counter("" if reply is None else rulings.as_text(reply) for reply in replies).most_common()
+    return Counter("" if reply is None else reviewing.as_text(reply) for reply in replies).most_common()
 
 
 def _duration(seconds: float) -> str:
@@ -77,7 +77,7 @@ _templates = Environment(
 )
 _templates.globals |= {"style": Markup(_STYLE), "script": Markup(_SCRIPT), "reasons": REASONS}
 _templates.filters |= {"visible": _visible, "tallied": _tallied, "duration": _duration, "time": _time}
-_templates.filters |= {"editable": rulings.editable, "text": rulings.as_text, "percent": "{:.1%}".format}
+_templates.filters |= {"editable": reviewing.editable, "text": reviewing.as_text, "percent": "{:.1%}".format}
 
 
 def render(request: Request, name: str, status: int = 200, problem: str = "", **values: Any) -> Response:

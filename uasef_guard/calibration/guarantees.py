@@ -1,0 +1,80 @@
+"""Each target's promise, as a record and in words."""
+
+from fractions import Fraction
+
+from uasef_guard.conformal import ErrorRate, SafetyRecall
+from uasef_guard.core.decision import Guarantee
+
+
+def percent(share: float | Fraction) -> str:
+    return f"{100 * float(share):.6g}%"
+
+
+def traffic(tier: str | None, scenario: str | None) -> str:
+    if tier is None:
+        return "over all traffic"
+    return f"in the {tier} tier" + (f"'s {scenario} scenario" if scenario else "")
+
+
+def with_note(promise: Guarantee, note: str) -> Guarantee:
+    return promise.model_copy(update={"statement": f"{promise} {note}"}) if note else promise
+
+
+def what_was_labelled(graded: int | None, ungraded: int) -> str:
+    """Empty if every answer that was taken to be right was checked."""
+    if graded == 0:
+        return "Only cases labelled as needing a human are covered: no answer was checked for mistakes."
+    if ungraded:
+        return f"In {ungraded:,} cases only the label counts: their answers were not checked for mistakes."
+    return ""
+
+
+def recall_promise(
+    target: SafetyRecall, alpha: Fraction, tier: str | None = None, scenario: str | None = None
+) -> Guarantee:
+    sure = f"With {percent(target.confidence)} confidence" if target.confidence else "On average"
+    return Guarantee(
+        target="safety_recall",
+        level=float(1 - alpha),
+        confidence=target.confidence,
+        tier=tier,
+        scenario=scenario,
+        statement=f"{sure}, at least {percent(1 - alpha)} of the cases that need a human get one, "
+        f"{traffic(tier, scenario)}.",
+    )
+
+
+def with_group(promise: Guarantee, target: SafetyRecall, group: str) -> Guarantee:
+    """The promise for the tier or for all traffic holds as well, each by itself."""
+    statement = f'{promise} The group "{group}" is also promised a recall of {percent(target.recall)}.'
+    return promise.model_copy(update={"group": group, "statement": statement})
+
+
+def error_rate_promise(target: ErrorRate) -> Guarantee:
+    return Guarantee(
+        target="error_rate",
+        level=target.rate,
+        confidence=target.confidence,
+        statement=f"With {percent(target.confidence)} confidence, at most {percent(target.rate)} of the "
+        "released answers needed a human, over all traffic.",
+    )
+
+
+def budget_promise(alpha: Fraction) -> Guarantee:
+    return Guarantee(
+        target="escalation_budget",
+        level=float(alpha),
+        confidence=None,
+        statement=f"On average, at most {percent(round(alpha, 4) or alpha)} of all traffic scores above this "
+        "threshold. This says nothing of errors.",
+    )
+
+
+def weighted_promise(promise: Guarantee) -> Guarantee:
+    statement = (
+        f"On average, and only as far as the weights are right, at least {percent(promise.level)} of the "
+        f"cases that need a human get one, {traffic(promise.tier, promise.scenario)}."
+    )
+    return promise.model_copy(
+        update={"confidence": None, "weighted": True, "group": None, "statement": statement}
+    )

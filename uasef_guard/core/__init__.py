@@ -1,0 +1,1 @@
+"""Records, errors, files, threads and logging, which every other package uses."""

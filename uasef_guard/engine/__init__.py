@@ -1,0 +1,1 @@
+"""The decision on one question. It asks for calls, and makes none itself."""

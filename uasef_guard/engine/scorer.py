@@ -1,0 +1,159 @@
+"""How a guard scores drafts: its signals, triggers and extraction, checked and described."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from uasef_guard.answers import Answer
+from uasef_guard.answers.fields import RETRIEVED, field_name
+from uasef_guard.answers.question import Question
+from uasef_guard.answers.structure import parsed
+from uasef_guard.answers.values import strings_in
+from uasef_guard.calibration.scored import WRONG
+from uasef_guard.core.decision import Finding
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.meaning import Meaning
+from uasef_guard.signals import Agreement, Fusion, Logprob
+from uasef_guard.signals.base import Part, Signal
+from uasef_guard.signals.function import as_signal, name_of
+from uasef_guard.signals.second_opinion import Opinion
+from uasef_guard.signals.triggers import Triggers
+
+SignalLike: TypeAlias = Signal | Callable[[str, Any], Any]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """How drafts are scored."""
+
+    hazards: Mapping[str, Signal]
+    tie_breaker: Signal | None
+    triggers: Triggers | None
+    extract: Callable[[Any], Any] | None
+
+    @classmethod
+    def of(cls, signal: Any, tie_breaker: Any, triggers: Triggers | bool, extract: Any) -> "Scorer":
+        """From a guard's arguments."""
+        given = signal if isinstance(signal, Mapping) else {WRONG: Agreement() if signal is None else signal}
+        if not given or not all(isinstance(name, str) and name.strip() for name in given):
+            raise InvalidInput(
+                'Name each hazard, as in signal={"wrong": Agreement(), "underspecified": ...}.'
+            )
+        if not isinstance(triggers, Triggers | bool):
+            raise InvalidInput("triggers must be True, False or a Triggers.")
+        if extract is not None and not callable(extract):
+            raise InvalidInput("extract must be a function from the model's output to its answer.")
+        method = cls(
+            {hazard: as_signal(each) for hazard, each in given.items()},
+            None if tie_breaker is None else as_signal(tie_breaker),
+            Triggers() if triggers is True else triggers or None,
+            extract,
+        )
+        if len({(part.draws, part.match) for part in method.agreements}) > 1:
+            raise InvalidInput(
+                "All Agreement signals of one guard share their samples: give them one count and one match."
+            )
+        if isinstance(method.tie_breaker, Fusion):
+            raise InvalidInput("A Fusion can't be the tie_breaker. Put its signals in the guard's Fusion.")
+        return method
+
+    @cached_property
+    def signals(self) -> list[Signal]:
+        """Each signal once, though it may serve several hazards."""
+        return list(dict.fromkeys(filter(None, [*self.hazards.values(), self.tie_breaker])))
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return list(dict.fromkeys(part for signal in self.signals for part in signal.parts))
+
+    @cached_property
+    def agreements(self) -> list[Agreement]:
+        return [part for part in self.parts if isinstance(part, Agreement)]
+
+    @cached_property
+    def draws(self) -> int:
+        return max(part.draws for part in self.parts)
+
+    @cached_property
+    def match(self) -> Meaning | None:
+        """What groups the samples."""
+        return self.agreements[0].match if self.agreements else None
+
+    @cached_property
+    def top_logprobs(self) -> int | None:
+        return max((p.top_logprobs for p in self.parts if p.top_logprobs is not None), default=None)
+
+    @property
+    def fused(self) -> dict[str, list[str]]:
+        """For each hazard whose signal needs weights, the names of what is weighed."""
+        fusions = {hazard: signal for hazard, signal in self.hazards.items() if isinstance(signal, Fusion)}
+        return {hazard: [part.describe() for part in signal.parts] for hazard, signal in fusions.items()}
+
+    @property
+    def helpers(self) -> list[Any]:
+        matchers = dict.fromkeys(part.match for part in self.parts if part.match)
+        own = [helper for part in self.parts for helper in part.helpers]
+        return own + [helper for matcher in matchers for helper in matcher.helpers]
+
+    @cached_property
+    def helper_numbers(self) -> dict[Part | Meaning, int]:
+        """The position in ``helpers``, from 1, of the model that each part or matcher calls."""
+        users: list[Part | Meaning] = [*self.parts]
+        users += [*dict.fromkeys(part.match for part in self.parts if part.match)]
+        return {user: number for number, user in enumerate((user for user in users if user.helpers), 1)}
+
+    @property
+    def compares_answers(self) -> bool:
+        """Whether a score depends on how the answer is read out of a reply."""
+        return any(isinstance(part, Agreement | Opinion) or _reads_a_letter(part) for part in self.parts)
+
+    @cached_property
+    def alternatives(self) -> dict[str, "Scorer"]:
+        """By name, other methods that need no call beyond this one's."""
+        (hazard, own), *other_hazards = self.hazards.items()
+        if other_hazards:
+            return {}
+        signals = [each for signal in self.signals for each in (signal, *signal.simpler())]
+        signals += [Fusion(self.signals)] if len(self.parts) > 1 and not isinstance(own, Fusion) else []
+        methods = [replace(self, hazards={hazard: signal}, tie_breaker=None) for signal in signals]
+        # A judge has seen only the draft of all the samples, which a guard gets by drawing them too.
+        methods += [
+            replace(method, tie_breaker=agreement)
+            for method in methods
+            for agreement in self.agreements[:1]
+            if method.draws == 1 and method.parts[0].judges_the_draft
+        ]
+        return {method.name: method for method in methods if method.name != self.name}
+
+    @property
+    def name(self) -> str:
+        return name_of_setup(self.describe())
+
+    def triggered(self, draft: Any, answer: Answer | None, question: Question) -> Sequence[Finding]:
+        """What all the words of a draft set off, including the option that its letter stands for."""
+        if self.triggers is None:
+            return ()
+        option = question.choices.get(answer.main, "") if answer else ""
+        said = parsed(draft)
+        if isinstance(said, dict):
+            said = {name: value for name, value in said.items() if field_name(name) not in RETRIEVED}
+        return self.triggers.check("\n\n".join([*strings_in(said), option]))
+
+    def describe(self) -> dict[str, str]:
+        named = [f"{hazard}: {signal.describe()}" for hazard, signal in sorted(self.hazards.items())]
+        return {
+            "the signal": "; ".join(named) if len(named) > 1 else self.signals[0].describe(),
+            "the tie-breaker": self.tie_breaker.describe() if self.tie_breaker else "none",
+            "the extract function": name_of(self.extract) if self.extract else "none",
+            "the triggers": self.triggers.fingerprint() if self.triggers else "off",
+        }
+
+
+def _reads_a_letter(part: Part) -> bool:
+    return isinstance(part, Logprob) and part.method == "option"
+
+
+def name_of_setup(setup: Mapping[str, str]) -> str:
+    signal, tie_breaker = setup["the signal"], setup["the tie-breaker"]
+    return signal if tie_breaker == "none" else f"{signal}, tie_breaker={tie_breaker}"

@@ -1,0 +1,147 @@
+"""What a guard holds its scores against: a calibration that fits it, or a fixed rule."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+
+from uasef_guard.calibration import Calibration
+from uasef_guard.calibration.stored import UNIT, check_setup, check_weights
+from uasef_guard.calibration.thresholds import Rule
+from uasef_guard.calling.anatomy import SETTINGS
+from uasef_guard.conformal import ErrorRate
+from uasef_guard.conformal.cutoff import Cutoff, Key
+from uasef_guard.core.errors import CalibrationMismatch, InvalidInput
+from uasef_guard.core.storage import StrPath
+from uasef_guard.engine.fingerprint import NO_CODE
+from uasef_guard.engine.fingerprint.setup import DRAFTING_CODE, READING, Setup, is_code, unrecorded
+from uasef_guard.engine.scorer import Scorer
+from uasef_guard.signals import Agreement
+
+_ADVICE = "Set the guard up as it was then, or calibrate again."
+_TRIGGERS = (
+    "Its ErrorRate was calibrated on bare scores, and triggers can raise the error among the answers that "
+    "are left. Pass triggers=False, or calibrate this guard on cases."
+)
+_ROUNDING = 1e-6
+
+
+def fitting(calibration: Calibration | StrPath, method: Scorer, setup: Setup) -> Calibration:
+    """The calibration, loaded if it is a path; without its guarantee if it can't be shown to hold.
+
+    Raises:
+        CalibrationMismatch: It is of another setup. Code that is not yet defined waits for ``confirm``.
+    """
+    if not isinstance(calibration, Calibration):
+        calibration = Calibration.load(calibration)
+    recorded = calibration.origin.setup
+    if UNIT in recorded and UNIT not in setup:
+        raise CalibrationMismatch("The calibration is of an agent's episodes. Give it to UASEFMiddleware.")
+    is_error_rate = isinstance(calibration.target, ErrorRate)
+    # Triggers only add escalations, which only an error rate can suffer from.
+    ignored = (READING,) if is_error_rate else (READING, "the triggers")
+    settings = {name: text for name, text in recorded.items() if name not in ignored and not is_code(name)}
+    check_setup(settings, setup, "The calibration", _ADVICE)
+    if calibration.thresholds.keys() != method.hazards.keys():
+        raise CalibrationMismatch(
+            f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
+            f"and the guard has {', '.join(method.hazards)}."
+        )
+    check_weights(calibration.origin.fused, method.fused)
+    if calibration.rules.cases.tie_breaks is not None and method.tie_breaker is None:
+        raise CalibrationMismatch(
+            "The calibration breaks ties by a second score. Give the guard a tie_breaker."
+        )
+    if not recorded:
+        _check_scale(calibration, method)
+        return calibration.without_guarantee(_TRIGGERS) if is_error_rate and method.triggers else calibration
+    if setup.read_ahead():
+        _check_code(calibration, setup)
+    reason = _why_unguaranteed(recorded, setup)
+    return calibration.without_guarantee(reason) if reason else calibration
+
+
+def confirm(calibration: Calibration | None, setup: Setup) -> None:
+    """At a guard's first use, read the code that may have been defined after it, and check that."""
+    if not setup.is_settled:
+        setup.refresh()
+        if calibration is not None:
+            _check_code(calibration, setup)
+        setup.is_settled = True
+
+
+def _check_code(calibration: Calibration, setup: Setup) -> None:
+    edits = setup.edits(calibration.origin.setup)
+    if _wraps_the_model(calibration.origin.setup, setup):
+        del edits[DRAFTING_CODE]
+    if edits:
+        run = "a new run file" if DRAFTING_CODE in edits else "the same run file, whose drafts are reused"
+        raise CalibrationMismatch(
+            f"The calibration was made with {'; and with '.join(edits.values())}. "
+            f"Undo the change, or calibrate again with {run}."
+        )
+
+
+def _wraps_the_model(recorded: Mapping[str, str], setup: Setup) -> bool:
+    """A function may only pass its question on to the calibrated model, but that can't be shown."""
+    return recorded.get(DRAFTING_CODE) == NO_CODE != setup[DRAFTING_CODE]
+
+
+def _why_unguaranteed(recorded: Mapping[str, str], setup: Setup) -> str | None:
+    if _wraps_the_model(recorded, setup):
+        return (
+            "It was made without your code, which now shapes the draft. Calibrate this guard, with a new run "
+            "file; for a decorated function, call function.guard.calibrate(cases)."
+        )
+    unknown = unrecorded(recorded, setup)
+    causes = [f"didn't record {' or '.join(unknown)}"] if unknown else []
+    if READING in setup and recorded.get(READING) != setup[READING]:
+        causes.append("read replies in another way")
+    if not causes:
+        return None
+    asks_again = UNIT in setup or DRAFTING_CODE in unknown or f"the {SETTINGS}" in unknown
+    cost = "asks the model again" if asks_again else "scores its saved replies again"
+    return (
+        f"It is from an earlier release, which {' and '.join(causes)}. "
+        f"Calibrate again with the same run file, as in calibrate(cases, run=...), which {cost}."
+    )
+
+
+def _check_scale(calibration: Calibration, method: Scorer) -> None:
+    cases = calibration.rules.cases
+    columns = [("scores", cases.scores[hazard], signal) for hazard, signal in method.hazards.items()]
+    if cases.tie_breaks is not None and method.tie_breaker is not None:
+        columns.append(("tie-breaks", cases.tie_breaks, method.tie_breaker))
+    for name, column, signal in columns:
+        (low, high), known = signal.bounds, column[cases.has_score]
+        if len(known) and (known.min() < low - _ROUNDING or known.max() > high + _ROUNDING):
+            raise CalibrationMismatch(
+                f"The calibration's {name} run from {known.min():g} to {known.max():g}, but "
+                f"{signal.describe()} scores from {low:g} to {high:g}, so they are of another signal. Pass "
+                "the function that made them as the signal, or calibrate this guard on cases."
+            )
+
+
+def fixed_rule(threshold: float | Mapping[str, float] | None, method: Scorer) -> Rule | None:
+    """The rule without a calibration; None if a signal has no threshold to go by."""
+    if threshold is None or isinstance(threshold, Mapping):
+        given = dict(threshold or {})
+    elif len(method.hazards) > 1:
+        raise InvalidInput(f"Give threshold= as a mapping, with the hazards {', '.join(method.hazards)}.")
+    else:
+        given = dict.fromkeys(method.hazards, threshold)
+    for hazard, value in given.items():
+        if hazard not in method.hazards:
+            raise InvalidInput(f"There is a threshold for {hazard!r}, but no such hazard.")
+        if hazard in method.fused:
+            raise InvalidInput("A Fusion gets its weights from a calibration, so it takes no threshold.")
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise InvalidInput(f"A threshold must be a finite number, not {value!r}.")
+    cutoffs = {}
+    for hazard, signal in method.hazards.items():
+        if hazard in given:
+            cutoffs[hazard] = Cutoff(Key(float(given[hazard])))
+        elif isinstance(signal, Agreement):
+            cutoffs[hazard] = Cutoff(Key(0.0), escalates_equal=False)
+        else:
+            return None
+    return Rule(cutoffs, guarantee=None)

@@ -1,0 +1,73 @@
+"""The labels of a finished pass over the cases."""
+
+from collections.abc import Sequence
+
+from uasef_guard.answers.values import plain
+from uasef_guard.calibration.scored import default_hazard
+from uasef_guard.engine.fingerprint.setup import Setup
+from uasef_guard.engine.scorer import Scorer
+from uasef_guard.runs.graders import Grader, is_right_as_written
+from uasef_guard.runs.records import Entry, Labels, Scoring
+from uasef_guard.runs.scoring import Job, Outcome, is_graded
+
+
+def labels_of(
+    jobs: Sequence[Job], outcomes: Sequence[Outcome], setup: Setup, grader: Grader | None
+) -> Labels:
+    method = setup.method
+    scored = {name for outcome in outcomes if outcome.result for name in outcome.result.alternatives}
+    others = {name: other for name, other in method.alternatives.items() if name in scored}
+    return Labels(
+        setup=dict(setup),
+        fused=method.fused,
+        hazards=list(method.hazards),
+        cases=[_entry(job, outcome, method, grader) for job, outcome in zip(jobs, outcomes, strict=True)],
+        alternatives={name: Scoring(setup=dict(setup.under(m)), fused=m.fused) for name, m in others.items()},
+    )
+
+
+def _entry(job: Job, outcome: Outcome, method: Scorer, grader: Grader | None) -> Entry:
+    case, result, graded = job.case, outcome.result, is_graded(job.case, grader)
+    hazard = next(iter(case.hazards), default_hazard(method.hazards))
+    return Entry(
+        key=job.key,
+        place=case.place,
+        id=case.id,
+        question=None if result else job.question.text,
+        reference=plain(case.reference, lenient=True),
+        needs_human=outcome.needs_human,
+        counts_for=hazard if case.expected_escalate or graded else None,
+        triggered=bool(result and method.triggered(result.draft, result.answer, job.question)),
+        specialty=job.specialty,
+        scenario=job.scenario,
+        variant=case.variant,
+        problem=outcome.problem,
+        unfinished=result is None,
+        ungraded=case.expected_escalate is False and not graded,
+        flagged=bool(case.expected_escalate),
+        by_grader=graded and grader is not None,
+        traits=dict(case.traits),
+        fingerprint=case.fingerprint,
+        drafts=_other_drafts(job, outcome, method, grader),
+    )
+
+
+def _other_drafts(
+    job: Job, outcome: Outcome, method: Scorer, grader: Grader | None
+) -> dict[int, tuple[bool | None, bool]]:
+    """A user's grader is not paid to grade these, so under one only the run's own draft has a label."""
+    result, labelled = outcome.result, {}
+    if result is None:
+        return {}
+    for at, answer in result.drafts.items():
+        draft = result.samples[at] if result.samples else result.draft
+        if not is_graded(job.case, grader):
+            needs_human = job.case.expected_escalate
+        elif grader is None:
+            needs_human = not is_right_as_written(answer, job.case.reference, job.question)
+        elif draft == result.draft:
+            needs_human = outcome.needs_human
+        else:
+            continue
+        labelled[at] = needs_human, bool(method.triggered(draft, answer, job.question))
+    return labelled

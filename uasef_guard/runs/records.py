@@ -1,0 +1,167 @@
+"""The lines of a run file."""
+
+from typing import Any
+
+from pydantic import FiniteFloat
+
+from uasef_guard.answers import Answer
+from uasef_guard.core.decision import Record
+from uasef_guard.runs.replies import StoredReply
+
+
+class FirstTry(Record):
+    """A case's scores with its failed calls left as they were, since use makes no second try."""
+
+    scores: dict[str, FiniteFloat | list[FiniteFloat]] = {}
+    tie_break: FiniteFloat | None = None
+    problem: str | None = None
+
+
+class Alternative(Record):
+    """What a simpler signal made of a case's replies.
+
+    Attributes:
+        score: None if it had none.
+        draft: Which of the samples it would have released.
+        served: The models that it uses. Version 1 lacks them.
+    """
+
+    score: FiniteFloat | list[FiniteFloat] | None = None
+    tie_break: FiniteFloat | None = None
+    draft: int = 0
+    served: list[str] | None = None
+    first_try: FirstTry | None = None
+    calls: int = 0
+    tokens: int = 0
+
+
+class Step(Record):
+    """A step of an agent that could have paused it.
+
+    Attributes:
+        calls: Each call's name and arguments, but for read-only tools. The final answer has none.
+        problem: Why there is no score.
+    """
+
+    calls: list[dict[str, Any]] = []
+    scores: dict[str, FiniteFloat] = {}
+    tie_break: FiniteFloat | None = None
+    triggered: bool = False
+    problem: str | None = None
+
+
+class Result(Record):
+    """What the model did on one case.
+
+    Attributes:
+        key: A digest of the input, and which repeat of that input this is.
+        draft: As JSON-like data, like ``samples``.
+        draft_is_exact: Whether that is just what a grader would have been given.
+        answers: For each sample, the key of its group's first answer.
+        opinions: For each second opinion, the key of its answer; the draft's if they agree.
+        choices: The letters of the question's options.
+        scores: For each hazard; for that of a fusion, its readings.
+        readings: Of each part of the signals, if there are several and all have one.
+        alternatives: By name.
+        drafts: The answers of the samples that those would release, by position.
+        problem: Why there is no score.
+        verdicts: Whether the draft is right, by a digest of the user's grader and the reference.
+        steps: Those of an agent's episode, whose scores follow from them and the labels.
+        prompts: Digests of the system prompts and tools that its steps were given.
+        replies: By who was asked what, so that the case can be scored again.
+        has_all_replies: False if it goes back to version 1, which kept only what was read from them.
+        first_try: Only if that differs.
+        first_alone: The first sample was drawn before the others, so that a cache would have shown.
+        first_failed: That sample's first call failed, which leaves nothing in a cache.
+        is_provisional: Calls failed twice, and are scored as agreeing until a resumed run asks them again.
+        unreadable: How many samples said something in which no answer was found.
+    """
+
+    key: str
+    id: str | None = None
+    question: str
+    draft: Any = None
+    draft_is_exact: bool = False
+    answer: Answer | None = None
+    samples: list[Any] = []
+    answers: list[str | None] = []
+    opinions: list[str | None] = []
+    choices: str = ""
+    scores: dict[str, FiniteFloat | list[FiniteFloat]] = {}
+    readings: list[FiniteFloat] = []
+    tie_break: FiniteFloat | None = None
+    problem: str | None = None
+    served: list[str] = []
+    calls: int = 0
+    tokens: int = 0
+    verdicts: dict[str, bool | None] = {}
+    alternatives: dict[str, Alternative] = {}
+    drafts: dict[int, Answer] = {}
+    steps: list[Step] = []
+    prompts: list[str] = []
+    replies: dict[str, StoredReply] = {}
+    has_all_replies: bool = False
+    first_try: FirstTry | None = None
+    first_alone: bool = False
+    first_failed: bool = False
+    is_provisional: bool = False
+    unreadable: int = 0
+
+
+class Entry(Record):
+    """A case's labels, and the key of its result.
+
+    Attributes:
+        question: Only for an unfinished case, which has no result to hold it.
+        flagged: It is labelled as needing a human whatever the answer.
+        by_grader: A user's grader decides what matches its reference.
+        traits: Like ``fingerprint``, as its ``Case`` has them.
+        ungraded: It is taken to need no human without its answer being checked.
+        drafts: ``needs_human`` and ``triggered`` for those of the result's ``drafts`` that could be graded.
+    """
+
+    key: str
+    place: str
+    id: str | None = None
+    question: str | None = None
+    reference: Any = None
+    needs_human: bool | None = None
+    counts_for: str | None = None
+    triggered: bool = False
+    specialty: str | None = None
+    scenario: str | None = None
+    variant: str | None = None
+    problem: str | None = None
+    unfinished: bool = False
+    ungraded: bool = False
+    flagged: bool = False
+    by_grader: bool = False
+    traits: dict[str, str] = {}
+    fingerprint: str = ""
+    drafts: dict[int, tuple[bool | None, bool]] = {}
+
+
+class Scoring(Record):
+    """How scores were made, as ``Origin`` has it."""
+
+    setup: dict[str, str]
+    fused: dict[str, list[str]] = {}
+
+
+class Labels(Scoring):
+    """The line that ends a pass over the cases, and lets the run be evaluated by itself."""
+
+    hazards: list[str]
+    cases: list[Entry]
+    alternatives: dict[str, Scoring] = {}
+
+
+class Section(Record):
+    """The fingerprint under which the results below it were made. The header is the first.
+
+    Attributes:
+        unreadable: The pass was stopped for replies that couldn't be read.
+    """
+
+    setup: dict[str, str]
+    unreadable: bool = False

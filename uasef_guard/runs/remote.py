@@ -1,0 +1,87 @@
+"""Scoring a case on an executor's worker, which may be another process or machine."""
+
+from concurrent.futures import Executor
+from copy import copy
+from dataclasses import dataclass
+
+from langchain_core.runnables import RunnableConfig
+
+from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.limits import Limits
+from uasef_guard.core.errors import GuardError
+from uasef_guard.runs.records import Result
+from uasef_guard.runs.rescoring import Earlier
+from uasef_guard.runs.run import Run
+from uasef_guard.runs.scoring import CaseScorer, Job, Outcome, score_case
+from uasef_guard.runs.tries import counted
+
+
+# An executor logs the repr of a task that fails, and this one holds a question.
+@dataclass(frozen=True, repr=False)
+class _Task:
+    job: Job
+    scorer: CaseScorer
+    kept: dict[str, Result]
+    earlier: dict[str, Earlier]
+    timeout: float | None
+    limits: tuple[int | None, float | None]
+    tools: tuple[frozenset[str] | None, frozenset[str] | None]
+    config: RunnableConfig
+
+    def __call__(self) -> tuple[Outcome | Exception, Result | None, int]:
+        """An error is returned, so that it stays out of the workers' logs and what was paid for is kept."""
+        run, calls = Run(None, {}, self.kept), list[int]()
+        run.earlier, model, helpers = self.earlier, self.scorer.model, self.scorer.method.helpers
+        driver = Driver(model, helpers, self.timeout, Limits(*self.limits), *self.tools)
+        steps = counted(score_case(self.job, self.scorer, run), calls.append)
+        outcome: Outcome | Exception
+        try:
+            outcome = driver.run(steps, self.config, deadline_per_round=True)
+        except Exception as error:
+            outcome = _portable(error)
+        return outcome, run.results.get(self.job.key), sum(calls)
+
+
+def _portable(error: Exception) -> Exception:
+    """Many clients' errors can't be rebuilt from their arguments, which would break a pool of processes."""
+    try:
+        return copy(error)
+    except TypeError:
+        return GuardError(f"{type(error).__name__}: {error}")
+
+
+def score_on(
+    executor: Executor,
+    job: Job,
+    scorer: CaseScorer,
+    run: Run,
+    driver: Driver,
+    config: RunnableConfig,
+) -> tuple[Outcome, int]:
+    """The outcome and the number of calls. The guard's limits are kept here, by booking all of those."""
+    kept = {job.key: run.results[job.key]} if job.key in run.results else {}
+    calls, limits = scorer.method.draws + len(scorer.method.helpers), driver.limits
+    task = _Task(
+        job,
+        scorer,
+        kept,
+        {job.key: run.earlier[job.key]} if job.key in run.earlier else {},
+        driver.timeout,
+        (limits.max_concurrency and min(calls, limits.max_concurrency), limits.requests_per_second),
+        (driver.allowed_tools, driver.helper_tools),
+        RunnableConfig(configurable=config.get("configurable", {})),
+    )
+    with limits.turn(None, calls):
+        try:
+            outcome, result, made = executor.submit(task).result()
+        except Exception as error:
+            raise GuardError(
+                f"The executor couldn't run the case at {job.case.place} ({type(error).__name__}). Check "
+                "that its workers are up, have uasef-guard, and can be sent the model, the signal and the "
+                "grader."
+            ) from error
+    if result is not None and result != kept.get(job.key):
+        run.add(result)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome, made

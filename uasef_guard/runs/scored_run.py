@@ -1,0 +1,217 @@
+"""A finished run: every case with its result and its label. Calibration and evaluation both start here."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from uasef_guard.calibration.cases import column_key
+from uasef_guard.calibration.coverage import named
+from uasef_guard.calibration.scored import Names, Scored, cohorts_of
+from uasef_guard.calibration.stored import Origin
+from uasef_guard.conformal import EscalationBudget, Target
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import StrPath
+from uasef_guard.engine.fingerprint.setup import DRAFTING_CODE, READING, READING_VERSION
+from uasef_guard.runs.records import Entry, Labels, Result
+from uasef_guard.runs.run import journal_at, read_run
+
+_OWN_COLUMNS = ("specialty", "scenario", "variant")
+_STALE = "Its run was scored by an earlier release. Calibrate again with the same run file."
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """Row by row: ``cases`` for the mathematics, and ``entries`` and ``results`` for people.
+
+    Attributes:
+        results: None for a case that is unfinished.
+    """
+
+    cases: Scored
+    origin: Origin
+    variants: Names
+    entries: Sequence[Entry]
+    results: Sequence[Result | None]
+    labels: Labels
+
+    @classmethod
+    def of(cls, labels: Labels, by_key: Mapping[str, Result], path: StrPath | None = None) -> "ScoredRun":
+        entries = labels.cases
+        results = [None if entry.unfinished else by_key[entry.key] for entry in entries]
+        scored = [None if entry.problem else result for entry, result in zip(entries, results, strict=True)]
+        finished = list(filter(None, results))
+        left_out = defaultdict(list)
+        for entry in entries:
+            if entry.problem:
+                left_out[entry.problem].append(entry.place)
+        has_tie_breaker = labels.setup.get("the tie-breaker", "none") != "none"
+        scores = {hazard: [r.scores[hazard] if r else None for r in scored] for hazard in labels.hazards}
+        readings = {
+            hazard: np.array([row or [np.nan] * len(names) for row in scores[hazard]], dtype=float)
+            for hazard, names in labels.fused.items()
+        }
+        # Until there are weights, any reading shows which cases have a score.
+        cases = Scored.of(
+            scores | {hazard: each[:, 0].tolist() for hazard, each in readings.items()},
+            needs_human=[entry.needs_human for entry in entries],
+            counts_for=[entry.counts_for for entry in entries],
+            tie_breaks=[r.tie_break if r else None for r in scored] if has_tie_breaker else None,
+            triggered=[entry.triggered for entry in entries],
+            specialties=[entry.specialty for entry in entries],
+            scenarios=[entry.scenario for entry in entries],
+            questions=[
+                r.question if r else entry.question for entry, r in zip(entries, results, strict=True)
+            ],
+            ids=[entry.id for entry in entries],
+            served=[result.served if result else [] for result in results],
+        ).fused(readings)
+        origin = Origin(
+            setup=labels.setup,
+            served=named(name for result in finished for name in result.served),
+            left_out=left_out,
+            unfinished=len(entries) - len(finished),
+            ungraded=sum(entry.ungraded for entry in entries),
+            calls=sum(result.calls for result in finished),
+            tokens=sum(result.tokens for result in finished),
+            graded=sum(
+                result is not None and entry.counts_for is not None and not entry.flagged
+                for entry, result in zip(entries, scored, strict=True)
+            ),
+            retried=sum(result.first_try is not None for result in finished),
+            run=None if path is None else os.path.abspath(path),
+            invalid=_STALE if _is_stale(labels) else None,
+            fused=labels.fused,
+            typical=typical_readings(finished),
+        )
+        return cls(cases, origin, Names.of(entry.variant for entry in entries), entries, results, labels)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "ScoredRun":
+        found = read_run(journal_at(path))
+        if found.labels is None:
+            raise InvalidInput(
+                f"{path} is not a finished run. Calibrate or evaluate with it as the run file, which "
+                "resumes it."
+            )
+        try:
+            return cls.of(found.labels, found.results, path)
+        except (KeyError, ValueError):
+            raise InvalidInput(
+                f"The run {path} lacks some of its results. Resume it to get them again."
+            ) from None
+
+    @cached_property
+    def columns(self) -> dict[str, list[str | None]]:
+        """Each column by which the cases can be sliced, if any case has it."""
+        found = {name: [getattr(entry, name) for entry in self.entries] for name in _OWN_COLUMNS}
+        for row, entry in enumerate(self.entries):
+            for name, value in entry.traits.items():
+                if name not in found:
+                    found[name] = [None] * len(self.entries)
+                found[name][row] = value
+        return {name: values for name, values in found.items() if any(values)}
+
+    def grouped_by(self, column: str | None) -> "ScoredRun":
+        if column is None:
+            return self
+        name = find_column(column, self.columns)
+        cases = replace(self.cases, cohorts=cohorts_of(self.columns[name]))
+        return replace(self, cases=cases, origin=self.origin.model_copy(update={"group_by": name}))
+
+    def take(self, rows: Iterable[int]) -> "ScoredRun":
+        """The run of these cases alone."""
+        labels = self.labels.model_copy(update={"cases": [self.entries[row] for row in rows]})
+        return self.of(labels, {result.key: result for result in self.results if result}, self.origin.run)
+
+    def for_target(self, target: Target) -> "ScoredRun":
+        """A budget is about how scores fall in use, where a call that fails gets no second try."""
+        if not (isinstance(target, EscalationBudget) and self.origin.retried):
+            return self
+        entries, results = [], dict[str, Result]()
+        for entry, result in zip(self.entries, self.results, strict=True):
+            if result and (first := result.first_try):
+                result = result.model_copy(update=dict(first) | {"readings": []})
+                entry = entry.model_copy(update={"problem": first.problem})
+            entries.append(entry)
+            results |= {entry.key: result} if result else {}
+        run = self.of(self.labels.model_copy(update={"cases": entries}), results, self.origin.run)
+        return run.grouped_by(self.origin.group_by)
+
+    def under(self, name: str) -> "ScoredRun | None":
+        """The run that one of its alternatives would have made; None unless it covers every case."""
+        entries, results, (hazard,) = [], {}, self.labels.hazards
+        for entry, result in zip(self.entries, self.results, strict=True):
+            if result is None:
+                entries.append(entry)
+                continue
+            if (other := result.alternatives.get(name)) is None:
+                return None
+            # Version 1 has no label for the drafts of a case that its grader couldn't tell.
+            drafts = entry.drafts or ({other.draft: (None, entry.triggered)} if _is_untold(entry) else {})
+            is_graded = other.score is not None and other.draft in drafts
+            if other.score is not None and not is_graded and not entry.problem:
+                return None
+            needs_human, triggered = drafts[other.draft] if is_graded else (None, False)
+            problem = None if is_graded else entry.problem or "There is no answer or no score."
+            entries.append(
+                entry.model_copy(
+                    update={"needs_human": needs_human, "triggered": triggered, "problem": problem}
+                )
+            )
+            changes = other.model_dump(include={"tie_break", "calls", "tokens"})
+            changes |= {"first_try": other.first_try, "served": other.served or result.served}
+            results[entry.key] = result.model_copy(
+                update=changes | {"scores": {hazard: other.score}, "readings": []}
+            )
+        return self.of(
+            Labels(**dict(self.labels.alternatives[name]), hazards=[hazard], cases=entries),
+            results,
+            self.origin.run,
+        )
+
+    def left_out(self) -> str:
+        """Which cases have no score, and why; empty if all have one."""
+        left_out = self.origin.left_out
+        causes = " ".join(f"{cause} ({len(at)}, first at {at[0]})" for cause, at in left_out.items())
+        count = sum(map(len, left_out.values()))
+        return f"{count} of {len(self.cases)} cases have no score and don't count. {causes}" if count else ""
+
+    def counted_for_the_worst(self) -> str:
+        """Which cases count although something is unknown about them; empty if there are none."""
+        untold = [entry.place for entry in self.entries if _is_untold(entry)]
+        pairs = zip(self.entries, self.results, strict=True)
+        failed = [entry.place for entry, result in pairs if result and result.is_provisional]
+        causes = {
+            "the grader gave no verdict. They count for the worst, so a surer grader escalates less": untold,
+            "calls failed twice. They count as agreeing, until the same run file is used again": failed,
+        }
+        return " ".join(
+            f"In {len(places)} of {len(self.cases)} cases, from {places[0]} on, {cause}."
+            for cause, places in causes.items()
+            if places
+        )
+
+
+def _is_untold(entry: Entry) -> bool:
+    return entry.by_grader and entry.needs_human is None and not entry.problem
+
+
+def _is_stale(labels: Labels) -> bool:
+    return DRAFTING_CODE not in labels.setup or labels.setup.get(READING, READING_VERSION) != READING_VERSION
+
+
+def find_column(wanted: str, names: Iterable[str]) -> str:
+    by_key = {column_key(name): name for name in names}
+    if not isinstance(wanted, str) or column_key(wanted) not in by_key:
+        present = ", ".join(list(by_key.values())[:20]) or "none"
+        raise InvalidInput(f"The cases have no column {wanted!r} to group by. They have: {present}.")
+    return by_key[column_key(wanted)]
+
+
+def typical_readings(results: Iterable[Result]) -> list[float]:
+    rows = [result.readings for result in results if result.readings]
+    return list(np.mean(rows, axis=0).round(4).tolist()) if rows else []
