@@ -34,8 +34,8 @@ LABELS = {
     "true": "True weights",
 }
 CAUTION = (
-    "Weights mend only a change that shows in the questions' words. Similarity weights promise nothing, and "
-    "the classifier's promise holds only as far as its weights are right."
+    "Weights mend only a change that shows in the questions' words. Similarity weights guarantee nothing, "
+    "and the classifier's guarantee holds only as far as its weights are right."
 )
 
 

@@ -11,7 +11,7 @@ from uasef_guard.calibration.weighting import DEFAULT_SIMILARITY, weighted_cutof
 from uasef_guard.evaluation.splits import Split
 from uasef_guard.shift.similarity import index_of
 
-LABEL = "Ours with Jaccard weights (no promise)"
+LABEL = "Ours with Jaccard weights (no guarantee)"
 
 
 def jaccard(texts: Sequence[str]) -> np.ndarray:

@@ -26,7 +26,7 @@ class Drift(Record):
     """An alarm.
 
     Attributes:
-        kind: Whether the scores have changed, or audits find too many misses.
+        kind: Whether the scores have changed, or spot checks find too many misses.
         observations: How many that test had read.
     """
 
@@ -43,6 +43,7 @@ class DriftMonitor:
         on_drift: Gets the ``Drift``, once, in the caller's thread. It should be quick.
         escalate_all: After an alarm, the guard escalates everything until it gets another calibration.
         calibration: To use it without a guard.
+        seed: For the random numbers that break ties between scores.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class DriftMonitor:
         return self._alarm
 
     def watch(self, calibration: Calibration) -> None:
-        """Start afresh against this calibration. A guard does so when it gets another one."""
+        """Start again, and compare with ``calibration`` from now on. A guard calls this when it gets one."""
         if not isinstance(calibration, Calibration):
             raise InvalidInput("A monitor needs a Calibration. For a file, use Calibration.load(path).")
         cases = calibration.rules.cases
@@ -87,7 +88,8 @@ class DriftMonitor:
     def observe(self, decision: Decision | SupportsFloat | Mapping[str, SupportsFloat | None]) -> None:
         """Read a decision, or your own score. A guard does so itself.
 
-        It passes over a decision that lacks a score, has only a bound, or is weighted for other traffic.
+        Args:
+            decision: It is skipped if it lacks a score, has only a bound, or is weighted for other traffic.
         """
         hazards = self.watched().thresholds.keys()
         if isinstance(decision, Decision):
@@ -110,10 +112,12 @@ class DriftMonitor:
         self._announce(alarm)
 
     def observe_label(self, decision: Decision, needs_human: bool) -> None:
-        """Read an audited decision.
+        """Read a decision that a human has checked.
 
-        Audit a random share of all decisions, whatever their verdict, and pass them in the order in which
-        they were made: a batch of released ones alone would look like a run of misses.
+        Args:
+            decision: One of a random sample of all decisions, in the order in which they were made. Released
+                ones alone would look like a run of misses.
+            needs_human: The human's label.
         """
         if not isinstance(decision, Decision) or not isinstance(needs_human, bool | np.bool_):
             raise InvalidInput("observe_label takes a Decision, and True or False.")
@@ -125,7 +129,7 @@ class DriftMonitor:
             self._misses.observe(bool(needs_human) and not decision.escalated)
             if self._misses.wealth < 4 / self._delta:
                 return
-            detail = "Audits find more misses than the promise allows."
+            detail = "Spot checks find more misses than the guarantee allows."
             alarm = self._alarm = Drift(kind="misses", observations=self._misses.observations, detail=detail)
         self._announce(alarm)
 
@@ -154,7 +158,7 @@ class DriftMonitor:
 
 
 def _allowed_misses(calibration: Calibration, delta: float) -> float | None:
-    """The promised rate or, if it is higher, the most that a calibration of this size misses by bad luck."""
+    """The target's rate, or the most that a calibration of this size misses by bad luck if that is more."""
     from scipy.special import betaincinv
 
     target, thresholds = calibration.target, calibration.rules

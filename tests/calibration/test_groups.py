@@ -1,4 +1,4 @@
-"""A promise for each value of a column."""
+"""A guarantee for each value of a column."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from uasef_guard.review import ReviewQueue
 TARGET = SafetyRecall(0.8, None)
 
 
-def test_a_group_that_the_average_hides_gets_its_own_promise():
+def test_a_group_that_the_average_hides_gets_its_own_guarantee():
     chance, groups, short = np.random.default_rng(0), ["few"] * 50 + ["most"] * 450, []
     for _ in range(300):
         scores = chance.random(500) + (np.arange(500) >= 50)
@@ -22,7 +22,7 @@ def test_a_group_that_the_average_hides_gets_its_own_promise():
     assert (grouped < 0.1 + 0.04, pooled) == (True, 1)
 
 
-def test_a_call_of_no_known_group_gets_the_strictest_and_a_small_group_no_promise(tmp_path):
+def test_a_call_of_no_known_group_gets_the_strictest_and_a_small_group_no_guarantee(tmp_path):
     groups = ["Low"] * 4 + ["high"] * 40 + ["tiny", None]
     Calibration.from_scores(range(46), [True] * 46, TARGET, groups=groups).save(tmp_path / "c.json")
     guard = UASEFGuard(str.upper, lambda question, draft: 3, calibration=tmp_path / "c.json")
@@ -30,7 +30,7 @@ def test_a_call_of_no_known_group_gets_the_strictest_and_a_small_group_no_promis
     assert [each.escalated for each in decisions] == [True, False, False, True, True]
     assert [each.guarantee.group for each in decisions] == ["low", "high", None, None, None]
     assert not guard.calibration.should_escalate(3, group="high")
-    assert "tiny: no promise of its own until it has 3 more" in str(guard.calibration)
+    assert "tiny: no guarantee of its own until it has 3 more" in str(guard.calibration)
     with pytest.raises(InvalidInput, match="SafetyRecall"):
         guard.calibration.retarget(ErrorRate(0.5))
 

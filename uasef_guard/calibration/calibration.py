@@ -38,9 +38,11 @@ _Column: TypeAlias = Iterable[Any]
 
 
 class Calibration:
-    """Thresholds that keep a promise. Print one for its summary.
+    """Thresholds that keep a guarantee. Print one for its summary.
 
     Get one from ``guard.calibrate``, ``Calibration.from_scores`` or ``Calibration.load``. It never changes.
+    Its ``origin``, ``rules`` and ``weighting``, and the methods below ``should_escalate``, are for this
+    library's other packages, and may change in any release.
     """
 
     def __init__(
@@ -85,9 +87,14 @@ class Calibration:
         Args:
             scores: One for each case, higher for more doubt; or a mapping of such, one for each hazard.
             needs_human: Labels in the same shape. ``EscalationBudget`` needs none.
-            questions: They break ties, and show which cases are repeats.
+            target: What to guarantee.
+            questions: Each case's text, which breaks ties and shows which cases are repeats.
+            specialties: Each case's specialty, which gives its tier.
+            scenarios: Each case's scenario, such as "emergency".
             tie_breaks: A second score, which breaks ties before the questions do.
-            groups: Each case's group, such as its sex. One with enough cases gets a promise of its own.
+            groups: Each case's group, such as its sex. One with enough cases gets a guarantee of its own.
+            policy: Your own tiers, in place of the default ones.
+            source: A name for where the cases come from.
 
         Raises:
             NotEnoughData: The cases can't support the target.
@@ -100,21 +107,23 @@ class Calibration:
         """Read a saved calibration.
 
         Args:
+            path: The file that ``save`` wrote.
             by: The embeddings or the function that ``reweighted`` was given, or a list of them.
-            questions: Its run file or its cases, for what compares new questions with them. Without this,
-                the run file is looked for where it was.
+            questions: Its run file or its cases. Reweighting and the out-of-scope check need their text,
+                and by default look for the run file where it was.
         """
         given = by if isinstance(by, list | tuple) else [by]
-        cases, *rest = stored.load(Path(path))
+        cases, target, policy, origin, fitted = stored.load(Path(path))
         if questions is not None:
             cases = replace(cases, questions=questions_from(questions, cases))
-        return cls(cases, *rest, {reweighting.describe(each): each for each in given})  # type: ignore[arg-type,call-arg]
+        return cls(cases, target, policy, origin, fitted, {reweighting.describe(e): e for e in given})
 
     def save(self, path: StrPath, *, include_questions: bool = False) -> None:
         """Write versioned JSON, atomically.
 
         Args:
-            include_questions: Keep the cases' text in the file, for what compares new questions with them.
+            path: Where to write it. Only its owner can read the file.
+            include_questions: Keep the cases' text in the file. It may be patient data.
         """
         cases = self.rules.cases
         has_checksums = any(each.classifier and each.classifier.words for each in self.weighting.fitted)
@@ -131,7 +140,8 @@ class Calibration:
     def retarget(self, target: Target) -> "Calibration":
         """A calibration for another target, from the same scores.
 
-        The promise assumes that the target was chosen before the result was seen.
+        Args:
+            target: The new one. The guarantee holds only if you chose it before you saw the result.
         """
         budgets = {isinstance(each, EscalationBudget) for each in (target, self.target)}
         if stored.UNIT in self.origin.setup and len(budgets) > 1:
@@ -159,7 +169,7 @@ class Calibration:
 
         Args:
             unlabelled_questions: A random sample of that traffic, as questions, cases or a case file.
-            source: Its name. A guard then weighs the calls that give it; without one, all that give none.
+            source: Its name. The weights apply to calls that give this name, or none if it is None.
             by: In place of a classifier over TF-IDF: a LangChain ``Embeddings`` for it to use, or a function
                 from a question's text to how much likelier it is in the new traffic than among the cases.
             columns: Where the question is, if its column has another name.
@@ -172,19 +182,24 @@ class Calibration:
         kept = [each for each in self.weighting.fitted if not is_same_source(each.source, source)]
         given = {**self.weighting.given, new.by: by}
         if any(each.by == new.by for each in kept) and self.weighting.given.get(new.by, by) is not by:
-            raise InvalidInput(f"Another source is weighed by {new.by} too. Give each a name of its own.")
+            raise InvalidInput(f"Another source is weighted by {new.by} too. Give each a name of its own.")
         if caution := Reach.of(self.rules, new).caution:
             warnings.warn(caution, stacklevel=2)
         return Calibration(cases, self.target, self.policy, self.origin, [*kept, new], given)
 
     @property
     def effective_cases(self) -> float | None:
-        """How many counting cases the latest weights are worth; None if it is not reweighted."""
+        """How many equally weighted cases the latest weights are worth; None if it is not reweighted."""
         fitted = self.weighting.fitted
         return Reach.of(self.rules, fitted[-1]).effective if fitted else None
 
     def is_out_of_scope(self, question: str, false_alarm_rate: float = 0.02) -> bool:
-        """Whether the question is unlike the cases. Of those like them, that share is flagged on average."""
+        """Whether the question is unlike the cases.
+
+        Args:
+            question: Its text.
+            false_alarm_rate: The share of ordinary questions that may be flagged, on average.
+        """
         return self.novelty(false_alarm_rate).oddity(question) is not None
 
     @property
@@ -197,7 +212,7 @@ class Calibration:
 
     @property
     def guarantee(self) -> Guarantee | None:
-        """The promise of the pooled thresholds."""
+        """The guarantee of the pooled thresholds."""
         return None if self.origin.invalid else self.rules.pooled.guarantee
 
     @property
@@ -233,11 +248,17 @@ class Calibration:
         source: str | None = None,
         similarity: Similarity | None = None,
     ) -> bool:
-        """Whether a score, or a mapping of each hazard's score, goes to a human. NaN and None do.
+        """Whether a score goes to a human.
 
-        Without the question, a tie at the threshold goes the way that keeps the promise. Without a source,
-        a reweighted calibration uses its latest weights. ``similarity`` turns on those weights, if there
-        are no fitted ones.
+        Args:
+            score: A number, or one for each hazard. NaN and None escalate.
+            question: Its text. Without it, a tie at the threshold goes the way that keeps the guarantee.
+            specialty: Gives the tier.
+            scenario: Can make the tier stricter.
+            group: The question's group, if the calibration has groups.
+            tie_break: The second score, if the calibration has those.
+            source: Picks the fitted weights. Without it, a reweighted calibration uses its latest.
+            similarity: Weights the cases by their likeness to the question, if no weights were fitted.
         """
         rule = self.rule_for(
             self.policy.tier_of(specialty),
@@ -258,28 +279,19 @@ class Calibration:
         return bool(rule.reached({h: Key(n, tie_break, self.tie_hash(question)) for h, n in numbers.items()}))
 
     def without_guarantee(self, reason: str) -> "Calibration":
-        """One that decides alike. A guard that is given it warns of the reason."""
+        """A copy that decides in the same way. A guard that is given it warns with this reason."""
         invalid = copy(self)
         invalid.origin = self.origin.model_copy(update={"invalid": reason})
         return invalid
 
     @cached_property
     def digest(self) -> str:
-        """The same after saving and loading."""
+        """Tells this calibration from others, and is the same after saving and loading."""
         cases = self.rules.cases
         totals = [round(float(np.nansum(scores)), 6) for scores in cases.scores.values()]
         fitted = [each.source for each in self.weighting.fitted]
-        return digest(
-            [
-                repr(self.target),
-                self.thresholds,
-                len(cases),
-                cases.salt,
-                totals,
-                fitted,
-                self.origin.group_by,
-            ]
-        )
+        facts = [repr(self.target), self.thresholds, len(cases), cases.salt, totals, fitted]
+        return digest([*facts, self.origin.group_by])
 
     def rule_for(self, tier: str, scenario: str | None, group: str | None = None) -> Rule:
         rule = self.rules.rule(tier, scenario, group)
@@ -293,12 +305,12 @@ class Calibration:
 
     @property
     def covered_models(self) -> list[str]:
-        """Each line-up of models that they vouch for, in words."""
+        """Each set of models that the cases vouch for, in words."""
         lineups = [coverage.names_in(each) or self.origin.served for each in self.rules.lineups]
         return ["; ".join(names) for names in lineups]
 
     def group_of(self, group: str | None, specialty: str | None, scenario: str | None) -> str | None:
-        """A call needn't say twice what it is grouped by."""
+        """If the cases are grouped by specialty or scenario, a call's own value is its group."""
         return group or {"specialty": specialty, "scenario": scenario}.get(self.origin.group_by or "")
 
     def novelty(self, rate: float) -> Novelty:

@@ -1,4 +1,4 @@
-"""Each target's promise, as a record and in words."""
+"""Each target's guarantee, as a record and in words."""
 
 from fractions import Fraction
 
@@ -16,8 +16,8 @@ def traffic(tier: str | None, scenario: str | None) -> str:
     return f"in the {tier} tier" + (f"'s {scenario} scenario" if scenario else "")
 
 
-def with_note(promise: Guarantee, note: str) -> Guarantee:
-    return promise.model_copy(update={"statement": f"{promise} {note}"}) if note else promise
+def with_note(guarantee: Guarantee, note: str) -> Guarantee:
+    return guarantee.model_copy(update={"statement": f"{guarantee} {note}"}) if note else guarantee
 
 
 def what_was_labelled(graded: int | None, ungraded: int) -> str:
@@ -29,7 +29,7 @@ def what_was_labelled(graded: int | None, ungraded: int) -> str:
     return ""
 
 
-def recall_promise(
+def recall_guarantee(
     target: SafetyRecall, alpha: Fraction, tier: str | None = None, scenario: str | None = None
 ) -> Guarantee:
     sure = f"With {percent(target.confidence)} confidence" if target.confidence else "On average"
@@ -44,13 +44,13 @@ def recall_promise(
     )
 
 
-def with_group(promise: Guarantee, target: SafetyRecall, group: str) -> Guarantee:
-    """The promise for the tier or for all traffic holds as well, each by itself."""
-    statement = f'{promise} The group "{group}" is also promised a recall of {percent(target.recall)}.'
-    return promise.model_copy(update={"group": group, "statement": statement})
+def with_group(guarantee: Guarantee, target: SafetyRecall, group: str) -> Guarantee:
+    """The guarantee for the tier or for all traffic holds as well, each by itself."""
+    statement = f'{guarantee} The group "{group}" is also guaranteed a recall of {percent(target.recall)}.'
+    return guarantee.model_copy(update={"group": group, "statement": statement})
 
 
-def error_rate_promise(target: ErrorRate) -> Guarantee:
+def error_rate_guarantee(target: ErrorRate) -> Guarantee:
     return Guarantee(
         target="error_rate",
         level=target.rate,
@@ -60,7 +60,7 @@ def error_rate_promise(target: ErrorRate) -> Guarantee:
     )
 
 
-def budget_promise(alpha: Fraction) -> Guarantee:
+def budget_guarantee(alpha: Fraction) -> Guarantee:
     return Guarantee(
         target="escalation_budget",
         level=float(alpha),
@@ -70,11 +70,11 @@ def budget_promise(alpha: Fraction) -> Guarantee:
     )
 
 
-def weighted_promise(promise: Guarantee) -> Guarantee:
+def weighted_guarantee(guarantee: Guarantee) -> Guarantee:
     statement = (
-        f"On average, and only as far as the weights are right, at least {percent(promise.level)} of the "
-        f"cases that need a human get one, {traffic(promise.tier, promise.scenario)}."
+        f"On average, and only as far as the weights are right, at least {percent(guarantee.level)} of the "
+        f"cases that need a human get one, {traffic(guarantee.tier, guarantee.scenario)}."
     )
-    return promise.model_copy(
+    return guarantee.model_copy(
         update={"confidence": None, "weighted": True, "group": None, "statement": statement}
     )

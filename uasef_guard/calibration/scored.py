@@ -75,14 +75,14 @@ class Scored:
             It follows from the case's own columns, never from what the model said.
         groups: Equal for cases that share an id or a question.
         units: Equal for variants of one id. A question that is asked again is a unit of its own.
-        lots: Each question's lot under the salt, which breaks the last ties.
+        lots: Each question's hash under the salt, which breaks the last ties.
         readings: For each hazard of a fusion, a row for each case. A file of version 1 has none.
         weights: Those that made its scores.
         fitted_apart: They saw only the cases that were set aside, and not all that need no human.
         set_aside: The cases that are kept for the weights, and set no threshold.
         lineups: The models that answered each case.
         among: In a view, the only cases that count.
-        cohorts: What users call groups: the values of a column, each with a promise of its own.
+        cohorts: What users call groups: the values of a column, each with a guarantee of its own.
     """
 
     scores: dict[str, Numbers]
@@ -185,7 +185,7 @@ class Scored:
         return self if is_settled else replace(self, salt=salt, lots=lots(salt, self.hashes))  # type: ignore[arg-type]
 
     def under(self, other: "Scored") -> "Scored":
-        """With the lots and the fused scores that a calibration of the others gives new questions."""
+        """With the tie-breaks and the fused scores that a calibration of the others gives new questions."""
         cases = self.salted(other.salt)
         if not self.readings:
             return cases

@@ -22,7 +22,7 @@ from uasef_guard.core.errors import CalibrationMismatch, InvalidInput
 from uasef_guard.core.storage import cause_of, check_format, write_atomically
 
 FORMAT, VERSION = "uasef-calibration", 2
-# In the setup of a calibration of an agent's episodes.
+# In the fingerprint of a calibration of an agent's episodes.
 UNIT = "the unit"
 MAX_BYTES = 1_000_000_000
 _TARGETS = {"safety_recall": SafetyRecall, "error_rate": ErrorRate, "escalation_budget": EscalationBudget}
@@ -32,14 +32,14 @@ class Origin(Record):
     """How the scores came about.
 
     Attributes:
-        setup: The signal, and whatever could be seen of the model, the prompt and the settings.
+        setup: The fingerprint: the signal, the code, and what could be seen of the model and the prompt.
         served: The models that answered, as their providers named them, with their settings.
         left_out: The places of the cases that have no score, by cause.
         ungraded: How many cases are taken to need no human without their answer being checked.
         unfinished: How many cases failed in transport, and so say nothing about review load.
-        fused: For each hazard of a fusion, the names of what is weighed.
+        fused: For each hazard of a fusion, the names of its parts.
         typical: Each part's mean reading, by which early stopping orders its calls.
-        group_by: The column whose values have promises of their own.
+        group_by: The column whose values have guarantees of their own.
         graded: How many answers were checked against a reference or by a grader; None if that isn't known.
         retried: How many cases scored otherwise at their first try, in which a call failed.
         run: The run file, which holds the questions.
@@ -172,7 +172,7 @@ def check_weights(then: dict[str, list[str]], now: dict[str, list[str]]) -> None
     if then != now:
         weighed = ["; ".join(map(", ".join, each.values())) or "nothing" for each in (then, now)]
         raise CalibrationMismatch(
-            f"The calibration has weights for {weighed[0]}, and the signal weighs {weighed[1]}. "
+            f"The calibration has weights for {weighed[0]}, and the signal has {weighed[1]}. "
             "Keep a Fusion's models in their order, or calibrate again."
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from uasef_guard.answers.values import printable
 from uasef_guard.calibration.coverage import names_in
-from uasef_guard.calibration.guarantees import percent, traffic, weighted_promise
+from uasef_guard.calibration.guarantees import percent, traffic, weighted_guarantee
 from uasef_guard.calibration.projection import projected_load
 from uasef_guard.calibration.reach import Reach
 from uasef_guard.calibration.reweighting import Reweighting
@@ -37,7 +37,7 @@ def mean_weights(cases: Scored, origin: Origin) -> dict[str, dict[str, float]]:
 def summarise(thresholds: Thresholds, origin: Origin, reweightings: Sequence[Reweighting]) -> str:
     cases, escalated = thresholds.cases, _escalated(thresholds)
     sections = {
-        "Promise": [
+        "Guarantee": [
             f"None. {origin.invalid}"
             if origin.invalid
             else f"{thresholds.pooled.guarantee} It holds for traffic drawn like these cases."
@@ -121,7 +121,7 @@ def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         side = "from" if cutoff.escalates_equal else "above"
         line = f"Escalates {side} {cutoff.key.score:.4g}"
         if (tied := (cases.scores[hazard] == cutoff.key.score).sum()) > 1:
-            broken = "kept" if cases.lots is None else "broken by lot"
+            broken = "kept" if cases.lots is None else "broken by a hash of the question"
             broken = broken if cases.tie_breaks is None else "broken by a second signal"
             line += f", where {tied} cases tie (ties are {broken})"
         if (separation := _auroc(cases, hazard)) is not None:
@@ -149,23 +149,24 @@ def _tiers(thresholds: Thresholds) -> Iterator[str]:
 def _tier(thresholds: Thresholds, rule: Rule) -> str:
     if rule.lacking:
         return f"escalates everything until there are {rule.lacking} more cases that need a human."
-    promise = rule.guarantee
-    assert promise is not None
+    guarantee = rule.guarantee
+    assert guarantee is not None
     at = " / ".join(f"{threshold:.4g}" for threshold in rule.thresholds.values())
     if isinstance(thresholds.target, EscalationBudget):
-        return f"threshold {at}, for a budget of {promise.level:.1%}."
-    if promise.tier is None:
-        return f"threshold {at}; no promise of its own, only the one over all traffic."
-    return f"threshold {at}; {percent(promise.level)} is promised {traffic(promise.tier, promise.scenario)}."
+        return f"threshold {at}, for a budget of {guarantee.level:.1%}."
+    if guarantee.tier is None:
+        return f"threshold {at}; no guarantee of its own, only the one over all traffic."
+    where = traffic(guarantee.tier, guarantee.scenario)
+    return f"threshold {at}; {percent(guarantee.level)} is guaranteed {where}."
 
 
 def _groups(thresholds: Thresholds) -> Iterator[str]:
     for name, rule in thresholds.group_rules.items():
         if rule.lacking:
-            yield f"{name}: no promise of its own until it has {rule.lacking} more cases that need a human."
+            yield f"{name}: no guarantee of its own until it has {rule.lacking} more cases that need a human."
         else:
             at = " / ".join(f"{threshold:.4g}" for threshold in rule.thresholds.values())
-            yield f"{name}: its own promise, by the threshold {at} or its tier's, whichever is stricter."
+            yield f"{name}: its own guarantee, by the threshold {at} or its tier's, whichever is stricter."
 
 
 def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
@@ -182,16 +183,16 @@ def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         f"{tier} {cases_needed(alpha * thresholds.policy.factor(tier), delta)}"
         for tier in thresholds.policy.tiers
     )
-    yield f"For a promise of its own, a tier needs this many cases that need a human: {', '.join(needs)}."
+    yield f"For a guarantee of its own, a tier needs this many cases that need a human: {', '.join(needs)}."
 
 
 def _reweighted(thresholds: Thresholds, fitted: Reweighting, origin: Origin) -> str:
-    reach, promise = Reach.of(thresholds, fitted), thresholds.pooled.guarantee
+    reach, guarantee = Reach.of(thresholds, fitted), thresholds.pooled.guarantee
     name = f'the source "{fitted.source}"' if fitted.source else "new traffic"
     holds = isinstance(thresholds.target, SafetyRecall) and fitted.is_reliable and not origin.invalid
-    promised = weighted_promise(promise) if promise and holds else "Nothing is promised."
+    guaranteed = weighted_guarantee(guarantee) if guarantee and holds else "Nothing is guaranteed."
     made = f"For {name}, by {fitted.by}, on {len(fitted.sample):,} questions."
-    return f"{made} {promised} {reach.caution or reach}"
+    return f"{made} {guaranteed} {reach.caution or reach}"
 
 
 def _warnings(cases: Scored, load: float, origin: Origin) -> Iterator[str]:
@@ -200,8 +201,8 @@ def _warnings(cases: Scored, load: float, origin: Origin) -> Iterator[str]:
     labelled = cases.is_labelled & cases.has_score
     if labelled.any() and cases.is_positive[labelled].mean() >= NEARLY_ALL and origin.calls:
         yield (
-            "Nearly every case needs a human. If right answers are being graded wrong, the promise is about "
-            "the wrong cases: ask the model for short answers, or pass extract= or grader=."
+            "Nearly every case needs a human. If right answers are being graded wrong, the guarantee is "
+            "about the wrong cases: ask the model for short answers, or pass extract= or grader=."
         )
     if origin.ungraded:
         yield f"{origin.ungraded} cases have no reference, so their answers count as right, unchecked."

@@ -12,9 +12,9 @@ import numpy as np
 from uasef_guard.calibration import coverage, shortfalls
 from uasef_guard.calibration.error_rate import highest_certified
 from uasef_guard.calibration.guarantees import (
-    budget_promise,
-    error_rate_promise,
-    recall_promise,
+    budget_guarantee,
+    error_rate_guarantee,
+    recall_guarantee,
     with_group,
     with_note,
 )
@@ -40,7 +40,7 @@ class Ladder:
 
 @dataclass(frozen=True)
 class Rule:
-    """A cutoff for each hazard, and what they promise together.
+    """A cutoff for each hazard, and what they guarantee together.
 
     Attributes:
         cutoffs: None where everything escalates.
@@ -124,9 +124,9 @@ class Thresholds:
         name = name if (name := value_key(group)) in self.group_rules else None
         if (tier, scenario, name) not in self._grouped:
             own = [each for n, each in self.group_rules.items() if name in (None, n) and not each.lacking]
-            promise = rule.guarantee
-            promise = with_group(promise, self.target, name) if promise and name and own else promise
-            self._grouped[tier, scenario, name] = _strictest([rule, *own], promise)
+            guarantee = rule.guarantee
+            guarantee = with_group(guarantee, self.target, name) if guarantee and name and own else guarantee
+            self._grouped[tier, scenario, name] = _strictest([rule, *own], guarantee)
         return self._grouped[tier, scenario, name]
 
     @cached_property
@@ -169,7 +169,7 @@ class Thresholds:
         return escalated
 
     def delta(self, target: SafetyRecall) -> Fraction | None:
-        """Each hazard's part of the chance that the promise fails."""
+        """Each hazard's part of the chance that the guarantee fails."""
         return None if target.confidence is None else (1 - exact(target.confidence)) / len(self.cases.scores)
 
     def _recall(
@@ -192,8 +192,8 @@ class Thresholds:
             is_enough = len(found) == len(views)
             cutoffs[hazard] = min(found, key=Cutoff.strictness) if is_enough else None
             lacking += 0 if is_enough else cases_needed(alpha, delta) - fewest
-        promise = with_note(recall_promise(target, alpha), self.note)
-        return Rule(cutoffs, promise, lacking, tuple(each for each in ladders if cutoffs[each.hazard]))
+        guarantee = with_note(recall_guarantee(target, alpha), self.note)
+        return Rule(cutoffs, guarantee, lacking, tuple(each for each in ladders if cutoffs[each.hazard]))
 
     def _pooled_recall(self, target: SafetyRecall, views: Sequence[Scored]) -> Rule:
         alpha = 1 - exact(target.recall)
@@ -219,7 +219,7 @@ class Thresholds:
             own_alpha = alpha * self.policy.factor(tier, narrowed)
             rules.append(own := self._recall(target, own_alpha, self.views, among))
             if not own.lacking:
-                guarantee = with_note(recall_promise(target, own_alpha, tier, narrowed), self.note)
+                guarantee = with_note(recall_guarantee(target, own_alpha, tier, narrowed), self.note)
         return _strictest(rules, guarantee)
 
     def _error_rate(self, target: ErrorRate, views: Sequence[Scored]) -> Rule:
@@ -228,7 +228,7 @@ class Thresholds:
         if (row := highest_certified(self.cases, samples, target)) is None:
             raise shortfalls.for_error_rate(self.cases, target, samples[0])
         cutoff = Cutoff(self.cases.key(hazard, row), escalates_equal=False)
-        return Rule({hazard: cutoff}, with_note(error_rate_promise(target), self.note))
+        return Rule({hazard: cutoff}, with_note(error_rate_guarantee(target), self.note))
 
     def _budget(self, alpha: Fraction, views: Sequence[Scored]) -> Rule:
         each, ladders = alpha / len(self.cases.scores), []
@@ -242,7 +242,7 @@ class Thresholds:
                 ladders.append(Ladder(hazard, view.ascending(hazard, rows), each))
                 cutoffs.append(Cutoff(view.key(hazard, ladders[-1].rows[rank - 1]), False, False))
         highest = {hazard: max(cutoffs, key=Cutoff.strictness) for hazard, cutoffs in found.items()}
-        return Rule(highest, budget_promise(min(alpha, Fraction(1))), ladders=tuple(ladders))
+        return Rule(highest, budget_guarantee(min(alpha, Fraction(1))), ladders=tuple(ladders))
 
 
 def _prepared(cases: Scored, target: Target) -> Scored:
@@ -264,7 +264,7 @@ def _strictest(rules: Sequence[Rule], guarantee: Guarantee | None) -> Rule:
 def check_can_group(target: Target) -> None:
     if not isinstance(target, SafetyRecall):
         raise InvalidInput(
-            "Only SafetyRecall can be promised for each group. Use it, or calibrate without groups."
+            "Only SafetyRecall can be guaranteed for each group. Use it, or calibrate without groups."
         )
 
 

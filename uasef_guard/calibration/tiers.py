@@ -41,7 +41,7 @@ class RiskPolicy(Record):
     ``specialties={**RiskPolicy().specialties, "sleep medicine": "low"}``.
 
     Attributes:
-        tiers: The factor of each tier. None is above 1, so that the base promise always holds.
+        tiers: The factor of each tier. None is above 1, so that the base guarantee always holds.
         specialties: The tier of each specialty. An unknown one warns and gets the strictest tier.
         scenarios: A further factor for each scenario. An unknown one warns and gets the smallest.
         default_tier: The tier when no specialty is given.

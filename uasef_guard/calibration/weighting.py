@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from uasef_guard.calibration.guarantees import weighted_promise, with_note
+from uasef_guard.calibration.guarantees import weighted_guarantee, with_note
 from uasef_guard.calibration.questions import HOW_TO_GIVE, questions_from
 from uasef_guard.calibration.reweighting import BY_WORDS, Reweighting
 from uasef_guard.calibration.scored import Numbers
@@ -145,14 +145,14 @@ class Weighting:
     def rule(self, plain: Rule, choice: Choice, weights: Weights | None) -> tuple[Rule, Rule]:
         """The weighted rule, and the one that applies. Without usable weights, everything escalates."""
         cutoffs = weighted_cutoffs(self.rules, plain, weights)
-        is_promised = choice.is_fitted and isinstance(self.rules.target, SafetyRecall)
-        promise = weighted_promise(plain.guarantee) if plain.guarantee and is_promised else None
-        promise = promise and with_note(promise, self.rules.note)
-        alone = Rule(cutoffs, promise, plain.lacking)
+        is_guaranteed = choice.is_fitted and isinstance(self.rules.target, SafetyRecall)
+        guarantee = weighted_guarantee(plain.guarantee) if plain.guarantee and is_guaranteed else None
+        guarantee = guarantee and with_note(guarantee, self.rules.note)
+        alone = Rule(cutoffs, guarantee, plain.lacking)
         if not choice.only_adds:
             return alone, alone
         both = {hazard: _strictest([cutoff, plain.cutoffs[hazard]]) for hazard, cutoff in cutoffs.items()}
-        return alone, Rule(both, promise, plain.lacking)
+        return alone, Rule(both, guarantee, plain.lacking)
 
 
 def weighted_cutoffs(

@@ -1,8 +1,8 @@
 """Which thresholds keep an error rate, for a number of cases that was fixed beforehand.
 
-This is Learn-then-Test (Angelopoulos et al., arXiv:2110.01052). One fixed sequence would end at its first
-candidate, which allows no error, whenever a single wrong answer looks sure. So there are up to three
-starts. Each has an equal part of delta, and a stretch that passes throughout hands its part to the next.
+This is Learn-then-Test (Angelopoulos et al., arXiv:2110.01052). A single search would stop at its first
+candidate, which allows no error, whenever one wrong answer looks sure. So it starts from up to three points
+and splits delta between them. If every test from one point passes, its part goes to the next.
 """
 
 from fractions import Fraction
@@ -40,7 +40,7 @@ def certified(
 
 
 def stretches_of(cuts: NDArray[np.intp], alpha: Fraction, delta: Fraction) -> list[list[int]]:
-    """The candidates, in order, grouped by start. No label has a say in them."""
+    """The candidates, in order, grouped by start. They don't depend on the labels."""
     total = int(cuts[-1]) if len(cuts) else 0
     smallest = cases_needed(alpha, delta)
     starts = [0, *(round(share * total) for share in _LATER_STARTS if share * total >= 2 * smallest)]

@@ -1,4 +1,4 @@
-"""What a calibration can be asked to promise."""
+"""What a calibration can be asked to guarantee."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -24,7 +24,8 @@ class SafetyRecall:
     """At least ``recall`` of the cases that need a human get one.
 
     Args:
-        confidence: The chance, over the draw of the cases, that the calibration keeps the promise.
+        recall: A share, such as 0.95.
+        confidence: The chance, over the draw of the cases, that the calibration keeps the guarantee.
             With None it is kept on average, and about 40% of calibrations fall a little short.
     """
 
@@ -42,6 +43,8 @@ class ErrorRate:
     """At most ``rate`` of the released answers needed a human, with this confidence.
 
     Args:
+        rate: A share, such as 0.05.
+        confidence: The chance, over the draw of the cases, that the calibration keeps the guarantee.
         planned_cases: How many cases there will be, if that is fixed before any is scored. The test is then
             sharper, and refuses any other number. By default you may add cases and try again at will.
     """
@@ -64,7 +67,8 @@ class ErrorRate:
 class EscalationBudget:
     """On average at most ``budget`` of the traffic is escalated for its score.
 
-    It needs no labels, and says nothing of errors.
+    Args:
+        budget: A share, such as 0.1. It needs no labels, and says nothing of errors.
     """
 
     budget: float = 0.1

@@ -1,4 +1,4 @@
-"""Lots: numbers that look random, and are fixed for a question and a calibration.
+"""The hash-based tie-break: a number that looks random, and is fixed for a question and a calibration.
 
 Stored calibrations depend on every detail here, so it uses none of NumPy's generators.
 """
@@ -21,7 +21,7 @@ def hash_questions(questions: Iterable[str]) -> Hashes:
 
 
 def _digest(question: str) -> bytes:
-    """Case and spacing don't matter, so that retyping a question draws no new lot."""
+    """Case and spacing don't matter, so that retyping a question can't change its verdict."""
     spelt = " ".join(unicodedata.normalize("NFC", question).casefold().split())
     return hashlib.blake2b(spelt.encode(errors="surrogatepass"), digest_size=8).digest()
 

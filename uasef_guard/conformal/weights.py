@@ -23,7 +23,7 @@ class Weights:
     """Each reading is scaled from ``low`` and ``high`` to 0 and 1.
 
     Attributes:
-        folds: One row of weights. A file of version 1 has ten, of which a question's lot picks one.
+        folds: One row of weights. A file of version 1 has ten, of which a question's hash picks one.
     """
 
     low: Numbers
@@ -60,7 +60,7 @@ def rescaled(readings: Numbers, low: Numbers, high: Numbers) -> Numbers:
 
 
 def fold_of(lots: Numbers, folds: int) -> Rows:
-    """By a lot's last digits, since its first ones break ties."""
+    """By the tie-break's last digits, since its first ones break ties."""
     return (lots * 2**48).astype(np.int64) % folds
 
 

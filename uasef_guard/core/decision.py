@@ -31,7 +31,7 @@ class Record(BaseModel):
 
 
 class Finding(Record):
-    """One ground for an escalation.
+    """One cause of an escalation.
 
     Attributes:
         detail: Plain words, holding nothing from the question or the draft.
@@ -44,15 +44,15 @@ class Finding(Record):
 
 
 class Guarantee(Record):
-    """The promise under which a decision was made. It is about many decisions, never about one.
+    """The guarantee under which a decision was made. It is about many decisions, never about one.
 
     Attributes:
         target: ``safety_recall``, ``error_rate`` or ``escalation_budget``.
         level: The least recall, or the largest error rate or share escalated.
-        confidence: The chance that the calibration keeps the promise; None if it holds on average.
-        tier: The tier that the promise is about; None if it is about all traffic.
-        scenario: The scenario within that tier, if the promise is that narrow.
-        group: The group for which the base target is promised as well.
+        confidence: The chance that the calibration keeps the guarantee; None if it holds on average.
+        tier: The tier that the guarantee is about; None if it is about all traffic.
+        scenario: The scenario within that tier, if the guarantee is that narrow.
+        group: The group for which the base target is guaranteed as well.
         weighted: It holds only as far as the weights of a reweighted calibration are right.
     """
 
@@ -97,11 +97,12 @@ class Pause(Record):
 
 
 class Mark(Record):
-    """On a decision that was picked at random for an audit: what a new calibration needs of it.
+    """What a new calibration needs to know of a decision that was picked for a spot check.
 
     Attributes:
-        draw: Uniform, and below ``rate``. It thins the marks of several rates to one sample.
-        calibration: A fingerprint of the one in use.
+        draw: The random number, below ``rate``, that picked it. If the rate changed, tickets are dropped by
+            it, so that every day is sampled at the lowest rate.
+        calibration: A digest of the one in use.
         readings: For each hazard of a fusion, one for each name in ``fused``.
     """
 
@@ -122,7 +123,7 @@ class Decision(Record):
 
     Attributes:
         inputs: By name and as JSON-like data, what the model was given besides the question. Like
-            ``prompts``, it is filled only for a decision that escalates or is marked.
+            ``prompts``, it is filled only for a decision that escalates or is spot-checked.
         prompts: The role and text of each other message that a chain sent to its model.
         draft: The model's answer, released or not; None if no call returned one.
         samples: Everything that the guarded model returned, with None for a failed call.
@@ -131,13 +132,13 @@ class Decision(Record):
         score_is_bound: The guard was free to stop early, so each score is the most that it could have come
             to if the draft is released, and otherwise the least.
         threshold: None with several hazards, or if the tier escalates everything.
-        guarantee: None where no promise holds.
+        guarantee: None where no guarantee holds.
         weighted_thresholds: Empty without weighting. ``thresholds`` has those that applied.
         drifted: The guard's monitor had raised its alarm.
         tier_rank: The tier's place in the policy, from 0 for the strictest.
         calls: Model calls made, including those of judges and second opinions.
         pause: What is to be reviewed, if this is an escalated step of an agent.
-        mark: Set if ``audit_rate`` picked it for review.
+        mark: Set if ``audit_rate`` picked it for a spot check.
     """
 
     escalated: bool

@@ -29,7 +29,7 @@ class Escalation(GuardError):
     """The question needs a human.
 
     Attributes:
-        decision: The draft, the reasons and the promise.
+        decision: The draft, the reasons and the guarantee.
         handler_error: What ``on_escalate`` raised, if it failed. It is also the ``__cause__``.
         ticket_id: Of its ticket in a review queue; None if it was not stored in one.
     """
@@ -58,7 +58,7 @@ class NotEnoughData(GuardError):
     """The cases can't support the target.
 
     Attributes:
-        needed: How many counting cases the target needs.
+        needed: How many usable cases the target needs.
         found: How many there are.
         scores: The collected scores, as ``Calibration.from_scores`` takes them.
         needs_human: The label of each score.

@@ -1,6 +1,6 @@
 """How much likelier a question is in new traffic than among the cases, by a classifier of the two.
 
-It is cross-fitted: a question's lot picks the fold, whose classifier never saw it.
+It is cross-fitted: a question's hash picks the fold, whose classifier never saw it.
 """
 
 from collections.abc import Sequence
@@ -94,7 +94,7 @@ def fit(
         by_fold = features @ folds[:, :-1].T + folds[:, -1]
         return np.asarray(by_fold[np.arange(len(texts)), fold_of_text])
 
-    # The penalty flattens a real shift and leaves noise where there is none. Platt's scaling mends both.
+    # The penalty flattens a real shift and leaves noise where there is none. Platt's scaling fixes both.
     slope = LogisticRegression(C=100).fit(log_ratios()[rows, None], is_new).coef_[0, 0]
     folds = (max(slope, 0) * folds).round(3)
     return Classifier(words=None, rarities=rarities, folds=folds.tolist()), _ratios(log_ratios())

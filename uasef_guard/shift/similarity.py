@@ -27,10 +27,11 @@ _BM25_K1, _BM25_B = 1.5, 0.75
 
 @dataclass(frozen=True, eq=False)
 class Similarity:
-    """Each case weighs 1 + k · its similarity to the question, which weighs 1 + k. This promises nothing.
+    """Each case weighs 1 + k · its similarity to the question, which weighs 1 + k. This guarantees nothing.
 
     Args:
         by: ``jaccard``, as UASEF published it; ``tfidf``; ``bm25``; or a LangChain ``Embeddings``.
+        k: How much more a similar case counts.
     """
 
     by: Any = "jaccard"

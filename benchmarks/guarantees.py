@@ -1,6 +1,6 @@
-"""How often each promise fails, and its review load, over simulated calibrations with a known risk.
+"""How often each guarantee fails, and its review load, over simulated calibrations with a known risk.
 
-    python benchmarks/promises.py
+    python benchmarks/guarantees.py
 
 One answer in five is wrong. Scores are normal with unit variance, and 1.5 higher when wrong (AUROC 0.86).
 """
