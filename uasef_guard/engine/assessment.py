@@ -35,8 +35,8 @@ class Assessment:
         unscorable: Why others that were tried have none.
     """
 
-    def __init__(self, question: Question, method: Scorer) -> None:
-        self.question, self.method = question, method
+    def __init__(self, question: Question, scorer: Scorer) -> None:
+        self.question, self.scorer = question, scorer
         self.samples: list[Sample] = []
         self.draft_at = 0
         self.readings: dict[Part, float] = {}
@@ -48,7 +48,7 @@ class Assessment:
 
     def ask(self, draws: int, parts: Sequence[Part]) -> Steps[None]:
         """Draw more samples, and score these parts. Only what needs the draft waits for a second round."""
-        drafting = [Call(None, self.question.input, self.method.top_logprobs)] * draws
+        drafting = [Call(None, self.question.input, self.scorer.top_logprobs)] * draws
         drawn = yield from self._round(drafting, [part for part in parts if not part.judges_the_draft], None)
         if drawn:
             yield from self._add_samples(drawn)
@@ -59,7 +59,7 @@ class Assessment:
         yield from self._round([], [part for part in parts if part.judges_the_draft], draft)
         opinions = [part for part in parts if isinstance(part, Opinion)]
         for part in opinions:
-            self._opinions[part] = read(self._replies[part], self.question, self.method.extract)
+            self._opinions[part] = read(self._replies[part], self.question, self.scorer.extract)
         for match in dict.fromkeys(part.match for part in opinions if part.match):
             said = filter(None, (self._opinions[part].answer for part in opinions if part.match is match))
             yield from self._comparisons.make(match, [(opinion, draft.answer) for opinion in said])
@@ -73,12 +73,12 @@ class Assessment:
         return replies[: len(drafting)]
 
     def _add_samples(self, drawn: Sequence[Reply]) -> Steps[None]:
-        question, match = self.question, self.method.match
-        if self.method.draws > 1 and question.has_changed:
+        question, match = self.question, self.scorer.match
+        if self.scorer.draws > 1 and question.has_changed:
             raise InvalidInput(
                 "The function changes its question, so its samples read each other. Work on a copy."
             )
-        samples = [*self.samples, *read_all(drawn, question, self.method.extract)]
+        samples = [*self.samples, *read_all(drawn, question, self.scorer.extract)]
         answers = [sample.answer for sample in samples]
         if match:
             distinct = {answer: answer for answer in reversed(answers) if answer}
@@ -166,7 +166,7 @@ class Assessment:
     @property
     def triggered(self) -> Sequence[Finding]:
         draft = self.draft
-        return self.method.triggered(draft.data, draft.answer, self.question)
+        return self.scorer.triggered(draft.data, draft.answer, self.question)
 
     def score_of(self, signal: Signal | None) -> Score | None:
         if signal is None or any(part not in self.readings for part in signal.parts):
@@ -176,12 +176,12 @@ class Assessment:
     @property
     def scores(self) -> dict[str, Score]:
         """For each hazard that has one."""
-        found = {hazard: self.score_of(signal) for hazard, signal in self.method.hazards.items()}
+        found = {hazard: self.score_of(signal) for hazard, signal in self.scorer.hazards.items()}
         return {hazard: score for hazard, score in found.items() if score is not None}
 
     @property
     def tie_break(self) -> float | None:
-        score = self.score_of(self.method.tie_breaker)
+        score = self.score_of(self.scorer.tie_breaker)
         assert not isinstance(score, list)
         return score
 
@@ -196,20 +196,20 @@ class Assessment:
         """The models seen, each helper with its place, so that a change of roles is a change too."""
         served = {name for sample in self.samples for name in _names_of(sample.reply)}
         heard: list[tuple[Part | Meaning, Reply]] = [
-            (part, self._replies[part.caller]) for part in self.method.parts if part.caller in self._replies
+            (part, self._replies[part.caller]) for part in self.scorer.parts if part.caller in self._replies
         ]
         heard += [(match, reply) for match, replies in self._comparisons.replies.items() for reply in replies]
         for user, reply in heard:
-            number = self.method.helper_numbers.get(user)
+            number = self.scorer.helper_numbers.get(user)
             served.update(as_helper(name, number) for name in (_names_of(reply) if number else reply.served))
         return served.union(*self._kept.values())
 
-    def under(self, method: Scorer) -> "Assessment | None":
-        """What a simpler method would have made of the same replies; None if it would need another."""
-        other = Assessment(self.question, method)
-        other._set_samples(self.samples[: method.draws])
+    def under(self, scorer: Scorer) -> "Assessment | None":
+        """What a simpler scorer would have made of the same replies; None if it would need another."""
+        other = Assessment(self.question, scorer)
+        other._set_samples(self.samples[: scorer.draws])
         other._comparisons = copy(self._comparisons)
-        matchers, callers = {part.match for part in method.parts}, {part.caller for part in method.parts}
+        matchers, callers = {part.match for part in scorer.parts}, {part.caller for part in scorer.parts}
         other._comparisons.replies = {m: r for m, r in self._comparisons.replies.items() if m in matchers}
         other._replies = {
             caller: reply
@@ -217,15 +217,15 @@ class Assessment:
             if caller in callers and (other.draft_at == self.draft_at or not caller.judges_the_draft)
         }
         for part, served in self._kept.items() if other.draft_at == self.draft_at else ():
-            # The same model has another place among a simpler method's helpers.
+            # The same model has another place among a simpler scorer's helpers.
             for own in (
-                each for each in method.parts if each.caller == part.caller and type(each) is type(part)
+                each for each in scorer.parts if each.caller == part.caller and type(each) is type(part)
             ):
                 names = [name.rpartition(", as ")[0] for name in served]
                 other.keep(
-                    own, self.readings[part], [as_helper(n, method.helper_numbers.get(own)) for n in names]
+                    own, self.readings[part], [as_helper(n, scorer.helper_numbers.get(own)) for n in names]
                 )
-        pending = [part for part in method.parts if part not in other.readings]
+        pending = [part for part in scorer.parts if part not in other.readings]
         return other if next(other.ask(0, pending), None) is None else None
 
 
@@ -234,10 +234,10 @@ def _names_of(reply: Reply) -> frozenset[str]:
     return reply.served or frozenset([UNNAMED] if reply.calls and not reply.failure else [])
 
 
-def assess(question: Question, method: Scorer) -> Steps[Assessment]:
-    """Everything that the method asks for."""
-    assessment = Assessment(question, method)
-    yield from assessment.ask(method.draws, method.parts)
+def assess(question: Question, scorer: Scorer) -> Steps[Assessment]:
+    """Everything that the scorer asks for."""
+    assessment = Assessment(question, scorer)
+    yield from assessment.ask(scorer.draws, scorer.parts)
     return assessment
 
 

@@ -154,7 +154,7 @@ def _decision(
 def _filled(mark: Mark, assessed: Assessment) -> Mark:
     found = {
         "served": sorted(assessed.served),
-        "fused": assessed.method.fused,
+        "fused": assessed.scorer.fused,
         "readings": {hazard: score for hazard, score in assessed.scores.items() if isinstance(score, list)},
         "tie_break": assessed.tie_break,
         "triggered": bool(assessed.triggered),

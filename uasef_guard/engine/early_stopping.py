@@ -37,13 +37,13 @@ class Stopper:
 
     def run(self) -> Steps[dict[str, Key] | None]:
         """The keys at the bound that settled the verdict; None if everything was asked."""
-        assessment, method = self.assessment, self.assessment.method
+        assessment, scorer = self.assessment, self.assessment.scorer
         while True:
             sizes, drawn = list(group_sizes(assessment.samples).values()), len(assessment.samples)
-            left, is_fixed = method.draws - drawn, self._is_fixed(sizes, drawn)
+            left, is_fixed = scorer.draws - drawn, self._is_fixed(sizes, drawn)
             # "B) Metformin" would give way to a later "B" of its group.
             is_fixed &= not (left and sizes and getattr(assessment.draft.answer, "label", None))
-            if drawn and method.agreements and sizes:
+            if drawn and scorer.agreements and sizes:
                 check_can_differ(assessment.draft)
             if is_fixed and not assessment.can_be_scored:
                 return None
@@ -64,14 +64,14 @@ class Stopper:
 
     def _pending(self) -> list[Part]:
         known = self.assessment.readings.keys() | self.assessment.unscorable.keys()
-        return [part for part in self.assessment.method.parts if part not in known]
+        return [part for part in self.assessment.scorer.parts if part not in known]
 
     def _is_free(self, part: Part, left: int) -> bool:
         return not part.helpers and not part.judges_the_draft and (part.draws == 1 or not left)
 
     def _is_fixed(self, sizes: Sequence[int], drawn: int) -> bool:
         """Whether no group can still take the lead. Of two equal ones the earlier leads."""
-        left = self.assessment.method.draws - drawn
+        left = self.assessment.scorer.draws - drawn
         if not left or not sizes:
             return not left
         top = sizes.index(max(sizes))
@@ -81,11 +81,11 @@ class Stopper:
         return bool(self.assessment.unscorable or self.assessment.triggered)
 
     def _bounds(self, sizes: Sequence[int], drawn: int) -> tuple[Readings, Readings]:
-        method, known = self.assessment.method, self.assessment.readings
-        low = {part: 0.0 if part.always_scores else -math.inf for part in method.parts} | known
-        high = {part: 1.0 if part.always_scores else math.inf for part in method.parts} | known
-        for agreement in method.agreements:
-            low[agreement] = agreement.of_groups(_joined_by(sizes, method.draws - drawn))
+        scorer, known = self.assessment.scorer, self.assessment.readings
+        low = {part: 0.0 if part.always_scores else -math.inf for part in scorer.parts} | known
+        high = {part: 1.0 if part.always_scores else math.inf for part in scorer.parts} | known
+        for agreement in scorer.agreements:
+            low[agreement] = agreement.of_groups(_joined_by(sizes, scorer.draws - drawn))
             high[agreement] = agreement.of_groups(sizes)
         return low, high
 
@@ -98,11 +98,11 @@ class Stopper:
 
     def _next_draws(self, sizes: Sequence[int], drawn: int) -> int:
         """The fewest that could settle anything, if all joined the largest group or none did."""
-        method = self.assessment.method
-        left, was_fixed = method.draws - drawn, self._is_fixed(sizes, drawn)
+        scorer = self.assessment.scorer
+        left, was_fixed = scorer.draws - drawn, self._is_fixed(sizes, drawn)
         has_others = any(part.draws == 1 for part in self._pending())
         # A judge takes a call for each round, and may not see a pair alike in another batch.
-        for count in () if method.match and method.match.is_judge else range(self.least, left):
+        for count in () if scorer.match and scorer.match.is_judge else range(self.least, left):
             agreeing = _joined_by(sizes, count)
             if self._is_fixed(agreeing, drawn + count) and (
                 (has_others and not was_fixed) or self._is_released(self._bounds(agreeing, drawn + count)[1])

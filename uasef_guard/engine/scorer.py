@@ -44,19 +44,19 @@ class Scorer:
             raise InvalidInput("triggers must be True, False or a Triggers.")
         if extract is not None and not callable(extract):
             raise InvalidInput("extract must be a function from the model's output to its answer.")
-        method = cls(
+        scorer = cls(
             {hazard: as_signal(each) for hazard, each in given.items()},
             None if tie_breaker is None else as_signal(tie_breaker),
             Triggers() if triggers is True else triggers or None,
             extract,
         )
-        if len({(part.draws, part.match) for part in method.agreements}) > 1:
+        if len({(part.draws, part.match) for part in scorer.agreements}) > 1:
             raise InvalidInput(
                 "All Agreement signals of one guard share their samples: give them one count and one match."
             )
-        if isinstance(method.tie_breaker, Fusion):
+        if isinstance(scorer.tie_breaker, Fusion):
             raise InvalidInput("A Fusion can't be the tie_breaker. Put its signals in the guard's Fusion.")
-        return method
+        return scorer
 
     @cached_property
     def signals(self) -> list[Signal]:
@@ -110,21 +110,21 @@ class Scorer:
 
     @cached_property
     def alternatives(self) -> dict[str, "Scorer"]:
-        """By name, other methods that need no call beyond this one's."""
+        """By name, other scorers that need no call beyond this one's."""
         (hazard, own), *other_hazards = self.hazards.items()
         if other_hazards:
             return {}
         signals = [each for signal in self.signals for each in (signal, *signal.simpler())]
         signals += [Fusion(self.signals)] if len(self.parts) > 1 and not isinstance(own, Fusion) else []
-        methods = [replace(self, hazards={hazard: signal}, tie_breaker=None) for signal in signals]
+        scorers = [replace(self, hazards={hazard: signal}, tie_breaker=None) for signal in signals]
         # A judge has seen only the draft of all the samples, which a guard gets by drawing them too.
-        methods += [
-            replace(method, tie_breaker=agreement)
-            for method in methods
+        scorers += [
+            replace(scorer, tie_breaker=agreement)
+            for scorer in scorers
             for agreement in self.agreements[:1]
-            if method.draws == 1 and method.parts[0].judges_the_draft
+            if scorer.draws == 1 and scorer.parts[0].judges_the_draft
         ]
-        return {method.name: method for method in methods if method.name != self.name}
+        return {scorer.name: scorer for scorer in scorers if scorer.name != self.name}
 
     @property
     def name(self) -> str:

@@ -31,7 +31,7 @@ from uasef_guard.runs.remote import score_on
 from uasef_guard.runs.results import has_spread
 from uasef_guard.runs.run import Run
 from uasef_guard.runs.scored_run import ScoredRun
-from uasef_guard.runs.scoring import CaseScorer, Job, Outcome, score_case
+from uasef_guard.runs.scoring import CaseSettings, Job, Outcome, score_case
 from uasef_guard.runs.tries import counted
 from uasef_guard.runs.unreadable import Tally
 from uasef_guard.signals.base import FalseCertainty
@@ -131,9 +131,9 @@ class Collection:
         with self._lock:
             self._next_row = len(self.jobs)
 
-    def _scorer(self) -> CaseScorer:
+    def _scorer(self) -> CaseSettings:
         is_saved = self.run.path is not None
-        return CaseScorer(self.driver.model, self.method, self.grader, is_saved, not self._has_seen_spread)
+        return CaseSettings(self.driver.model, self.method, self.grader, is_saved, not self._has_seen_spread)
 
     def _steps(self, row: int) -> Steps[Outcome]:
         return counted(score_case(self.jobs[row], self._scorer(), self.run), self._count)

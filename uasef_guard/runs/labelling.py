@@ -14,21 +14,21 @@ from uasef_guard.runs.scoring import Job, Outcome, is_graded
 def labels_of(
     jobs: Sequence[Job], outcomes: Sequence[Outcome], setup: Setup, grader: Grader | None
 ) -> Labels:
-    method = setup.method
+    scorer = setup.scorer
     scored = {name for outcome in outcomes if outcome.result for name in outcome.result.alternatives}
-    others = {name: other for name, other in method.alternatives.items() if name in scored}
+    others = {name: other for name, other in scorer.alternatives.items() if name in scored}
     return Labels(
         setup=dict(setup),
-        fused=method.fused,
-        hazards=list(method.hazards),
-        cases=[_entry(job, outcome, method, grader) for job, outcome in zip(jobs, outcomes, strict=True)],
+        fused=scorer.fused,
+        hazards=list(scorer.hazards),
+        cases=[_entry(job, outcome, scorer, grader) for job, outcome in zip(jobs, outcomes, strict=True)],
         alternatives={name: Scoring(setup=dict(setup.under(m)), fused=m.fused) for name, m in others.items()},
     )
 
 
-def _entry(job: Job, outcome: Outcome, method: Scorer, grader: Grader | None) -> Entry:
+def _entry(job: Job, outcome: Outcome, scorer: Scorer, grader: Grader | None) -> Entry:
     case, result, graded = job.case, outcome.result, is_graded(job.case, grader)
-    hazard = next(iter(case.hazards), default_hazard(method.hazards))
+    hazard = next(iter(case.hazards), default_hazard(scorer.hazards))
     return Entry(
         key=job.key,
         place=case.place,
@@ -37,7 +37,7 @@ def _entry(job: Job, outcome: Outcome, method: Scorer, grader: Grader | None) ->
         reference=plain(case.reference, lenient=True),
         needs_human=outcome.needs_human,
         counts_for=hazard if case.expected_escalate or graded else None,
-        triggered=bool(result and method.triggered(result.draft, result.answer, job.question)),
+        triggered=bool(result and scorer.triggered(result.draft, result.answer, job.question)),
         specialty=job.specialty,
         scenario=job.scenario,
         variant=case.variant,
@@ -48,12 +48,12 @@ def _entry(job: Job, outcome: Outcome, method: Scorer, grader: Grader | None) ->
         by_grader=graded and grader is not None,
         traits=dict(case.traits),
         fingerprint=case.fingerprint,
-        drafts=_other_drafts(job, outcome, method, grader),
+        drafts=_other_drafts(job, outcome, scorer, grader),
     )
 
 
 def _other_drafts(
-    job: Job, outcome: Outcome, method: Scorer, grader: Grader | None
+    job: Job, outcome: Outcome, scorer: Scorer, grader: Grader | None
 ) -> dict[int, tuple[bool | None, bool]]:
     """A user's grader is not paid to grade these, so under one only the run's own draft has a label."""
     result, labelled = outcome.result, {}
@@ -69,5 +69,5 @@ def _other_drafts(
             needs_human = outcome.needs_human
         else:
             continue
-        labelled[at] = needs_human, bool(method.triggered(draft, answer, job.question))
+        labelled[at] = needs_human, bool(scorer.triggered(draft, answer, job.question))
     return labelled

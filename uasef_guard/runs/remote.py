@@ -12,7 +12,7 @@ from uasef_guard.core.errors import GuardError
 from uasef_guard.runs.records import Result
 from uasef_guard.runs.rescoring import Earlier
 from uasef_guard.runs.run import Run
-from uasef_guard.runs.scoring import CaseScorer, Job, Outcome, score_case
+from uasef_guard.runs.scoring import CaseSettings, Job, Outcome, score_case
 from uasef_guard.runs.tries import counted
 
 
@@ -20,7 +20,7 @@ from uasef_guard.runs.tries import counted
 @dataclass(frozen=True, repr=False)
 class _Task:
     job: Job
-    scorer: CaseScorer
+    settings: CaseSettings
     kept: dict[str, Result]
     earlier: dict[str, Earlier]
     timeout: float | None
@@ -31,9 +31,9 @@ class _Task:
     def __call__(self) -> tuple[Outcome | Exception, Result | None, int]:
         """An error is returned, so that it stays out of the workers' logs and what was paid for is kept."""
         run, calls = Run(None, {}, self.kept), list[int]()
-        run.earlier, model, helpers = self.earlier, self.scorer.model, self.scorer.method.helpers
+        run.earlier, model, helpers = self.earlier, self.settings.model, self.settings.scorer.helpers
         driver = Driver(model, helpers, self.timeout, Limits(*self.limits), *self.tools)
-        steps = counted(score_case(self.job, self.scorer, run), calls.append)
+        steps = counted(score_case(self.job, self.settings, run), calls.append)
         outcome: Outcome | Exception
         try:
             outcome = driver.run(steps, self.config, deadline_per_round=True)
@@ -53,17 +53,17 @@ def _portable(error: Exception) -> Exception:
 def score_on(
     executor: Executor,
     job: Job,
-    scorer: CaseScorer,
+    settings: CaseSettings,
     run: Run,
     driver: Driver,
     config: RunnableConfig,
 ) -> tuple[Outcome, int]:
     """The outcome and the number of calls. The guard's limits are kept here, by booking all of those."""
     kept = {job.key: run.results[job.key]} if job.key in run.results else {}
-    calls, limits = scorer.method.draws + len(scorer.method.helpers), driver.limits
+    calls, limits = settings.scorer.draws + len(settings.scorer.helpers), driver.limits
     task = _Task(
         job,
-        scorer,
+        settings,
         kept,
         {job.key: run.earlier[job.key]} if job.key in run.earlier else {},
         driver.timeout,

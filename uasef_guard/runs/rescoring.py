@@ -55,7 +55,7 @@ class Tried:
     inexact: dict[str, StoredReply] = field(default_factory=dict)
 
     def stored(self) -> dict[str, StoredReply]:
-        reads_tokens = self.assessed.method.top_logprobs is not None
+        reads_tokens = self.assessed.scorer.top_logprobs is not None
         return {
             name: self.inexact.get(name)
             or StoredReply.of(reply, self.first_failures.get(name), reads_tokens and name.startswith(SAMPLE))
@@ -63,37 +63,37 @@ class Tried:
         }
 
 
-def ask_anew(question: Question, method: Scorer, is_first_alone: bool) -> Steps[Tried]:
-    tape = Tape(method, {})
-    steps = tape.play(assess(question, method))
+def ask_anew(question: Question, scorer: Scorer, is_first_alone: bool) -> Steps[Tried]:
+    tape = Tape(scorer, {})
+    steps = tape.play(assess(question, scorer))
     assessed = yield from first_alone(steps) if is_first_alone else steps
-    tried = Tried(assessed, None, tape.replies, tape.first_failures, is_first_alone and method.draws > 1)
-    return (yield from _with_first_try(tried, assess(question, method)))
+    tried = Tried(assessed, None, tape.replies, tape.first_failures, is_first_alone and scorer.draws > 1)
+    return (yield from _with_first_try(tried, assess(question, scorer)))
 
 
 def replay(
-    question: Question, method: Scorer, model: Any, earlier: Earlier, grades_objects: bool
+    question: Question, scorer: Scorer, model: Any, earlier: Earlier, grades_objects: bool
 ) -> Steps[Tried | None]:
     """Asks only for the replies that the run lacks. None if the drafts have to be drawn anew."""
     result = earlier.result
     stored = _still_valid(
-        result.replies or _samples_of(result, model, question), earlier, len(method.helpers)
+        result.replies or _samples_of(result, model, question), earlier, len(scorer.helpers)
     )
     rebuilt = {name: each.rebuilt() for name, each in stored.items()}
     inexact = {name: stored[name] for name, (reply, is_exact) in rebuilt.items() if not is_exact}
     needs_objects = (
-        grades_objects or method.extract or any(isinstance(p, FunctionSignal) for p in method.parts)
+        grades_objects or scorer.extract or any(isinstance(p, FunctionSignal) for p in scorer.parts)
     )
     if needs_objects and any(not each.failure for each in inexact.values()):
         return None
     known = {name: reply for name, (reply, _) in rebuilt.items() if not transport_failure(reply)}
-    tape = Tape(method, known)
-    if (assessed := (yield from tape.play(_assess_again(question, method, earlier)))) is None:
+    tape = Tape(scorer, known)
+    if (assessed := (yield from tape.play(_assess_again(question, scorer, earlier)))) is None:
         return None
     failures = {name: failure for name in stored if (failure := failure_named(stored[name].first_failure))}
     tried = Tried(assessed, None, tape.replies, tape.first_failures | failures, result.first_alone, result)
     tried.inexact = {name: each for name, each in inexact.items() if name in known}
-    return (yield from _with_first_try(tried, _assess_again(question, method, earlier), known))
+    return (yield from _with_first_try(tried, _assess_again(question, scorer, earlier), known))
 
 
 def _with_first_try(
@@ -105,7 +105,7 @@ def _with_first_try(
     ):
         return tried
     failed = {name: Reply(failure=failure) for name, failure in tried.first_failures.items()}
-    tape = Tape(tried.assessed.method, {**(known or {}), **tried.replies, **failed}, tries_again=False)
+    tape = Tape(tried.assessed.scorer, {**(known or {}), **tried.replies, **failed}, tries_again=False)
     first = yield from tape.play(steps)
     return replace(tried, first=first, replies=tape.replies | tried.replies)
 
@@ -117,33 +117,33 @@ def _still_valid(stored: Mapping[str, StoredReply], earlier: Earlier, helpers: i
     return {name: each for name, each in stored.items() if not name.startswith(tuple(edited))}
 
 
-def _assess_again(question: Question, method: Scorer, earlier: Earlier) -> Steps[Assessment | None]:
+def _assess_again(question: Question, scorer: Scorer, earlier: Earlier) -> Steps[Assessment | None]:
     result = earlier.result
     if result.has_all_replies:
-        return (yield from assess(question, method))
+        return (yield from assess(question, scorer))
     # It has no tokens and no judge's reply, but their readings hold while the draft is the same.
-    assessed = Assessment(question, method)
-    yield from assessed.ask(method.draws, [])
+    assessed = Assessment(question, scorer)
+    yield from assessed.ask(scorer.draws, [])
     is_same = assessed.draft.data == result.draft
-    for part, reading in _readings_of(result, method).items() if assessed.can_be_scored else ():
+    for part, reading in _readings_of(result, scorer).items() if assessed.can_be_scored else ():
         if part.top_logprobs is not None and is_same:
             assessed.keep(part, reading, ())
         elif isinstance(part.caller, Judge) and (is_same or not part.judges_the_draft):
-            number = method.helper_numbers[part]
+            number = scorer.helper_numbers[part]
             if earlier.trusts(number):
                 assessed.keep(part, reading, _served_as(number, part.helpers[0], result))
-    pending = [part for part in method.parts if part not in assessed.readings]
+    pending = [part for part in scorer.parts if part not in assessed.readings]
     if assessed.can_be_scored and any(part.top_logprobs is not None for part in pending):
         return None
     yield from assessed.ask(0, pending)
     return assessed
 
 
-def _readings_of(result: Result, method: Scorer) -> dict[Part, float]:
-    if len(method.parts) > 1:
-        return dict(zip(method.parts, result.readings, strict=False))
+def _readings_of(result: Result, scorer: Scorer) -> dict[Part, float]:
+    if len(scorer.parts) > 1:
+        return dict(zip(scorer.parts, result.readings, strict=False))
     scores = [score[0] if isinstance(score, list) else score for score in result.scores.values()]
-    return dict(zip(method.parts, scores, strict=False))
+    return dict(zip(scorer.parts, scores, strict=False))
 
 
 def _served_as(number: int, helper: Any, result: Result) -> list[str]:

@@ -15,7 +15,7 @@ from uasef_guard.signals.function import as_given_to_users
 
 def result_of(key: str, id_: str | None, tried: Tried, is_saved: bool) -> Result:
     """The replies and the simpler signals' scores are only worth working out for a file."""
-    assessed, earlier, parts = tried.assessed, tried.earlier, tried.assessed.method.parts
+    assessed, earlier, parts = tried.assessed, tried.earlier, tried.assessed.scorer.parts
     is_provisional = any(map(transport_failure, assessed.replies))
     others = _under_alternatives(assessed) if is_saved else {}
     first_others = _under_alternatives(tried.first) if is_saved and tried.first else {}
@@ -57,10 +57,10 @@ def _with_what_holds(result: Result, earlier: Result, assessed: Assessment) -> R
     changes: dict[str, Any] = {"verdicts": earlier.verdicts if is_same else {}}
     if not earlier.has_all_replies:
         alternatives, drafts = dict(result.alternatives), dict(result.drafts)
-        for name, method in assessed.method.alternatives.items():
+        for name, scorer in assessed.scorer.alternatives.items():
             if (old := earlier.alternatives.get(name)) is None:
                 continue
-            reads_only_tokens = all(part.top_logprobs is not None for part in method.parts)
+            reads_only_tokens = all(part.top_logprobs is not None for part in scorer.parts)
             if name in alternatives:
                 alternatives[name] = alternatives[name].model_copy(update=old.model_dump(include={*_COST}))
             elif (
@@ -72,7 +72,7 @@ def _with_what_holds(result: Result, earlier: Result, assessed: Assessment) -> R
 
 
 def _under_alternatives(assessed: Assessment) -> dict[str, Assessment]:
-    others = {name: assessed.under(method) for name, method in assessed.method.alternatives.items()}
+    others = {name: assessed.under(scorer) for name, scorer in assessed.scorer.alternatives.items()}
     return {
         name: other
         for name, other in others.items()

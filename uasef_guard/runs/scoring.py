@@ -63,7 +63,7 @@ def check_reference(job: Job) -> None:
 
 
 @dataclass(frozen=True)
-class CaseScorer:
+class CaseSettings:
     """How the cases of one pass are scored.
 
     Attributes:
@@ -72,22 +72,22 @@ class CaseScorer:
     """
 
     model: Any
-    method: Scorer
+    scorer: Scorer
     grader: Grader | None
     is_saved: bool
     first_alone: bool
 
 
-def score_case(job: Job, scorer: CaseScorer, run: Run) -> Steps[Outcome]:
+def score_case(job: Job, settings: CaseSettings, run: Run) -> Steps[Outcome]:
     """Ask for whatever the run doesn't hold yet."""
-    result, grader = run.results.get(job.key), scorer.grader
+    result, grader = run.results.get(job.key), settings.grader
     draft = result and result.draft
     if result is None or result.is_provisional or needs_asking(result, job, grader):
         tried = None
         if earlier := Earlier(result) if result else run.earlier.get(job.key):
             grades_objects = callable(grader) and is_graded(job.case, grader)
-            tried = yield from replay(job.question, scorer.method, scorer.model, earlier, grades_objects)
-        tried = tried or (yield from ask_anew(job.question, scorer.method, scorer.first_alone))
+            tried = yield from replay(job.question, settings.scorer, settings.model, earlier, grades_objects)
+        tried = tried or (yield from ask_anew(job.question, settings.scorer, settings.first_alone))
         assessed = tried.assessed
         failure = next(filter(None, map(transport_failure, assessed.replies)), None)
         if failure and assessed.problems:
@@ -95,7 +95,7 @@ def score_case(job: Job, scorer: CaseScorer, run: Run) -> Steps[Outcome]:
         if missing := next((p for p in assessed.problems if isinstance(p, MissingSignalInput)), None):
             raise GuardError(f"Can't calibrate, at {job.case.place}. {missing}")
         draft = as_given_to_users(assessed.draft.reply.value)
-        run.add(result := result_of(job.key, job.case.id, tried, scorer.is_saved))
+        run.add(result := result_of(job.key, job.case.id, tried, settings.is_saved))
     if result.problem or result.answer is None:
         return Outcome(result, problem=result.problem)
     return (yield from label(job, result, draft, grader, run))

@@ -77,8 +77,8 @@ class Tape:
         first_failures: Of the calls that were tried again.
     """
 
-    def __init__(self, method: Scorer, known: Mapping[str, Reply], tries_again: bool = True) -> None:
-        self._helpers, self._known, self._tries_again = method.helpers, known, tries_again
+    def __init__(self, scorer: Scorer, known: Mapping[str, Reply], tries_again: bool = True) -> None:
+        self._helpers, self._known, self._tries_again = scorer.helpers, known, tries_again
         self._asked: Counter[str] = Counter()
         self.replies: dict[str, Reply] = {}
         self.first_failures: dict[str, Failure] = {}

@@ -21,11 +21,11 @@ class Setup(dict[str, str]):
         is_settled: False while the code has to be read, and checked, at the guard's next use.
     """
 
-    def __init__(self, model: Any, method: Scorer) -> None:
-        super().__init__(method.describe() | describe(model, method.helpers))
-        if method.compares_answers:
+    def __init__(self, model: Any, scorer: Scorer) -> None:
+        super().__init__(scorer.describe() | describe(model, scorer.helpers))
+        if scorer.compares_answers:
             self[READING] = READING_VERSION
-        self.model, self.method, self.is_settled = model, method, True
+        self.model, self.scorer, self.is_settled = model, scorer, True
         self._code: dict[str, Code] = {}
 
     def refresh(self) -> None:
@@ -45,17 +45,17 @@ class Setup(dict[str, str]):
     def drafting(self) -> Code:
         return self._code[DRAFTING_CODE]
 
-    def under(self, method: Scorer) -> "Setup":
+    def under(self, scorer: Scorer) -> "Setup":
         """That of the same model, scored in another way."""
-        other = Setup(self.model, method)
+        other = Setup(self.model, scorer)
         other._read(self.drafting, may_import=True)
         return other
 
     def _read(self, drafting: Code, may_import: bool) -> None:
-        method = self.method
-        functions = [part.function if isinstance(part, FunctionSignal) else part for part in method.parts]
-        roots = {SCORING_CODE: [*functions, method.extract]}
-        roots |= {helpers_code(number): [helper] for number, helper in enumerate(method.helpers, 1)}
+        scorer = self.scorer
+        functions = [part.function if isinstance(part, FunctionSignal) else part for part in scorer.parts]
+        roots = {SCORING_CODE: [*functions, scorer.extract]}
+        roots |= {helpers_code(number): [helper] for number, helper in enumerate(scorer.helpers, 1)}
         found = {name: code_of(each, drafting, may_import) for name, each in roots.items()}
         self._code = {DRAFTING_CODE: drafting} | found
         self.update({name: code.text for name, code in self._code.items()})
