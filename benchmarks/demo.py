@@ -2,8 +2,8 @@
 
 from benchmarks.common import DEFAULT, HEADLINE, Settings, as_data, comparison, publish, score, trial_of
 from uasef_guard import UASEFGuard
-from uasef_guard.demo import setup
-from uasef_guard.demo.prompt import PROMPT, questions
+from uasef_guard.cli.demo import setup
+from uasef_guard.cli.demo.prompt import PROMPT, questions
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import headline
 from uasef_guard.evaluation.report import Report

@@ -14,7 +14,7 @@ import numpy as np
 from uasef_guard import Calibration, SafetyRecall, UASEFGuard
 from uasef_guard.answers import extract_answer
 from uasef_guard.answers.grading import is_right
-from uasef_guard.demo.prompt import MAX_TOKENS, PROMPT, questions
+from uasef_guard.cli.demo.prompt import MAX_TOKENS, PROMPT, questions
 from uasef_guard.models import LocalModel, ReplayModel
 from uasef_guard.signals import Agreement, Logprob
 
@@ -64,7 +64,7 @@ def compare(folder: Path) -> None:
 
 def record() -> None:
     """Ask the live model each question that the demo's recording lacks."""
-    from uasef_guard.demo.setup import RECORDING, live_model
+    from uasef_guard.cli.demo.setup import RECORDING, live_model
 
     chain = PROMPT | ReplayModel(RECORDING, record=live_model())
     for case in questions("calibration") + questions("unseen"):

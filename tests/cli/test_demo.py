@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from tests.cli.test_cli import run_uasef
-from uasef_guard.demo import setup
-from uasef_guard.demo.prompt import PROMPT, questions
+from uasef_guard.cli.demo import setup
+from uasef_guard.cli.demo.prompt import PROMPT, questions
 from uasef_guard.models import ScriptedModel
 from uasef_guard.review import ReviewQueue
 
@@ -18,7 +18,9 @@ def uasef(tmp_path, monkeypatch, capsys):
 
 
 def install(monkeypatch, *packages):
-    monkeypatch.setattr(sys.modules["uasef_guard.cli.demo"], "find_spec", lambda name: name in packages)
+    monkeypatch.setattr(
+        sys.modules["uasef_guard.cli.demo.command"], "find_spec", lambda name: name in packages
+    )
 
 
 def test_without_the_local_extra_every_unseen_question_has_a_recorded_answer(uasef, monkeypatch):
@@ -74,7 +76,7 @@ def test_the_demo_calibrates_from_its_recording_and_shows_text_as_text(uasef, mo
 
 def test_the_demo_says_so_when_a_model_is_too_good_for_a_recall_guarantee(uasef, tmp_path):
     (tmp_path / "expert.py").write_text(
-        "from uasef_guard.demo.prompt import questions\n"
+        "from uasef_guard.cli.demo.prompt import questions\n"
         "from uasef_guard.models import ScriptedModel\n"
         "cases = questions('calibration') + questions('unseen')\n"
         "model = ScriptedModel({c['question']: (c['reference'][0], -0.1) for c in cases})\n"

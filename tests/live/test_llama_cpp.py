@@ -9,7 +9,7 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_openai import ChatOpenAI
 
 from uasef_guard import Escalation, SafetyRecall, UASEFGuard
-from uasef_guard.demo.prompt import PROMPT, questions
+from uasef_guard.cli.demo.prompt import PROMPT, questions
 from uasef_guard.models import OpenAIModel
 from uasef_guard.signals import Agreement, Logprob
 

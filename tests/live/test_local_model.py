@@ -4,8 +4,8 @@ import pytest
 
 from tests.calling.test_forks import in_child
 from uasef_guard import UASEFGuard
-from uasef_guard.demo import setup
-from uasef_guard.demo.prompt import PROMPT, questions
+from uasef_guard.cli.demo import setup
+from uasef_guard.cli.demo.prompt import PROMPT, questions
 from uasef_guard.meaning import Meaning
 from uasef_guard.models import LocalModel, ReplayModel, ScriptedModel
 from uasef_guard.signals import Agreement, Logprob

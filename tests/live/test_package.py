@@ -11,7 +11,7 @@ pytestmark = pytest.mark.live
 
 USES_ITS_DATA = """
 import pathlib, uasef_guard
-from uasef_guard.demo import setup
+from uasef_guard.cli.demo import setup
 folder = pathlib.Path(uasef_guard.__file__).parent
 assert folder.parent == pathlib.Path.cwd() and (folder / "py.typed").exists()
 from uasef_guard.review import ReviewQueue, web

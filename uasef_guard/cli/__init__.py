@@ -11,7 +11,7 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.cli.audit import audit, correct
 from uasef_guard.cli.calibrate import calibrate
 from uasef_guard.cli.choose import compare, sweep
-from uasef_guard.cli.demo import demo
+from uasef_guard.cli.demo.command import demo
 from uasef_guard.cli.evaluate import evaluate
 from uasef_guard.cli.review import purge, recalibrate, review, reviewers
 from uasef_guard.cli.reweight import reweight

@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from uasef_guard.cli.demo.prompt import MAX_TOKENS, PROMPT, questions
 from uasef_guard.conformal import SafetyRecall
-from uasef_guard.demo.prompt import MAX_TOKENS, PROMPT, questions
 from uasef_guard.guard.runnable import UASEFGuard
 from uasef_guard.models import LocalModel, ReplayModel
 from uasef_guard.signals import Logprob

@@ -32,5 +32,5 @@ def questions(part: Literal["choice", "calibration", "unseen"]) -> list[dict[str
     The model, the signal and the target were chosen on the "choice" part, because choosing them on the
     cases that set the threshold would weaken the guarantee.
     """
-    text = resources.files("uasef_guard.demo").joinpath("questions.jsonl").read_text("utf-8")
+    text = resources.files("uasef_guard.cli.demo").joinpath("questions.jsonl").read_text("utf-8")
     return [json.loads(line) for line in text.splitlines()[_PARTS[part]]]

@@ -8,12 +8,12 @@ from rich.console import Console
 from typer import Option
 
 from uasef_guard.cli import specs
+from uasef_guard.cli.demo import setup
+from uasef_guard.cli.demo.prompt import MAX_TOKENS, PROMPT, questions
+from uasef_guard.cli.demo.show import show
 from uasef_guard.cli.review import DEFAULT_DB, open_queue
 from uasef_guard.conformal import EscalationBudget
 from uasef_guard.core.errors import GuardError, NotEnoughData
-from uasef_guard.demo import setup
-from uasef_guard.demo.prompt import MAX_TOKENS, PROMPT, questions
-from uasef_guard.demo.show import show
 from uasef_guard.guard.runnable import UASEFGuard
 
 _CPU_TORCH = "pip install torch --index-url https://download.pytorch.org/whl/cpu"
