@@ -17,6 +17,7 @@ from benchmarks import panel
 from benchmarks.common import HEADLINE, Settings, on_every_core, publish
 from uasef_guard import datasets
 from uasef_guard.audit import Audit, find_duplicates, label_issue_scores
+from uasef_guard.engine.fingerprint import Fingerprint
 from uasef_guard.evaluation.report import Cell, Report, Table
 from uasef_guard.runs.run import Labels, Result, Run
 from uasef_guard.runs.scored_run import ScoredRun
@@ -54,7 +55,7 @@ def flips_found(seed: int) -> float:
 def write(path: Path, questions: list[str], outcomes: Any, traits: list[dict[str, str]]) -> Path:
     """A run in which each question has the answers, the score and the label of a recorded case."""
     source, entries = recorded(), []
-    run = Run(path, source.labels.setup, {})
+    run = Run(path, Fingerprint(source.labels.setup), {})
     for row, (question, like, own) in enumerate(zip(questions, outcomes, traits, strict=True)):
         run.add(Result(**dict(source.results[like]) | {"key": str(row), "id": None, "question": question}))
         changes = {"key": str(row), "id": str(row), "specialty": None, "triggered": False, "traits": own}

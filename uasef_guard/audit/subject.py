@@ -15,11 +15,11 @@ from uasef_guard.audit.labels import coded, suspicion
 from uasef_guard.audit.text import Texts
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.scored import Mask, Numbers, Rows, Scored
-from uasef_guard.calibration.stored import check_setup
 from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import Target
 from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.core.storage import StrPath
+from uasef_guard.engine.fingerprint import Fingerprint
 from uasef_guard.evaluation.splits import Split, groups_of
 from uasef_guard.runs.run import Result
 from uasef_guard.runs.scored_run import ScoredRun
@@ -166,8 +166,8 @@ def _votes_in(result: Result) -> list[str | None]:
 
 
 def _joined(run: ScoredRun, test: ScoredRun) -> ScoredRun:
-    advice = "Audit two runs of one guard."
-    check_setup(run.labels.setup, test.labels.setup, "The calibration run", advice)
+    differences = Fingerprint(test.labels.setup).compare(run.labels.setup)
+    differences.refuse("The calibration run", "Audit two runs of one guard.")
     entries = [entry.model_copy(update={"key": f"test {entry.key}"}) for entry in test.entries]
     labels = run.labels.model_copy(update={"cases": [*run.entries, *entries]})
     results = zip(labels.cases, [*run.results, *test.results], strict=True)

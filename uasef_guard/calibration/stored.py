@@ -159,15 +159,6 @@ class _Contents(Record):
         return self.model_copy(update={"cases": cases, "target": target, "origin": origin})
 
 
-def check_setup(then: dict[str, str], now: dict[str, str], what: str, advice: str) -> None:
-    """Refuse a difference in anything that could be seen both times."""
-    changes = [
-        f"{name} {then[name]}, not {now[name]}" for name in then if now.get(name, then[name]) != then[name]
-    ]
-    if changes:
-        raise CalibrationMismatch(f"{what} was made with {'; and with '.join(changes)}. {advice}")
-
-
 def check_weights(then: dict[str, list[str]], now: dict[str, list[str]]) -> None:
     if then != now:
         weighed = ["; ".join(map(", ".join, each.values())) or "nothing" for each in (then, now)]

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from numbers import Real
 
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.stored import UNIT, check_setup, check_weights
+from uasef_guard.calibration.stored import UNIT, check_weights
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calling.anatomy import SETTINGS
 from uasef_guard.conformal import ErrorRate
 from uasef_guard.conformal.cutoff import Cutoff, Key
 from uasef_guard.core.errors import CalibrationMismatch, InvalidInput
 from uasef_guard.core.storage import StrPath
-from uasef_guard.engine.fingerprint import NO_CODE
-from uasef_guard.engine.fingerprint.setup import DRAFTING_CODE, READING, Setup, is_code, unrecorded
+from uasef_guard.engine.fingerprint import NO_CODE, LiveFingerprint
+from uasef_guard.engine.fingerprint.stored import DRAFTING_CODE, READING, Differences, is_code
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.signals import Agreement
 
@@ -25,7 +25,7 @@ _TRIGGERS = (
 _ROUNDING = 1e-6
 
 
-def fitting(calibration: Calibration | StrPath, method: Scorer, setup: Setup) -> Calibration:
+def fitting(calibration: Calibration | StrPath, method: Scorer, setup: LiveFingerprint) -> Calibration:
     """The calibration, loaded if it is a path; without its guarantee if it can't be shown to hold.
 
     Raises:
@@ -36,11 +36,9 @@ def fitting(calibration: Calibration | StrPath, method: Scorer, setup: Setup) ->
     recorded = calibration.origin.setup
     if UNIT in recorded and UNIT not in setup:
         raise CalibrationMismatch("The calibration is of an agent's episodes. Give it to UASEFMiddleware.")
-    is_error_rate = isinstance(calibration.target, ErrorRate)
-    # Triggers only add escalations, which only an error rate can suffer from.
-    ignored = (READING,) if is_error_rate else (READING, "the triggers")
-    settings = {name: text for name, text in recorded.items() if name not in ignored and not is_code(name)}
-    check_setup(settings, setup, "The calibration", _ADVICE)
+    is_defined = bool(recorded) and setup.read_ahead()
+    differences = setup.compare(recorded, calibration.target)
+    differences.refuse("The calibration", _ADVICE, unless=_is_checked_apart)
     if calibration.thresholds.keys() != method.hazards.keys():
         raise CalibrationMismatch(
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
@@ -53,14 +51,15 @@ def fitting(calibration: Calibration | StrPath, method: Scorer, setup: Setup) ->
         )
     if not recorded:
         _check_scale(calibration, method)
+        is_error_rate = isinstance(calibration.target, ErrorRate)
         return calibration.without_guarantee(_TRIGGERS) if is_error_rate and method.triggers else calibration
-    if setup.read_ahead():
+    if is_defined:
         _check_code(calibration, setup)
-    reason = _why_unguaranteed(recorded, setup)
+    reason = _why_unguaranteed(recorded, setup, differences)
     return calibration.without_guarantee(reason) if reason else calibration
 
 
-def confirm(calibration: Calibration | None, setup: Setup) -> None:
+def confirm(calibration: Calibration | None, setup: LiveFingerprint) -> None:
     """At a guard's first use, read the code that may have been defined after it, and check that."""
     if not setup.is_settled:
         setup.refresh()
@@ -69,32 +68,37 @@ def confirm(calibration: Calibration | None, setup: Setup) -> None:
         setup.is_settled = True
 
 
-def _check_code(calibration: Calibration, setup: Setup) -> None:
-    edits = setup.edits(calibration.origin.setup)
-    if _wraps_the_model(calibration.origin.setup, setup):
-        del edits[DRAFTING_CODE]
-    if edits:
-        run = "a new run file" if DRAFTING_CODE in edits else "the same run file, whose drafts are reused"
-        raise CalibrationMismatch(
-            f"The calibration was made with {'; and with '.join(edits.values())}. "
-            f"Undo the change, or calibrate again with {run}."
-        )
+def _is_checked_apart(name: str) -> bool:
+    return name in (READING, UNIT) or is_code(name)
 
 
-def _wraps_the_model(recorded: Mapping[str, str], setup: Setup) -> bool:
+def _check_code(calibration: Calibration, setup: LiveFingerprint) -> None:
+    recorded = calibration.origin.setup
+    differences = setup.compare(recorded)
+    if _wraps_the_model(recorded, setup):
+        del differences.changed[DRAFTING_CODE]
+    has_new_drafts = DRAFTING_CODE in differences.changed
+    run = "a new run file" if has_new_drafts else "the same run file, whose drafts are reused"
+    advice = f"Undo the change, or calibrate again with {run}."
+    differences.refuse("The calibration", advice, unless=lambda name: not is_code(name))
+
+
+def _wraps_the_model(recorded: Mapping[str, str], setup: LiveFingerprint) -> bool:
     """A function may only pass its question on to the calibrated model, but that can't be shown."""
     return recorded.get(DRAFTING_CODE) == NO_CODE != setup[DRAFTING_CODE]
 
 
-def _why_unguaranteed(recorded: Mapping[str, str], setup: Setup) -> str | None:
+def _why_unguaranteed(
+    recorded: Mapping[str, str], setup: LiveFingerprint, differences: Differences
+) -> str | None:
     if _wraps_the_model(recorded, setup):
         return (
             "It was made without your code, which now shapes the draft. Calibrate this guard, with a new run "
             "file; for a decorated function, call function.guard.calibrate(cases)."
         )
-    unknown = unrecorded(recorded, setup)
+    unknown = [name for name in differences.unrecorded if name != READING]
     causes = [f"didn't record {' or '.join(unknown)}"] if unknown else []
-    if READING in setup and recorded.get(READING) != setup[READING]:
+    if READING in (*differences.changed, *differences.unrecorded):
         causes.append("read replies in another way")
     if not causes:
         return None

@@ -34,7 +34,7 @@ from uasef_guard.core.storage import StrPath, digest
 from uasef_guard.core.sync_or_async import is_async
 from uasef_guard.engine.conditions import Serving
 from uasef_guard.engine.decide import Context, decide
-from uasef_guard.engine.fingerprint.setup import Setup
+from uasef_guard.engine.fingerprint import LiveFingerprint
 from uasef_guard.engine.scorer import Scorer, SignalLike
 from uasef_guard.engine.threshold_source import confirm, fitting, fixed_rule
 from uasef_guard.guard.hand_over import ASYNC_HANDLER, Handler, asettle, settle
@@ -137,7 +137,7 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         self._sampled = running_tools_once(model, allowed, self._method.draws, self._method.helpers)
         if self._method.top_logprobs is not None:
             anatomy.check_gives_logprobs(model)
-        self._setup = Setup(model, self._method)
+        self._setup = LiveFingerprint(model, self._method)
         if audit_rate:
             self._setup.read_ahead()
         limits = Limits(max_concurrency, requests_per_second)

@@ -21,6 +21,7 @@ from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
 from uasef_guard.core.decision import Decision, Mark
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
+from uasef_guard.engine.fingerprint import Fingerprint
 from uasef_guard.monitor import DriftMonitor
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import Store
@@ -76,16 +77,13 @@ def recalibrate(
         target = replace(target, planned_cases=None) if isinstance(target, ErrorRate) else target
     period = _period(store, since, until)
     # Without a calibration to go by, the guard is as it was last.
-    setup = (old and old.origin.setup) or period[-1].mark.setup
-    ignored = () if isinstance(target, ErrorRate) else ("the triggers",)
-    wanted = {name: text for name, text in setup.items() if name not in ignored}
-    alike = [
-        each for each in period if all(each.mark.setup.get(n, text) == text for n, text in wanted.items())
-    ]
+    wanted = Fingerprint((old and old.origin.setup) or period[-1].mark.setup)
+    alike = [each for each in period if not wanted.compare(each.mark.setup, target).changed]
     if not alike:
         raise InvalidInput("No marked ticket of the period is from the calibration's signal and model.")
-    # Tickets of an earlier release lack some parts of the setup, and may have been scored otherwise.
-    alike = [each for each in alike if _agree(each.mark.setup, alike[-1].mark.setup, ignored)]
+    # Tickets of an earlier release lack some parts of the fingerprint, and may have been scored otherwise.
+    latest = Fingerprint(alike[-1].mark.setup)
+    alike = [each for each in alike if latest.is_same(each.mark.setup, target)]
     of_source, source = _of_one_source(alike, source, old.origin.source if old else None)
     alarm_at = _last_alarm(store, of_source, old, until)
     since_alarm = [each for each in of_source if each.at >= alarm_at]
@@ -153,10 +151,6 @@ def _last_alarm(
         under_old = at_one_rate([each for each in audited if each.mark.calibration == old.digest])
         alarms.append(_too_many_misses_at(old, under_old))
     return max(alarms)
-
-
-def _agree(first: dict[str, str], second: dict[str, str], ignored: Sequence[str]) -> bool:
-    return all(name in ignored for name, _ in first.items() ^ second.items())
 
 
 def at_one_rate(audited: Sequence[Audited]) -> list[Audited]:

@@ -20,7 +20,7 @@ from uasef_guard.conformal import Target
 from uasef_guard.core.calls import Steps
 from uasef_guard.core.errors import GuardError, InvalidInput, NotEnoughData
 from uasef_guard.core.threads import in_own_thread
-from uasef_guard.engine.fingerprint.setup import Setup
+from uasef_guard.engine.fingerprint import LiveFingerprint
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.models import LocalModel
 from uasef_guard.runs.graders import Grader
@@ -69,7 +69,7 @@ class Collection:
     concurrency: int
     progress: bool
     executor: Executor | None
-    fingerprint: Setup
+    fingerprint: LiveFingerprint
 
     _outcomes: dict[int, Outcome] = field(default_factory=dict, init=False)
     _next_row: int = field(default=0, init=False)
@@ -199,7 +199,7 @@ class Collection:
     def _warn_of_moving_code(self) -> None:
         now = copy(self.fingerprint)
         now.refresh()
-        if edits := now.edits(self.fingerprint):
+        if edits := now.compare(self.fingerprint).changed:
             warnings.warn(
                 f"The calibration began with {'; and with '.join(edits.values())}, so another guard may "
                 "refuse it. Keep run-time state in a variable that the guarded code itself changes.",

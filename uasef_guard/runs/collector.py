@@ -12,7 +12,8 @@ from uasef_guard.calibration.stored import UNIT
 from uasef_guard.calling.anatomy import function_names
 from uasef_guard.calling.driver import Driver
 from uasef_guard.core.storage import StrPath
-from uasef_guard.engine.fingerprint.setup import READING, READING_VERSION, Setup
+from uasef_guard.engine.fingerprint import LiveFingerprint
+from uasef_guard.engine.fingerprint.stored import READING, READING_VERSION
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.runs.collection import Collection, concurrency_for
 from uasef_guard.runs.graders import Grader, identity
@@ -27,7 +28,7 @@ from uasef_guard.signals.base import FalseCertainty
 class Collector:
     method: Scorer
     driver: Driver
-    setup: Setup
+    setup: LiveFingerprint
     kind: Callable[..., Collection] = Collection
     _unused_results: dict[str, Result] = field(default_factory=dict, repr=False)
     _unused_setup: dict[str, str] = field(default_factory=dict, repr=False)

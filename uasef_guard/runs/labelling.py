@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration.scored import default_hazard
-from uasef_guard.engine.fingerprint.setup import Setup
+from uasef_guard.engine.fingerprint import LiveFingerprint
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.runs.graders import Grader, is_right_as_written
 from uasef_guard.runs.records import Entry, Labels, Scoring
@@ -12,7 +12,7 @@ from uasef_guard.runs.scoring import Job, Outcome, is_graded
 
 
 def labels_of(
-    jobs: Sequence[Job], outcomes: Sequence[Outcome], setup: Setup, grader: Grader | None
+    jobs: Sequence[Job], outcomes: Sequence[Outcome], setup: LiveFingerprint, grader: Grader | None
 ) -> Labels:
     scorer = setup.scorer
     scored = {name for outcome in outcomes if outcome.result for name in outcome.result.alternatives}

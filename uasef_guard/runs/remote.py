@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.limits import Limits
 from uasef_guard.core.errors import GuardError
+from uasef_guard.engine.fingerprint import Fingerprint
 from uasef_guard.runs.records import Result
 from uasef_guard.runs.rescoring import Earlier
 from uasef_guard.runs.run import Run
@@ -30,7 +31,7 @@ class _Task:
 
     def __call__(self) -> tuple[Outcome | Exception, Result | None, int]:
         """An error is returned, so that it stays out of the workers' logs and what was paid for is kept."""
-        run, calls = Run(None, {}, self.kept), list[int]()
+        run, calls = Run(None, Fingerprint(), self.kept), list[int]()
         run.earlier, model, helpers = self.earlier, self.settings.model, self.settings.scorer.helpers
         driver = Driver(model, helpers, self.timeout, Limits(*self.limits), *self.tools)
         steps = counted(score_case(self.job, self.settings, run), calls.append)

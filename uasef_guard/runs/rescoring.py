@@ -15,7 +15,7 @@ from uasef_guard.answers.release import Oversized, without_thinking
 from uasef_guard.calling.anatomy import SETTINGS, describe, parts
 from uasef_guard.core.calls import Failure, Reply, Steps
 from uasef_guard.engine.assessment import HELPER, Assessment, as_helper, assess
-from uasef_guard.engine.fingerprint.setup import SCORING_CODE, helpers_code
+from uasef_guard.engine.fingerprint.stored import SCORING_CODE, helpers_code
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.runs.records import Result
 from uasef_guard.runs.replies import StoredReply, failure_named

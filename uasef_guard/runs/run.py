@@ -5,12 +5,18 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from uasef_guard.calibration.stored import check_setup
 from uasef_guard.calling.anatomy import SETTINGS
 from uasef_guard.core.calls import without_unlisted
 from uasef_guard.core.errors import CalibrationMismatch, InvalidInput
 from uasef_guard.core.storage import Journal, StrPath, cause_of
-from uasef_guard.engine.fingerprint.setup import DRAFTING_CODE, READING, Setup, is_code, unrecorded
+from uasef_guard.engine.fingerprint.stored import (
+    DRAFTING_CODE,
+    READING,
+    TRIGGERS,
+    Differences,
+    Fingerprint,
+    is_code,
+)
 from uasef_guard.runs.records import Entry, FirstTry, Labels, Result, Section, Step
 from uasef_guard.runs.rescoring import Earlier
 
@@ -81,16 +87,17 @@ class Run:
         was_stopped: The last pass under this fingerprint was stopped for unreadable replies.
     """
 
-    def __init__(self, path: StrPath | None, setup: Mapping[str, str], kept: Mapping[str, Result]) -> None:
+    def __init__(self, path: StrPath | None, fingerprint: Fingerprint, kept: Mapping[str, Result]) -> None:
         self.path, self._lock = path, threading.Lock()
         self._journal = None if path is None else journal_at(path)
         found = read_run(self._journal) if self._journal else Contents()
         # Triggers are worked out afresh from the drafts, so a run serves any.
-        self._setup = {name: text for name, text in setup.items() if name != "the triggers"}
+        self._setup = {name: text for name, text in fingerprint.items() if name != TRIGGERS}
         self._labels, self._written = found.labels, found.section.setup if found.section else None
         self.was_stopped = found.section == Section(setup=self._setup, unreadable=True)
         if found.results and found.section and not found.section.unreadable:
-            self._check(found.section.setup, setup)
+            differences = fingerprint.compare(found.section.setup)
+            differences.refuse(f"The run {path}", _ADVICE, unless=_keeps_drafts)
         elif self._journal and not found.results:
             self._journal.start({"setup": self._setup})
             self._labels, self._written = None, self._setup
@@ -99,21 +106,15 @@ class Run:
         for key, result in found.results.items():
             if (then := found.setups[key]) == self._setup:
                 self.results[key] = result
-            elif (changed := _changes(then, self._setup)) is not None:
-                self.earlier[key] = Earlier(result, changed)
+            elif _drafts_hold(differences := fingerprint.compare(then)):
+                self.earlier[key] = Earlier(
+                    result, frozenset([*differences.changed, *differences.unrecorded])
+                )
         reused = [*self.results.values(), *(each.result for each in self.earlier.values())]
         usual = Counter(filter(None, map(_drafters, reused))).most_common(1)
         self._usual_models, self._unusual_cases = usual[0][0] if usual else frozenset(), set[str]()
         for key in kept.keys() - self.results.keys():
             self.add(kept[key])
-
-    def _check(self, then: Mapping[str, str], now: Mapping[str, str]) -> None:
-        what = f"The run {self.path}"
-        lasting = {name: text for name, text in then.items() if not _can_be_rescored(name)}
-        if isinstance(now, Setup) and (edit := now.edits(then).get(DRAFTING_CODE)):
-            check_setup({n: t for n, t in lasting.items() if n != DRAFTING_CODE}, self._setup, what, _ADVICE)
-            raise CalibrationMismatch(f"{what} was made with {edit}. {_ADVICE}")
-        check_setup(lasting, self._setup, what, _ADVICE)
 
     def add(self, result: Result) -> None:
         with self._lock:
@@ -153,21 +154,14 @@ class Run:
         self._journal.append(line)
 
 
-def _can_be_rescored(name: str) -> bool:
-    return name in (READING, "the extract function") or (is_code(name) and name != DRAFTING_CODE)
+def _keeps_drafts(name: str) -> bool:
+    """Whether the saved drafts can be scored again after a change under this name."""
+    return name in (READING, TRIGGERS, "the extract function") or (is_code(name) and name != DRAFTING_CODE)
 
 
-def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> frozenset[str] | None:
-    """What differs or wasn't recorded; None if that may have shaped the drafts."""
-    differing, unknown = (
-        {name for name in then if now.get(name, then[name]) != then[name]},
-        unrecorded(then, now),
-    )
-    if not all(map(_can_be_rescored, differing)) or not {DRAFTING_CODE, f"the {SETTINGS}"}.isdisjoint(
-        unknown
-    ):
-        return None
-    return frozenset([*differing, *unknown])
+def _drafts_hold(differences: Differences) -> bool:
+    may_have_changed = not {DRAFTING_CODE, f"the {SETTINGS}"}.isdisjoint(differences.unrecorded)
+    return not may_have_changed and all(map(_keeps_drafts, differences.changed))
 
 
 def _drafters(result: Result) -> frozenset[str]:

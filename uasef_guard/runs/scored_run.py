@@ -15,7 +15,7 @@ from uasef_guard.calibration.stored import Origin
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
-from uasef_guard.engine.fingerprint.setup import DRAFTING_CODE, READING, READING_VERSION
+from uasef_guard.engine.fingerprint.stored import DRAFTING_CODE, READING, READING_VERSION
 from uasef_guard.runs.records import Entry, Labels, Result
 from uasef_guard.runs.run import journal_at, read_run
 
