@@ -46,7 +46,7 @@ def filled(server: str | None, size: int) -> Iterator[ReviewQueue]:
     ):
         kinds, now = [row_of(decision(tier)) for tier in TIERS], time.time()
         rows = [kinds[n % len(kinds)] | {"id": str(n), "created_at": now} for n in range(size)]
-        with queue._database.writing() as connection:
+        with queue.database.writing() as connection:
             connection.execute(tickets.insert(), rows)
             connection.execute(
                 events.insert(), [{"ticket_id": r["id"], "at": now, "action": "created"} for r in rows]

@@ -16,6 +16,7 @@ from uasef_guard.guard import spot_checks
 from uasef_guard.monitor import DriftMonitor
 from uasef_guard.review import ReviewQueue
 from uasef_guard.review.overview import Share, overview_of
+from uasef_guard.review.reviewers import owner_of_token
 from uasef_guard.signals import Agreement, Fusion
 
 TARGET = SafetyRecall(0.8, None)
@@ -157,7 +158,7 @@ def test_the_overview_shows_misses_and_drift_that_escalations_hide(memory, tmp_p
     guard.calibrate(numbered_cases(100), TARGET, progress=False).save(tmp_path / "c.json")
     serve(guard, [*range(100, 160), 1, 3, 5, 7])
     review(memory, kind="escalation")
-    overview = overview_of(memory._settled(), None)
+    overview = overview_of(memory.outbox.for_listing(), None)
     assert (overview.live[0].safety_recall, overview.live[0].waiting, overview.live[0].drift) == (
         None,
         64,
@@ -165,7 +166,7 @@ def test_the_overview_shows_misses_and_drift_that_escalations_hide(memory, tmp_p
     )
     assert (overview.backlog[0].kind, bool(overview.alarm_at), bool(overview.waits)) == ("audit", True, True)
     review(memory)
-    (live,) = overview_of(memory._store, Calibration.load(tmp_path / "c.json")).live
+    (live,) = overview_of(memory.outbox.store, Calibration.load(tmp_path / "c.json")).live
     assert (live.safety_recall.of, live.falls_short, "no longer" in live.drift) == (34, True, True)
 
 
@@ -192,7 +193,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     ):
         assert uasef(f"recalibrate old.json {flags}")[0] == 1
     token = uasef("reviewers add nurse")[1]
-    assert (queue.reviewers._of_token(token), uasef("reviewers list")[1]) == ("nurse", "nurse")
+    assert (owner_of_token(queue.database, token), uasef("reviewers list")[1]) == ("nurse", "nurse")
     assert [uasef("reviewers revoke nurse")[0] for _ in range(2)] == [0, 1]
     assert "30 tickets" in uasef("purge --days 0")[1]
 

@@ -103,7 +103,7 @@ def test_a_released_answer_does_not_wait_for_its_audit(tmp_path):
 
 
 def differences(queue):
-    with queue._database.reading() as connection:
+    with queue.database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         return compare_metadata(context, schema.metadata)
 
@@ -214,7 +214,7 @@ def test_a_dead_workers_run_is_taken_over_and_a_failed_one_is_not_repeated(queue
     ward = ward_of(queue, True, on_order=lambda dose: 1 / 0)
     ward.run()
     ticket = queue.resolve(queue.pending()[0].id, "approve", reviewer="r")
-    assert queue._store.take_agent(ticket.id, resuming.LEASE)
+    assert queue.outbox.store.take_agent(ticket.id, resuming.LEASE)
     assert queue.resume(ward.agent) is None
     execute(queue, "UPDATE uasef_tickets SET agent_until = 1")
     with pytest.raises(ZeroDivisionError):

@@ -51,7 +51,7 @@ def left_in_spool(queue, *decisions):
     """As by a process that has ended. Returns their files."""
     queue.close()
     for decision in decisions:
-        queue._outbox.spool.put(Entry.of(decision), flush=False)
+        queue.outbox.spool.put(Entry.of(decision), flush=False)
     return sorted(queue.spool.iterdir())
 
 

@@ -30,7 +30,7 @@ def spot_check(**fields):
 
 
 def execute(queue, statement):
-    with queue._database.writing() as connection:
+    with queue.database.writing() as connection:
         result = connection.exec_driver_sql(statement)
         return result.all() if result.returns_rows else None
 

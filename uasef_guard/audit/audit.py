@@ -106,7 +106,7 @@ class Audit:
         """Each with its likely cause: those of the whole calibration, and then those of any split."""
         rates = np.zeros(len(self._subject.cases))
         with suppress(NotEnoughData):
-            rates = self.evaluation()._trial.miss_rates()
+            rates = self.evaluation().trial.miss_rates()
         return self._once(misses_of, rates, self._seed)
 
     def duplicates(self) -> list[Duplicates]:

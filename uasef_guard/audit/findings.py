@@ -51,7 +51,7 @@ def report(subject: Subject, found: Mapping[str, Any], with_figures: bool) -> Re
             blocks.append(getattr(tables, name)(title, subject, part))
             blocks += [getattr(plots, name)(part)] if with_figures and name in plots.PARTS else []
         else:
-            evaluation = part._report(with_figures)
+            evaluation = part.report(with_figures)
             blocks.append(Table(title, [], [], " ".join([evaluation.verdict, *evaluation.cautions])))
             # Its last table lists the misses again.
             blocks += evaluation.blocks[:-1] if with_figures else []

@@ -52,26 +52,23 @@ def review(
     queue, in_use = open_queue(db, must_exist=False), Calibration.load(calibration) if calibration else None
     import uvicorn
 
+    from uasef_guard.review.reviewers import has_had_reviewers
     from uasef_guard.review.web import create_app
 
     name, is_everywhere = f"[{host}]" if ":" in host else host, host in ("0.0.0.0", "::", "")
-    if any(
-        not each or "*" in each or "/" in each or ":" in each.rpartition("]")[2] for each in allow_host or ()
-    ):
+    allowed = allow_host or []
+    if any(not each or "*" in each or "/" in each or ":" in each.rpartition("]")[2] for each in allowed):
         raise InvalidInput("--allow-host takes a name such as review.example.org, with no port or wildcard.")
-    app = create_app(queue, in_use, [*(allow_host or ()), *([] if is_everywhere else [name])])
-    with socket.create_server(
-        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-    ) as listener:
+    app = create_app(queue, in_use, allowed if is_everywhere else [*allowed, name])
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family) as listener:
         if not is_loopback(host):
-            typer.echo(
-                "Warning: this is plain HTTP. Put it behind TLS, and name it with --allow-host.", err=True
-            )
-        if not queue.reviewers._has_had_any():
-            typer.echo(
-                f"The token of the first reviewer, admin, shown only now: {queue.reviewers.add('admin')}"
-            )
-        typer.echo(f"Serving {queue._database} at http://{name}:{listener.getsockname()[1]}/")
+            warning = "Warning: this is plain HTTP. Put it behind TLS, and name it with --allow-host."
+            typer.echo(warning, err=True)
+        if not has_had_reviewers(queue.database):
+            token = queue.reviewers.add("admin")
+            typer.echo(f"The token of the first reviewer, admin, shown only now: {token}")
+        typer.echo(f"Serving {queue.database} at http://{name}:{listener.getsockname()[1]}/")
         settings = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False)
         uvicorn.Server(settings).run([listener])
 
@@ -124,11 +121,11 @@ def recalibrate(
     from uasef_guard.review import recalibration, side_by_side
     from uasef_guard.review.addresses import file_of
 
-    if out.resolve() in [path.resolve() for path in (calibration, file_of(queue._database.url)) if path]:
+    if out.resolve() in [path.resolve() for path in (calibration, file_of(queue.database.url)) if path]:
         raise InvalidInput("--out would overwrite the old calibration or the database. Name another file.")
     target = _target(old.target if old else None, recall, error_rate, budget, confidence)
     period = _moment(since), _moment(until)
-    result = recalibration.recalibrate(queue._with_whole_period(*period), old, target, *period, source)
+    result = recalibration.recalibrate(queue.outbox.with_period(*period), old, target, *period, source)
     result.new.save(out, include_questions=include_questions)
     typer.echo(f"{side_by_side.report(old, result).as_text()}\n\n{result.new}")
     typer.echo(f"Saved {out}. No guard uses it until it is given it.", err=True)

@@ -29,7 +29,7 @@ _SECONDS_WHILE_FAILING = 0.25
 _LONGEST_TIMEOUT = 2_000_000
 # Alembic keeps its context in a global.
 _migrating = PerProcess(threading.Lock)
-_patience = ContextVar("patience", default=math.inf)
+_longest_wait = ContextVar("longest_wait", default=math.inf)
 
 
 class Refused(QueueUnavailable):
@@ -39,11 +39,11 @@ class Refused(QueueUnavailable):
 @contextmanager
 def within(seconds: float) -> Iterator[None]:
     """Transactions in this block wait no longer than this, even if their database's time-out is longer."""
-    token = _patience.set(min(seconds, _patience.get()))
+    token = _longest_wait.set(min(seconds, _longest_wait.get()))
     try:
         yield
     finally:
-        _patience.reset(token)
+        _longest_wait.reset(token)
 
 
 class Database:
@@ -80,7 +80,7 @@ class Database:
 
     @contextmanager
     def _connection(self, writes: bool) -> Iterator[sa.Connection]:
-        pool, deadline = self._pool.get(), Deadline(min(self._timeout, _patience.get()))
+        pool, deadline = self._pool.get(), Deadline(min(self._timeout, _longest_wait.get()))
         try:
             with ExitStack() as stack:
                 if writes and self.is_sqlite:

@@ -17,7 +17,7 @@ from uasef_guard.review.schema import tickets
 from uasef_guard.review.tickets import Ticket
 
 # Added to the tier's rank, so that audits come after everything that somebody waits for.
-AUDIT_PRIORITY = 1000
+SPOT_CHECK_PRIORITY = 1000
 _PREVIEW = 160
 _DEFAULT_POLICY = RiskPolicy()
 
@@ -61,7 +61,7 @@ def row_of(decision: Decision) -> dict[str, Any]:
         "id": named.id if named else uuid.uuid4().hex,
         "request": request_of(key, asked) if key and decision.escalated and asked is not None else None,
         "is_open": True,
-        "priority": rank + AUDIT_PRIORITY * (not decision.escalated),
+        "priority": rank + SPOT_CHECK_PRIORITY * (not decision.escalated),
         "escalated": decision.escalated,
         "marked": decision.mark is not None,
         "tier": label_of(decision.tier),

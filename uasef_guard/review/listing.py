@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from uasef_guard.core.decision import Reason, Record
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import validated
-from uasef_guard.review.entries import AUDIT_PRIORITY, label_of
+from uasef_guard.review.entries import SPOT_CHECK_PRIORITY, label_of
+from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import IN_ORDER, Store
-from uasef_guard.review.tickets import UnknownTicket
+from uasef_guard.review.tickets import Ticket, UnknownTicket
 
 c = tickets.c
 
@@ -30,16 +31,20 @@ class Filters(Record):
         return validated(cls, {name: value for name, value in given.items() if value}, "the filter")
 
     def conditions(self) -> list[Any]:
+        is_spot_check = c.priority >= SPOT_CHECK_PRIORITY
         wanted = [
-            (
-                self.kind,
-                c.priority >= AUDIT_PRIORITY if self.kind == "audit" else c.priority < AUDIT_PRIORITY,
-            ),
+            (self.kind, is_spot_check if self.kind == "audit" else ~is_spot_check),
             (self.tier, c.tier == label_of(self.tier)),
             (self.specialty, c.specialty == label_of(self.specialty)),
             (self.reason, c.reasons.contains(str(self.reason))),
         ]
         return [condition for value, condition in wanted if value]
+
+
+def tickets_in(outbox: Outbox, given: Any, limit: int | None, after: str | None) -> list[Ticket]:
+    """Return one page of whole tickets. ``given`` maps the names of filters to their values."""
+    filters = Filters.of(given)
+    return list(map(Ticket.of, page(outbox.for_listing(), filters, limit, after)))
 
 
 def page(
@@ -55,9 +60,8 @@ def page(
         raise InvalidInput("limit must be a whole number from 1.")
     is_pending = filters.status == "pending"
     order = IN_ORDER if is_pending else (c.resolved_at, c.number)
-    columns = [
-        each for each in store.columns() if not (brief and each.name in ("facts", "ruling", "decision"))
-    ]
+    left_out = ("facts", "ruling", "decision") if brief else ()
+    columns = [each for each in store.columns() if each.name not in left_out]
     query = sa.select(*columns).where(c.is_open == sa.true() if is_pending else c.resolved_at > 0)
     query = query.where(*filters.conditions()).order_by(*(order if is_pending else map(sa.desc, order)))
     with store.database.reading() as connection:

@@ -6,14 +6,16 @@ may send any entry, and may die at any point.
 
 import atexit
 import logging
+import math
 import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from datetime import datetime
 from pathlib import Path
 
 from uasef_guard.core.decision import Decision
-from uasef_guard.core.errors import GuardError, QueueUnavailable
+from uasef_guard.core.errors import GuardError, NotEnoughData, QueueUnavailable
 from uasef_guard.core.threads import PerProcess
 from uasef_guard.review.database import Refused
 from uasef_guard.review.entries import Entry
@@ -110,6 +112,28 @@ class Outbox:
         self._send(self.spool.names())
         return self.store
 
+    def for_listing(self) -> Store:
+        """Like ``with_all``, but a locked SQLite database is still returned, because it can be read."""
+        try:
+            return self.with_all()
+        except QueueUnavailable:
+            # Reading from a server that has just failed would only make the caller wait twice.
+            if not self._database.is_sqlite:
+                raise
+            return self.store
+
+    def with_period(self, since: datetime | None, until: datetime | None) -> Store:
+        """Like ``with_all``, but raise if a spot check of the period is damaged, and so would be missing."""
+        store = self.with_all()
+        start = since.timestamp() if isinstance(since, datetime) else 0
+        end = until.timestamp() if isinstance(until, datetime) else math.inf
+        if damaged := self.spool.damaged_spot_checks(start, end):
+            raise NotEnoughData(
+                f"{len(damaged)} of the period's spot checks are damaged in {self.spool.folder}, such as "
+                f"{damaged[0]}. Choose a period without them, or delete those files to do without them."
+            )
+        return store
+
     def _send(self, names: Sequence[str]) -> None:
         for start in range(0, len(names), _BATCH):
             batch = {name: e for name in names[start : start + _BATCH] if (e := self.spool.read(name))}
@@ -161,8 +185,8 @@ class Outbox:
 
     def _is_needed(self) -> bool:
         """A program that opens a queue for each request must not leave a thread for each in an outage."""
-        is_heir = _heirs.get().setdefault(self.spool.folder, self) is self
-        return is_heir or bool(self.spool.in_memory)
+        is_the_one = _still_trying.get().setdefault(self.spool.folder, self) is self
+        return is_the_one or bool(self.spool.in_memory)
 
     def _stop(self) -> threading.Thread | None:
         sender = self._sender.get()
@@ -172,8 +196,8 @@ class Outbox:
                 sender.has_work.set()
             sender.stop = None
             _watching.get().discard(self)
-            if _heirs.get().get(self.spool.folder) is self:
-                del _heirs.get()[self.spool.folder]
+            if _still_trying.get().get(self.spool.folder) is self:
+                del _still_trying.get()[self.spool.folder]
             return sender.thread
 
     def close(self) -> None:
@@ -204,7 +228,7 @@ class _Sender:
 
 _watching: PerProcess[set[Outbox]] = PerProcess(set)
 # For each spool, the one abandoned outbox that goes on trying.
-_heirs: PerProcess[dict[Path | None, Outbox]] = PerProcess(dict)
+_still_trying: PerProcess[dict[Path | None, Outbox]] = PerProcess(dict)
 
 
 @atexit.register

@@ -16,7 +16,7 @@ from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import moment
 
-_AUDITS_READ, _TICKETS_READ, _CALIBRATIONS_SHOWN = 5000, 1000, 3
+_SPOT_CHECKS_READ, _TICKETS_READ, _CALIBRATIONS_SHOWN = 5000, 1000, 3
 c = tickets.c
 
 
@@ -84,8 +84,8 @@ class Overview(Record):
 
 
 def overview_of(store: Store, calibration: Calibration | None) -> Overview:
-    age = store.database.now() - sa.func.min(c.created_at)
-    groups = sa.select(c.escalated, c.tier, sa.func.count(), age).where(c.is_open == sa.true())
+    oldest = store.database.now() - sa.func.min(c.created_at)
+    groups = sa.select(c.escalated, c.tier, sa.func.count(), oldest).where(c.is_open == sa.true())
     groups = groups.group_by(c.escalated, c.tier).order_by(sa.func.min(c.priority))
     waited = sa.select(c.resolved_at - c.created_at).where(c.resolved_at > 0, c.escalated)
     recent = sa.select(c.created_at, c.facts).order_by(c.number.desc()).limit(_TICKETS_READ)
@@ -93,21 +93,18 @@ def overview_of(store: Store, calibration: Calibration | None) -> Overview:
         backlog = connection.execute(groups).all()
         waits = list(connection.scalars(waited.order_by(c.resolved_at.desc()).limit(_TICKETS_READ)))
         alarms = [at for at, facts in connection.execute(recent).all() if json.loads(facts).get("drifted")]
-        marked = connection.execute(MARKED.order_by(c.created_at.desc()).limit(_AUDITS_READ)).all()
+        marked = connection.execute(MARKED.order_by(c.created_at.desc()).limit(_SPOT_CHECKS_READ)).all()
     by_calibration = defaultdict(list)
     for audited in map(Audited.of, marked):
         by_calibration[audited.mark.calibration].append(audited)
     median, ninetieth = np.quantile(waits or [0], [0.5, 0.9]).tolist()
+    times = Waits(tickets=len(waits), median_seconds=median, ninetieth_percentile_seconds=ninetieth)
     return Overview(
         backlog=[
-            Backlog(
-                kind="escalation" if escalated else "audit", tier=tier, tickets=count, oldest_seconds=oldest
-            )
-            for escalated, tier, count, oldest in backlog
+            Backlog(kind="escalation" if escalated else "audit", tier=tier, tickets=count, oldest_seconds=age)
+            for escalated, tier, count, age in backlog
         ],
-        waits=Waits(tickets=len(waits), median_seconds=median, ninetieth_percentile_seconds=ninetieth)
-        if waits
-        else None,
+        waits=times if waits else None,
         agents_due=len(store.agents_due()),
         alarm_at=moment(alarms[0]) if alarms else None,
         live=[_live(each[::-1], calibration) for each in list(by_calibration.values())[:_CALIBRATIONS_SHOWN]],
@@ -122,19 +119,17 @@ def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
     scored = [each for each in done if None not in each.decision.scores.values()]
     recall = Share.among([each.decision.escalated for each in scored if each.needs_human])
     error = Share.among([bool(each.needs_human) for each in scored if not each.decision.escalated])
-    promises = [each.decision.guarantee for each in marked if each.decision.guarantee]
-    promise = min(
-        promises, key=lambda each: (each.tier is not None, each.group is not None, each.level), default=None
-    )
-    falls_short = promise is not None and bool(
-        (promise.target == "safety_recall" and recall and recall.high < promise.level)
-        or (promise.target == "error_rate" and error and error.low > promise.level)
+    given = [each.decision.guarantee for each in marked if each.decision.guarantee]
+    broadest = min(given, key=lambda g: (g.tier is not None, g.group is not None, g.level), default=None)
+    falls_short = broadest is not None and bool(
+        (broadest.target == "safety_recall" and recall and recall.high < broadest.level)
+        or (broadest.target == "error_rate" and error and error.low > broadest.level)
     )
     is_known = calibration is not None and calibration.digest == marked[0].mark.calibration
     return Live(
         since=moment(marked[0].at),
         until=moment((done or marked[:1])[-1].at),
-        promise=promise.statement if promise else None,
+        promise=broadest.statement if broadest else None,
         audited=len(done),
         waiting=len(sample) - len(done),
         safety_recall=recall,

@@ -84,13 +84,13 @@ class Pool:
         with _forking.get():
             _closed_for_forks.get().add(self)
 
-    def _pause(self) -> None:
+    def pause(self) -> None:
         with self._changed:
             self._is_paused = True
             self._changed.wait_for(lambda: not self._busy, self._timeout)
         self.engine.dispose()
 
-    def _go_on(self) -> None:
+    def resume(self) -> None:
         with self._changed:
             self._is_paused = False
             self._changed.notify_all()
@@ -113,12 +113,12 @@ _closed_for_forks: PerProcess[weakref.WeakSet[Pool]] = PerProcess(weakref.WeakSe
 def _before_fork() -> None:
     _forking.get().acquire()
     for pool in _closed_for_forks.get():
-        pool._pause()
+        pool.pause()
 
 
 def _after_fork() -> None:
     for pool in _closed_for_forks.get():
-        pool._go_on()
+        pool.resume()
     _forking.get().release()
 
 

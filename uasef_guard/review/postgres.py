@@ -21,7 +21,7 @@ _SHORTEST_IDLE_LIMIT = 60
 
 
 class _Silence(psycopg.OperationalError):
-    pass
+    """The server did not answer before the deadline."""
 
 
 class _Connection(psycopg.Connection[Any]):

@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from uasef_guard.calibration import Calibration
 from uasef_guard.conformal import Target
 from uasef_guard.core.decision import Decision
-from uasef_guard.core.errors import InvalidInput, NotEnoughData, QueueUnavailable
+from uasef_guard.core.errors import InvalidInput, QueueUnavailable
 from uasef_guard.core.storage import StrPath
 from uasef_guard.core.sync_or_async import ASYNC, SYNC, finish
 from uasef_guard.guard import reviewing
@@ -53,10 +53,10 @@ class ReviewQueue(TicketStore):
     def __init__(
         self, url: StrPath = DEFAULT_URL, *, timeout: float = 10, spool: StrPath | None = None
     ) -> None:
-        self._database = database = Database(url, timeout)
-        self._store, self.reviewers = Store(database), Reviewers(database)
+        self.database = database = Database(url, timeout)
+        self.reviewers = Reviewers(database)
         self.spool = None if database.is_in_memory else folder_of(identity_of(database.url), spool)
-        self._outbox = Outbox(self._store, Spool(self.spool))
+        self.outbox = Outbox(Store(database), Spool(self.spool))
         try:
             database.migrate()
         except QueueUnavailable as error:
@@ -64,8 +64,8 @@ class ReviewQueue(TicketStore):
         if database.is_sqlite and not database.is_in_memory:
             # A server written in C may fork next, and runs none of Python's hooks before it does.
             database.close()
-        self._outbox.watch()
-        weakref.finalize(self, setattr, self._outbox, "is_abandoned", True)
+        self.outbox.watch()
+        weakref.finalize(self, setattr, self.outbox, "is_abandoned", True)
 
     def submit(self, decision: Decision, idempotency_key: str | None = None) -> Ticket:
         """Commit a ticket, or in an outage spool it. The same key and question give the same ticket.
@@ -79,7 +79,7 @@ class ReviewQueue(TicketStore):
         if not isinstance(decision, Decision):
             raise InvalidInput("A queue takes a Decision, such as guard.decide() returns.")
         keyed = {"idempotency_key": str(idempotency_key)} if idempotency_key else {}
-        return self._outbox.submit(Entry.of(decision.model_copy(update=keyed)))
+        return self.outbox.submit(Entry.of(decision.model_copy(update=keyed)))
 
     def __call__(self, decision: Decision) -> Ticket:
         return self.submit(decision)
@@ -90,11 +90,11 @@ class ReviewQueue(TicketStore):
         A rejection, a time-out or an answer that doesn't fit the draft's type is still an ``Escalation``.
         """
         waiting.check_timeout(timeout)
-        return waiting.Waiting(self, timeout)
+        return waiting.Waiting(self, self.outbox, timeout)
 
     def get(self, ticket_id: str) -> Ticket:
         """Raises ``UnknownTicket`` if there is none."""
-        return self._outbox.get(ticket_id)
+        return self.outbox.get(ticket_id)
 
     def pending(
         self, *, limit: int | None = None, after: str | None = None, **filters: str | None
@@ -105,23 +105,23 @@ class ReviewQueue(TicketStore):
             after: The id of the last ticket of the page before.
             **filters: ``kind``, ``tier``, ``specialty`` and ``reason``.
         """
-        return self._page(Filters.of(filters | {"status": "pending"}), limit, after)
+        return listing.tickets_in(self.outbox, filters | {"status": "pending"}, limit, after)
 
     def resolved(
         self, *, limit: int | None = None, after: str | None = None, **filters: str | None
     ) -> list[Ticket]:
         """From the latest back, with the arguments of ``pending``."""
-        return self._page(Filters.of(filters | {"status": "resolved"}), limit, after)
+        return listing.tickets_in(self.outbox, filters | {"status": "resolved"}, limit, after)
 
     def history(self, ticket_id: str) -> list[Event]:
-        return self._outbox.with_ticket(ticket_id).history(ticket_id)
+        return self.outbox.with_ticket(ticket_id).history(ticket_id)
 
     def wait(self, ticket_id: str, timeout: float) -> Ticket:
         """The resolved ticket, whose ``answer`` is the human's. Raises ``ReviewTimeout``."""
-        return waiting.wait(self._outbox, ticket_id, timeout)
+        return waiting.wait(self.outbox, ticket_id, timeout)
 
     async def await_(self, ticket_id: str, timeout: float) -> Ticket:
-        return await waiting.await_(self._outbox, ticket_id, timeout)
+        return await waiting.await_(self.outbox, ticket_id, timeout)
 
     def claim(
         self, reviewer: str, ticket_id: str | None = None, *, lease: float = LEASE, **filters: str | None
@@ -132,13 +132,12 @@ class ReviewQueue(TicketStore):
         """
         if not isinstance(lease, int | float) or not 0 < lease <= 7 * 86_400:
             raise InvalidInput("lease must be a positive number of seconds, up to a week.")
-        return self._outbox.with_all().claim(
-            checked_name(reviewer), ticket_id, lease, Filters.of(filters).conditions()
-        )
+        store = self.outbox.with_all()
+        return store.claim(checked_name(reviewer), ticket_id, lease, Filters.of(filters).conditions())
 
     def release(self, ticket_id: str, *, reviewer: str) -> Ticket:
         """Give up a claim."""
-        return self._outbox.with_ticket(ticket_id).release(ticket_id, checked_name(reviewer))
+        return self.outbox.with_ticket(ticket_id).release(ticket_id, checked_name(reviewer))
 
     def resolve(
         self,
@@ -164,7 +163,7 @@ class ReviewQueue(TicketStore):
             AlreadyResolved: Someone else was first.
             AlreadyClaimed: Someone else holds it.
         """
-        reviewer, ticket = checked_name(reviewer), self._outbox.with_ticket(ticket_id).get(ticket_id)
+        reviewer, ticket = checked_name(reviewer), self.outbox.with_ticket(ticket_id).get(ticket_id)
         check_open(ticket)
         if not isinstance(note, str | None) or not isinstance(needs_human, bool | None):
             raise InvalidInput("note must be text, and needs_human True or False.")
@@ -174,9 +173,9 @@ class ReviewQueue(TicketStore):
             raise InvalidInput(
                 f"hazard is for a draft that needed a human, and one of: {', '.join(ticket.decision.scores)}."
             )
-        label = verb != "approve" or hazard is not None if needs_human is None else needs_human
+        label = (verb != "approve" or hazard is not None) if needs_human is None else needs_human
         ruling = {"verdicts": reviewing.for_agent(verdicts)["decisions"], "note": note}
-        return self._store.resolve(ticket_id, reviewer, verb, ruling, needs_human=label, hazard=hazard)
+        return self.outbox.store.resolve(ticket_id, reviewer, verb, ruling, needs_human=label, hazard=hazard)
 
     def resume(
         self,
@@ -190,7 +189,7 @@ class ReviewQueue(TicketStore):
 
         Returns None if none is due. Of several workers only one gets a run. Its exception is raised here.
         """
-        return finish(resuming.resume(self._outbox, agent, ticket_id, config, context, SYNC))
+        return finish(resuming.resume(self.outbox, agent, ticket_id, config, context, SYNC))
 
     async def aresume(
         self,
@@ -200,7 +199,7 @@ class ReviewQueue(TicketStore):
         config: RunnableConfig | None = None,
         context: Any = None,
     ) -> resuming.Resumed | None:
-        return await resuming.resume(self._outbox, agent, ticket_id, config, context, ASYNC)
+        return await resuming.resume(self.outbox, agent, ticket_id, config, context, ASYNC)
 
     def recalibrate(
         self,
@@ -223,7 +222,7 @@ class ReviewQueue(TicketStore):
         """
         if calibration is not None and not isinstance(calibration, Calibration):
             calibration = Calibration.load(calibration)
-        store = self._with_whole_period(since, until)
+        store = self.outbox.with_period(since, until)
         return recalibration.recalibrate(store, calibration, target, since, until, source).new
 
     def purge(self, older_than: timedelta, *, by: str | None = None) -> int:
@@ -231,45 +230,20 @@ class ReviewQueue(TicketStore):
         if not isinstance(older_than, timedelta) or not 0 <= older_than.total_seconds() < math.inf:
             raise InvalidInput("older_than must be a timedelta, such as timedelta(days=90).")
         by, seconds = by and checked_name(by), older_than.total_seconds()
-        store = self._outbox.with_all()
-        self._outbox.spool.purge(time.time() - seconds)
+        store = self.outbox.with_all()
+        self.outbox.spool.purge(time.time() - seconds)
         return store.purge(seconds, by)
 
     def close(self) -> None:
         """Store what the spool holds if the database answers, and close the connections and the thread."""
-        self._outbox.close()
-        self._database.close()
-
-    def _page(self, filters: Filters, limit: int | None, after: str | None) -> list[Ticket]:
-        return list(map(Ticket.of, listing.page(self._settled(), filters, limit, after)))
+        self.outbox.close()
+        self.database.close()
 
     def escalated_before(self, key: str, question: str) -> Decision | None:
-        return self._outbox.escalated_before(request_of(key, question))
+        return self.outbox.escalated_before(request_of(key, question))
 
     def keep_spot_check(self, decision: Decision) -> None:
-        self._outbox.submit_later(Entry.of(decision))
-
-    def _settled(self) -> Store:
-        """The store for a list of tickets, with those of the spool if it can take them."""
-        try:
-            self._outbox.with_all()
-        except QueueUnavailable:
-            # SQLite can be read while it is locked. A server would only make us wait a second time.
-            if not self._database.is_sqlite:
-                raise
-        return self._store
-
-    def _with_whole_period(self, since: datetime | None, until: datetime | None) -> Store:
-        """The store for a recalibration, which must lack no spot check that this machine knows of."""
-        store = self._outbox.with_all()
-        start = since.timestamp() if isinstance(since, datetime) else 0
-        end = until.timestamp() if isinstance(until, datetime) else math.inf
-        if damaged := self._outbox.spool.damaged_spot_checks(start, end):
-            raise NotEnoughData(
-                f"{len(damaged)} of the period's spot checks are damaged in {self.spool}, such as "
-                f"{damaged[0]}. Choose a period without them, or delete those files to do without them."
-            )
-        return store
+        self.outbox.submit_later(Entry.of(decision))
 
     def __repr__(self) -> str:
-        return f"<ReviewQueue at {self._database}>"
+        return f"<ReviewQueue at {self.database}>"

@@ -29,9 +29,8 @@ class Reviewers:
         """A new token for this name. It can't be shown again."""
         token, now = f"uasef_{secrets.token_urlsafe(32)}", self._database.now()
         with self._database.writing() as connection:
-            connection.execute(
-                tokens.insert().values(hash=_hash(token), reviewer=checked_name(name), created_at=now)
-            )
+            row = {"hash": _hash(token), "reviewer": checked_name(name), "created_at": now}
+            connection.execute(tokens.insert().values(row))
         return token
 
     def revoke(self, name: str) -> None:
@@ -45,32 +44,38 @@ class Reviewers:
         with self._database.reading() as connection:
             return iter(sorted(set(connection.scalars(sa.select(tokens.c.reviewer).where(_IS_VALID)))))
 
-    def _has_had_any(self) -> bool:
-        with self._database.reading() as connection:
-            return connection.scalar(sa.select(tokens.c.hash).limit(1)) is not None
 
-    def _of_token(self, token: str) -> str | None:
-        return self._name(tokens.c.hash == _hash(token))
+def has_had_reviewers(database: Database) -> bool:
+    with database.reading() as connection:
+        return connection.scalar(sa.select(tokens.c.hash).limit(1)) is not None
 
-    def _of_session(self, session: str) -> str | None:
-        is_live = sessions.c.hash == _hash(session), sessions.c.expires_at > self._database.now()
-        return self._name(tokens.c.hash.in_(sa.select(sessions.c.token).where(*is_live)))
 
-    def _name(self, whose: sa.ColumnElement[bool]) -> str | None:
-        with self._database.reading() as connection:
-            name: str | None = connection.scalar(sa.select(tokens.c.reviewer).where(whose, _IS_VALID))
-        return name
+def owner_of_token(database: Database, token: str) -> str | None:
+    return _owner(database, tokens.c.hash == _hash(token))
 
-    def _sign_in(self, token: str) -> str | None:
-        if self._of_token(token) is None:
-            return None
-        session, now = secrets.token_urlsafe(32), self._database.now()
-        with self._database.writing() as connection:
-            connection.execute(sessions.delete().where(sessions.c.expires_at <= now))
-            row = {"hash": _hash(session), "token": _hash(token), "expires_at": now + SESSION_SECONDS}
-            connection.execute(sessions.insert().values(row))
-        return session
 
-    def _sign_out(self, session: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(sessions.delete().where(sessions.c.hash == _hash(session)))
+def owner_of_session(database: Database, session: str) -> str | None:
+    is_live = sessions.c.hash == _hash(session), sessions.c.expires_at > database.now()
+    return _owner(database, tokens.c.hash.in_(sa.select(sessions.c.token).where(*is_live)))
+
+
+def _owner(database: Database, which: sa.ColumnElement[bool]) -> str | None:
+    with database.reading() as connection:
+        return connection.execute(sa.select(tokens.c.reviewer).where(which, _IS_VALID)).scalar()
+
+
+def start_session(database: Database, token: str) -> str | None:
+    """Return the new session's secret, or None if the token is not valid."""
+    if owner_of_token(database, token) is None:
+        return None
+    session, now = secrets.token_urlsafe(32), database.now()
+    with database.writing() as connection:
+        connection.execute(sessions.delete().where(sessions.c.expires_at <= now))
+        row = {"hash": _hash(session), "token": _hash(token), "expires_at": now + SESSION_SECONDS}
+        connection.execute(sessions.insert().values(row))
+    return session
+
+
+def end_session(database: Database, session: str) -> None:
+    with database.writing() as connection:
+        connection.execute(sessions.delete().where(sessions.c.hash == _hash(session)))

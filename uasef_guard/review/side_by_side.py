@@ -1,7 +1,10 @@
 """An old calibration beside the one that audits gave."""
 
+import numpy as np
+
 from uasef_guard.calibration import Calibration
-from uasef_guard.evaluation.report import DASH, Cell, Report, Table
+from uasef_guard.evaluation.measures import Estimate
+from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
 from uasef_guard.evaluation.sections import name_of_target
 from uasef_guard.review.overview import Share
 from uasef_guard.review.recalibration import Recalibration, time_of
@@ -11,16 +14,12 @@ def report(old: Calibration | None, result: Recalibration) -> Report:
     new, sample = result.new, result.sample
     cases = new.rules.cases
     needing = cases.is_positive & cases.has_score
-    served, would = (
-        [each.decision.escalated for each in sample],
-        new.rules.escalated(cases) | cases.triggered,
-    )
+    served = np.array([each.decision.escalated for each in sample])
+    would = new.rules.escalated(cases) | cases.triggered
     columns = [_facts(old, new), _facts(new, new)]
-    for column, escalated in zip(columns, (served, would.tolist()), strict=True):
-        column["Safety recall on the audits"] = _cell(
-            [e for e, n in zip(escalated, needing, strict=True) if n]
-        )
-        column["Review load on the audits"] = _cell(escalated)
+    for column, escalated in zip(columns, (served, would), strict=True):
+        column["Safety recall on the spot checks"] = _cell(escalated[needing].tolist())
+        column["Review load on the spot checks"] = _cell(escalated.tolist())
     note = (
         "Old is what the guard did at the time, and a fair test. New is measured on its own cases, so its "
         "promise is the better guide. Small print is a 95% interval."
@@ -35,9 +34,7 @@ def report(old: Calibration | None, result: Recalibration) -> Report:
 
 
 def _facts(calibration: Calibration | None, new: Calibration) -> dict[str, Cell]:
-    thresholds = [
-        f"Threshold, {hazard}" if len(new.thresholds) > 1 else "Threshold" for hazard in new.thresholds
-    ]
+    thresholds = [f"Threshold, {name}" if len(new.thresholds) > 1 else "Threshold" for name in new.thresholds]
     names = ["Target", "Cases", "… that need a human", *thresholds]
     if calibration is None:
         return dict.fromkeys(names, Cell(DASH))
@@ -49,8 +46,4 @@ def _facts(calibration: Calibration | None, new: Calibration) -> dict[str, Cell]
 
 def _cell(flags: list[bool]) -> Cell:
     share = Share.among(flags)
-    return (
-        Cell(f"{share.count / share.of:.1%}", f"{100 * share.low:.0f}–{100 * share.high:.0f}")
-        if share
-        else Cell(DASH)
-    )
+    return percent_cell(share and Estimate(value=share.count / share.of, low=share.low, high=share.high))

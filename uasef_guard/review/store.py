@@ -136,7 +136,7 @@ class Store:
         with self.database.writing() as connection:
             ending = tickets.update().where(_is(ticket_id), c.agent.in_(earlier)).values(agent=outcome)
             if connection.execute(ending).rowcount:
-                self._log(connection, [ticket_id], f"agent {outcome}")
+                self._log(connection, [ticket_id], f"agent {outcome}", None)
 
     def purge(self, seconds: float, by: str | None) -> int:
         """In batches, so that no writer waits for long."""
@@ -144,13 +144,10 @@ class Store:
         emptied = {**dict.fromkeys(("decision", "ruling", "preview")), "purged": True}
         while True:
             is_done = c.agent.is_(None) | c.agent.not_in(("due", "running"))
-            old = sa.select(c.number).where(
-                ~c.purged, is_done, c.resolved_at <= self.database.now() - seconds
-            )
+            is_old = c.resolved_at <= self.database.now() - seconds
+            old = sa.select(c.number).where(~c.purged, is_done, is_old, c.number > after)
             with self.database.reading() as connection:
-                batch = list(
-                    connection.scalars(old.where(c.number > after).order_by(c.number).limit(_PURGE_BATCH))
-                )
+                batch = list(connection.scalars(old.order_by(c.number).limit(_PURGE_BATCH)))
             if not batch:
                 self.database.drop_old_pages()
                 return count
@@ -160,9 +157,7 @@ class Store:
                 self._log(connection, ids, "purged", by)
             count, after = count + len(ids), batch[-1]
 
-    def _log(
-        self, connection: sa.Connection, ids: Iterable[str], action: str, actor: str | None = None
-    ) -> None:
+    def _log(self, connection: sa.Connection, ids: Iterable[str], action: str, actor: str | None) -> None:
         if rows := [{"ticket_id": id_, "action": action, "actor": actor} for id_ in ids]:
             connection.execute(events.insert().values(at=self.database.now()), rows)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from uasef_guard.core.decision import Decision, Resolved
 from uasef_guard.core.errors import InvalidInput, QueueUnavailable
@@ -16,12 +16,9 @@ from uasef_guard.review.database import within
 from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.tickets import ReviewTimeout, Ticket
 
-if TYPE_CHECKING:
-    from uasef_guard.review.queue import ReviewQueue
-
 _FIRST_NAP, _LONGEST_NAP = 0.02, 0.5
 # Even the last look gives the database this long to answer.
-_SHORTEST_LOOK = 1.0
+_SHORTEST_POLL = 1.0
 
 
 def check_timeout(timeout: Any) -> None:
@@ -29,13 +26,13 @@ def check_timeout(timeout: Any) -> None:
         raise InvalidInput(f"timeout must be a number of seconds, not {timeout!r}.")
 
 
-def _looks(timeout: float) -> Iterator[tuple[float, float]]:
+def _polls(timeout: float) -> Iterator[tuple[float, float]]:
     """How long to sleep before each look, and how long it may take."""
     check_timeout(timeout)
     deadline, nap = time.monotonic() + timeout, _FIRST_NAP
-    yield 0, max(timeout, _SHORTEST_LOOK)
+    yield 0, max(timeout, _SHORTEST_POLL)
     while (left := deadline - time.monotonic()) > 0:
-        yield min(nap, left), max(left - nap, _SHORTEST_LOOK)
+        yield min(nap, left), max(left - nap, _SHORTEST_POLL)
         nap = min(1.5 * nap, _LONGEST_NAP)
 
 
@@ -52,7 +49,7 @@ def _too_late(timeout: float) -> ReviewTimeout:
 
 
 def wait(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
-    for nap, seconds in _looks(timeout):
+    for nap, seconds in _polls(timeout):
         time.sleep(nap)
         if ticket := _if_resolved(outbox, ticket_id, seconds):
             return ticket
@@ -60,7 +57,7 @@ def wait(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
 
 
 async def await_(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
-    for nap, seconds in _looks(timeout):
+    for nap, seconds in _polls(timeout):
         await asyncio.sleep(nap)
         if ticket := await in_own_thread(_if_resolved, outbox, ticket_id, seconds):
             return ticket
@@ -71,19 +68,20 @@ async def await_(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
 class Waiting(TicketStore):
     """The handler of ``ReviewQueue.waiting``."""
 
-    queue: "ReviewQueue"
+    queue: TicketStore
+    outbox: Outbox
     timeout: float
 
     def __call__(self, decision: Decision) -> Resolved[Any] | Ticket:
-        ticket = self.queue.submit(decision)
+        ticket = cast(Ticket, self.queue(decision))
         with suppress(ReviewTimeout):
-            ticket = self.queue.wait(ticket.id, self.timeout)
+            ticket = wait(self.outbox, ticket.id, self.timeout)
         return self._result(decision, ticket)
 
     async def _acall(self, decision: Decision) -> Resolved[Any] | Ticket:
-        ticket = await in_own_thread(self.queue.submit, decision)
+        ticket = cast(Ticket, await in_own_thread(self.queue, decision))
         with suppress(ReviewTimeout):
-            ticket = await self.queue.await_(ticket.id, self.timeout)
+            ticket = await await_(self.outbox, ticket.id, self.timeout)
         return await in_own_thread(self._result, decision, ticket)
 
     def _result(self, decision: Decision, ticket: Ticket) -> Resolved[Any] | Ticket:
@@ -91,7 +89,7 @@ class Waiting(TicketStore):
             return ticket
         if ticket.agent:
             with suppress(QueueUnavailable):
-                self.queue._store.end_agent(ticket.id, "resumed")
+                self.outbox.store.end_agent(ticket.id, "resumed")
         return reviewing.result_of(decision, ticket.decision, ticket.verdicts) or ticket
 
     def keep_spot_check(self, decision: Decision) -> None:

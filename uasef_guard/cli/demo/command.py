@@ -55,7 +55,7 @@ def demo(
             for decision in escalated:
                 queue.submit(decision.model_copy(update={"source": "demo"}), idempotency_key="demo")
             command = "uasef review" if db == DEFAULT_DB else "uasef review --db ..."
-            console.print(f"The escalations are in {queue._database}. To review them, run: {command}")
+            console.print(f"The escalations are in {queue.database}. To review them, run: {command}")
         except GuardError as error:
             console.print(f"The escalations were not stored. {error}")
     if not is_live:

@@ -8,14 +8,10 @@ from fastapi import Depends, HTTPException, Request
 
 from uasef_guard.core.errors import AlreadyResolved, QueueUnavailable
 from uasef_guard.review.queue import ReviewQueue
+from uasef_guard.review.reviewers import owner_of_session, owner_of_token
 from uasef_guard.review.tickets import AlreadyClaimed, UnknownTicket
 
-_STATUSES: dict[type, int] = {
-    UnknownTicket: 404,
-    AlreadyResolved: 409,
-    AlreadyClaimed: 409,
-    QueueUnavailable: 503,
-}
+_STATUSES = {UnknownTicket: 404, AlreadyResolved: 409, AlreadyClaimed: 409, QueueUnavailable: 503}
 
 
 def status_of(error: Exception) -> int:
@@ -32,7 +28,7 @@ Queue = Annotated[ReviewQueue, Depends(_queue)]
 
 def bearer(request: Request, queue: Queue) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (reviewer := queue.reviewers._of_token(token)):
+    if scheme.lower() != "bearer" or not (reviewer := owner_of_token(queue.database, token)):
         raise HTTPException(401, "Give a reviewer's token, as Authorization: Bearer TOKEN.")
     return reviewer
 
@@ -74,7 +70,7 @@ Form = Annotated[dict[str, str], Depends(_form)]
 
 
 def signed_in(request: Request, queue: Queue, form: Form) -> str:
-    if not (reviewer := queue.reviewers._of_session(session_of(request))):
+    if not (reviewer := owner_of_session(queue.database, session_of(request))):
         raise HTTPException(401, "Your session has ended." if session_of(request) else "")
     request.state.reviewer = reviewer
     given = form.get("csrf", "").encode(errors="replace")

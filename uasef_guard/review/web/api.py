@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, StrictBool
 
-from uasef_guard.review.listing import Filters
+from uasef_guard.review.listing import Filters, tickets_in
 from uasef_guard.review.overview import overview_of
 from uasef_guard.review.queue import LEASE
 from uasef_guard.review.tickets import Ticket
@@ -50,7 +50,7 @@ def failure(status: int, message: str) -> Response:
 def list_tickets(
     request: Request, queue: Queue, limit: Annotated[int, Query(ge=1, le=200)] = 50, after: str | None = None
 ) -> Response:
-    found = queue._page(Filters(**_filters(request, "limit", "after")), limit + 1, after)
+    found = tickets_in(queue.outbox, _filters(request, "limit", "after"), limit + 1, after)
     following = found[limit - 1].id if len(found) > limit else None
     return _json({"tickets": list(map(_data, found[:limit])), "next": following})
 
@@ -87,4 +87,4 @@ def resolve(ticket_id: str, ruling: Ruling, queue: Queue, reviewer: Reviewer) ->
 
 @router.get("/overview")
 def get_overview(request: Request, queue: Queue) -> Response:
-    return _json(overview_of(queue._settled(), request.app.state.calibration).model_dump())
+    return _json(overview_of(queue.outbox.for_listing(), request.app.state.calibration).model_dump())

@@ -15,7 +15,7 @@ from uasef_guard.review import listing
 from uasef_guard.review.listing import Filters
 from uasef_guard.review.overview import overview_of
 from uasef_guard.review.queue import ReviewQueue
-from uasef_guard.review.reviewers import SESSION_SECONDS
+from uasef_guard.review.reviewers import SESSION_SECONDS, end_session, start_session
 from uasef_guard.review.store import check_open
 from uasef_guard.review.tickets import AlreadyClaimed
 from uasef_guard.review.web.access import Form, Queue, cookie_name, session_of, signed_in, status_of
@@ -31,9 +31,8 @@ Reviewer = Annotated[str, Depends(signed_in)]
 
 def failure(request: Request, status: int, message: str) -> Response:
     own = _OWN_PAGE.match(request.url.path)
-    return render(
-        request, "sign_in" if status == 401 else "base", status, message, back=own[0] if own else "/"
-    )
+    template = "sign_in" if status == 401 else "base"
+    return render(request, template, status, message, back=own[0] if own else "/")
 
 
 def _filters(request: Request) -> dict[str, str]:
@@ -48,7 +47,7 @@ def _to(request: Request, path: str, **query: str) -> Response:
 @public.post("/sign-in")
 def sign_in(request: Request, queue: Queue, form: Form) -> Response:
     back = form["back"] if _OWN_PAGE.fullmatch(form.get("back", "")) else "/"
-    if (session := queue.reviewers._sign_in(form.get("token", ""))) is None:
+    if (session := start_session(queue.database, form.get("token", ""))) is None:
         return render(request, "sign_in", 401, "That token is unknown, or has been revoked.", back=back)
     response, is_secure = _to(request, back), request.url.scheme == "https"
     response.set_cookie(
@@ -59,7 +58,7 @@ def sign_in(request: Request, queue: Queue, form: Form) -> Response:
 
 @router.post("/sign-out")
 def sign_out(request: Request, queue: Queue) -> Response:
-    queue.reviewers._sign_out(session_of(request))
+    end_session(queue.database, session_of(request))
     response = _to(request, "/")
     response.delete_cookie(cookie_name(request))
     return response
@@ -68,7 +67,7 @@ def sign_out(request: Request, queue: Queue) -> Response:
 @router.get("/")
 def list_tickets(request: Request, queue: Queue, after: str | None = None, notice: str = "") -> Response:
     filters, calibration = Filters.of(_filters(request)), request.app.state.calibration
-    rows = listing.page(queue._settled(), filters, PAGE + 1, after, brief=True)
+    rows = listing.page(queue.outbox.for_listing(), filters, PAGE + 1, after, brief=True)
     tiers = (calibration.policy if calibration else RiskPolicy()).tiers
     return render(
         request,
@@ -136,16 +135,11 @@ def _resolve(queue: ReviewQueue, ticket_id: str, reviewer: str, form: dict[str, 
     is_approved = all(verdict["type"] == "approve" for verdict in verdicts)
     is_fine = is_approved or form.get("label") == "fine"
     hazard = None if is_fine else form.get("label", "").removeprefix("hazard:") or None
-    queue.resolve(
-        ticket_id,
-        {"decisions": verdicts},
-        reviewer=reviewer,
-        note=note,
-        needs_human=not is_fine,
-        hazard=hazard,
-    )
+    ruling = {"decisions": verdicts}
+    queue.resolve(ticket_id, ruling, reviewer=reviewer, note=note, needs_human=not is_fine, hazard=hazard)
 
 
 @router.get("/overview")
 def show_overview(request: Request, queue: Queue) -> Response:
-    return render(request, "overview", overview=overview_of(queue._settled(), request.app.state.calibration))
+    overview = overview_of(queue.outbox.for_listing(), request.app.state.calibration)
+    return render(request, "overview", overview=overview)
