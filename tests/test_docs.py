@@ -5,6 +5,7 @@ import random
 import re
 import runpy
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -12,69 +13,103 @@ from tests.cli.test_cli import run_uasef
 from tests.support.common import ROOT, numbered_cases
 from tests.support.mock_server import chat
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
+# What each page's program must print.
+PRINTS = {
+    "README.md": ["With 90% confidence", "\nright\n"],
+    "docs/quick-start.md": ["With 90% confidence", "\nright\n"],
+    "docs/signals.md": ["('Consider', 'dialysis')"],
+    "docs/guides/changed-traffic.md": ["Reweighted", "out_of_scope"],
+    "docs/guides/choose-a-target.md": ["With 90% confidence", "at most 10%"],
+    "docs/guides/evaluate.md": ["Never escalate"],
+    "docs/guides/fewer-calls.md": ["3 calls"],
+    "docs/guides/fewer-reviews.md": ["opinion 2", "Which signal to use"],
+    "docs/guides/find-failures.md": ["Nothing was dropped", "What more labels would save"],
+    "docs/guides/guard-a-function.md": ["the clinician's answer"],
+    "docs/guides/guard-an-agent.md": ["With 90% confidence", "final_answer", "__interrupt__"],
+    "docs/guides/hand-over.md": ["Vitamin K"],
+    "docs/guides/own-scores.md": ["With 90% confidence", "True False"],
+    "docs/guides/prepare-cases.md": ["With 90% confidence"],
+    "docs/guides/production.md": ["Ticket "],
+    "docs/guides/spot-checks.md": ["at least 90%"],
+}
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+def write_csv(path, rows):
+    with open(path, "w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The pages share one folder, as a reader's programs do, so their run files must not clash."""
+    path = tmp_path_factory.mktemp("newcomer")
+    cases = numbered_cases(180)
+    write_csv(path / "this_month.csv", cases[100:130])
+    write_csv(path / "ward_questions.csv", [{"question": case["question"]} for case in cases[130:]])
+    patient = {"pharmacist_said": "right", "age": 70, "allergies": "penicillin"}
+    write_csv(path / "export.csv", [{"asked": case["question"], **patient} for case in cases[:60]])
+    return path
 
 @pytest.fixture
-def newcomer(tmp_path, monkeypatch, server):
-    """A folder with cases, and a provider that is right on two questions in five and guesses the rest."""
+def newcomer(folder, monkeypatch, server):
+    """A folder with cases, and a provider that is right on one question in five and guesses the rest."""
     chance = random.Random(0)
 
     def reply(request):
         question = request["messages"][-1]["content"]
-        return chat("right" if re.search(r"[05]\?|[16]\?|heparin", question) else str(chance.random()))
+        return chat("right" if re.search(r"[05]\?|heparin", question) else str(chance.random()))
 
     server.script = reply
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(folder)
+    write_csv("cases.csv", numbered_cases(60))
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.setattr("builtins.input", lambda prompt: "the clinician's answer")
-    with open("cases.csv", "w", newline="") as file:
-        writer = csv.DictWriter(file, ["question", "reference"])
-        writer.writeheader()
-        writer.writerows(numbered_cases(105))
-    with open("ward_questions.csv", "w") as file:
-        file.write("\n".join(["question", *(f"Question {n}?" for n in range(200, 250))]))
 
+def test_every_guide_has_a_program_and_every_program_is_tested():
+    with_code = {name_of(page) for page in PAGES if blocks(page, "python")}
+    guides = {name_of(page) for page in PAGES if page.parent.name == "guides"}
+    assert guides <= with_code == PRINTS.keys()
 
-@pytest.mark.parametrize(
-    ("name", "printed"),
-    [
-        ("README.md", ["With 90% confidence", "\nright\n", "\nthe clinician's answer\n"]),
-        ("quick-start.md", ["With 90% confidence", "\nright\n"]),
-        ("evaluation.md", ["Never escalate", "Which α to use"]),
-        ("costs.md", ["opinion 2", "Which signal to use"]),
-        ("shift.md", ["Reweighted", "out_of_scope"]),
-        ("agents.md", ["With 90% confidence", "final_answer", "__interrupt__"]),
-        ("review.md", ["Vitamin K"]),
-        ("audit.md", ["Nothing was dropped", "What more labels would save"]),
-        ("signals.md", ["('Consider', 'dialysis')"]),
-    ],
-)
-def test_python_blocks_run(newcomer, capsys, name, printed):
-    with_code = {page.name: page for page in PAGES if blocks(page, "python")}
-    assert len(with_code) == 9, "add the new page to this test"
-    exec("\n".join(blocks(with_code[name], "python")), {})
+@pytest.mark.parametrize("name", PRINTS)
+def test_python_blocks_run(newcomer, capsys, name):
+    if "out_of_scope" in PRINTS[name]:
+        write_csv("cases.csv", numbered_cases(100))  # That check needs 98.
+    program = Path(f"{Path(name).stem}.py")
+    program.write_text("\n".join(blocks(ROOT / name, "python")), "utf-8")
+    defined = runpy.run_path(str(program), run_name="__main__")
+    if "queue" in defined:
+        defined["queue"].close()
     output = capsys.readouterr().out
-    assert [words for words in printed if words not in output] == []
+    assert [words for words in PRINTS[name] if words not in output] == []
 
-
-def test_the_readmes_commands_run(newcomer, monkeypatch, capsys):
-    installing, using = blocks(ROOT / "README.md", "sh")
-    for line in using.splitlines():
+def test_the_quick_starts_commands_run(newcomer, monkeypatch, capsys):
+    for line in blocks(ROOT / "docs/quick-start.md", "sh")[-1].splitlines():
         code, output = run_uasef(shlex.split(line)[1:], monkeypatch, capsys)
         assert (code, "With 90% confidence" in output) == (0, True)
-    # These can't run inside the tests, so CI runs them.
-    continuous_integration = (ROOT / ".ci/run").read_text()
-    for line in installing.splitlines():
-        assert all(
-            command.strip() in continuous_integration for command in line.partition("#")[0].split("&&")
-        )
 
+def test_ci_runs_the_readmes_commands():
+    (installing,) = blocks(ROOT / "README.md", "sh")
+    commands = [
+        each.strip() for line in installing.splitlines() for each in line.partition("#")[0].split("&&")
+    ]
+    continuous_integration = (ROOT / ".ci/run").read_text()
+    assert [command for command in commands if command not in continuous_integration] == []
 
 @pytest.mark.parametrize(
     "path",
@@ -87,8 +122,12 @@ def test_each_example_answers_and_escalates(path, monkeypatch, capsys):
     output = capsys.readouterr().out
     assert (output.count("Answered:"), output.count("Escalated:")) == (1, 1)
 
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_and_their_anchors_lead_somewhere(page):
+    def is_broken(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return not target.exists() or (anchor and anchor not in anchors(target))
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r'(?:\]\(|src=")([^)":]+)[)"]', prose(page))
+    assert [link for link in links if is_broken(link)] == []
