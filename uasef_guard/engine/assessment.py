@@ -4,26 +4,32 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from copy import copy
-from itertools import combinations
+from itertools import combinations, islice
+from typing import Any, NamedTuple, Self
 
 from uasef_guard.answers.answer import EXEMPT
 from uasef_guard.answers.question import Question
 from uasef_guard.core.calls import UNNAMED, Call, Reply, Steps
 from uasef_guard.core.decision import Finding
 from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.rounds import together
 from uasef_guard.engine.samples import read, read_all, why_no_answer
 from uasef_guard.engine.scorer import Scorer
-from uasef_guard.meaning import Meaning
 from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.signals.agreement import Agreement, group_sizes
-from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, Unscorable
+from uasef_guard.signals.base import Evidence, Part, Reading, Sample, Score, Signal, Span, Unscorable
+from uasef_guard.signals.fusion import unwrapped
 from uasef_guard.signals.second_opinion import Opinion
 
-_NO_CALL = Reply(calls=0)
-# Marks a model that a scoring function calls, and in version 1 files any helper.
+# Marks a model that a scoring function calls, and in version 1 files any judge or second opinion.
 HELPER = ", as a helper"
 # Mocks send a constant as a response's id, and some servers draw it from a thousand.
 _UNIQUE_ID = re.compile(r"(?=[A-Za-z-]{0,64}\d)[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}")
+
+
+class _Round(NamedTuple):
+    calls: list[Call]
+    replies: list[Reply]
 
 
 class Assessment:
@@ -31,8 +37,9 @@ class Assessment:
 
     Attributes:
         draft_at: The first sample of the largest group; without any answer, the first that says something.
-        readings: Of the parts that have been scored.
-        unscorable: Why others that were tried have none.
+        readings: The value of each part that has been read.
+        spans: The places in the draft that each of those parts points at, if any.
+        unscorable: Why a part that was tried has no value.
     """
 
     def __init__(self, question: Question, scorer: Scorer) -> None:
@@ -40,37 +47,74 @@ class Assessment:
         self.samples: list[Sample] = []
         self.draft_at = 0
         self.readings: dict[Part, float] = {}
+        self.spans: dict[Part, tuple[Span, ...]] = {}
         self.unscorable: dict[Part, Unscorable] = {}
-        self._replies: dict[Part, Reply] = {}
+        self._rounds: dict[Part, list[_Round]] = {}
         self._opinions: dict[Part, Sample] = {}
         self._comparisons = Comparisons(question.text)
         self._kept: dict[Part, list[str]] = {}
 
     def ask(self, draws: int, parts: Sequence[Part]) -> Steps[None]:
-        """Draw more samples, and score these parts. Only what needs the draft waits for a second round."""
-        drafting = [Call(None, self.question.input, self.scorer.top_logprobs)] * draws
-        drawn = yield from self._round(drafting, [part for part in parts if not part.judges_the_draft], None)
-        if drawn:
-            yield from self._add_samples(drawn)
-        draft = self.draft
-        if not self.can_be_scored:
-            return
-        assert draft.answer is not None
-        yield from self._round([], [part for part in parts if part.judges_the_draft], draft)
-        opinions = [part for part in parts if isinstance(part, Opinion)]
+        """Draw more samples, and read these parts. Only what needs the draft waits for a later round."""
+        calls = [Call(None, self.question.input, self.scorer.top_logprobs)] * draws
+        early: dict[Part, list[Call]] = {}
+        for part in parts:
+            if not part.needs_draft and (part := unwrapped(part)) not in self._rounds and part not in early:
+                early[part] = next(self._read(part), [])
+                calls += early[part]
+        replies = (yield calls) if calls else []
+        rest = iter(replies[draws:])
+        for part, own in early.items():
+            self._rounds[part] = [_Round(own, list(islice(rest, len(own))))]
+        if draws:
+            yield from self._add_samples(replies[:draws])
+        if parts and self.can_be_scored:
+            yield from self._read_all(parts)
+
+    def _read_all(self, parts: Sequence[Part]) -> Steps[None]:
+        """Second opinions come last, once they are compared. So does a judge's second use, which is free."""
+        first_uses: dict[Part, Part] = {}
+        for part in parts:
+            if not isinstance(part, Opinion):
+                first_uses.setdefault(unwrapped(part), part)
+        outcomes = yield from together([self._read(part) for part in first_uses.values()])
+        known = dict(zip(first_uses.values(), outcomes, strict=True))
+        if opinions := [part for part in parts if isinstance(part, Opinion)]:
+            yield from self._compare(opinions)
+        for part in parts:
+            outcome = known.get(part) or (yield from self._read(part))
+            if isinstance(outcome, Unscorable):
+                self.unscorable[part] = outcome
+            else:
+                self.readings[part], self.spans[part] = outcome
+
+    def _read(self, part: Part) -> Steps[Reading | Unscorable]:
+        """Run the part's ``read``. The rounds that it has had before are answered from the record."""
+        evidence = Evidence(self.question, self.samples, self.draft_at, self._opinions, self._comparisons)
+        steps, caller = part.read(evidence), unwrapped(part)
+        earlier = iter(self._rounds.get(caller, ()))
+        replies: Any = None
+        try:
+            while True:
+                calls = steps.send(replies)
+                if (round_ := next(earlier, None)) is None:
+                    round_ = _Round(calls, (yield calls))
+                    self._rounds.setdefault(caller, []).append(round_)
+                replies = round_.replies
+        except StopIteration as end:
+            reading: Reading = end.value
+            return reading if math.isfinite(reading.value) else Unscorable("The score is NaN or infinite.")
+        except Unscorable as problem:
+            return problem
+
+    def _compare(self, opinions: Sequence[Opinion]) -> Steps[None]:
+        draft = self.draft.answer
+        assert draft is not None
         for part in opinions:
-            self._opinions[part] = read(self._replies[part], self.question, self.scorer.extract)
+            self._opinions[part] = read(self._rounds[part][0].replies[0], self.question, self.scorer.extract)
         for match in dict.fromkeys(part.match for part in opinions if part.match):
             said = filter(None, (self._opinions[part].answer for part in opinions if part.match is match))
-            yield from self._comparisons.make(match, [(opinion, draft.answer) for opinion in said])
-        self._score(parts, draft)
-
-    def _round(self, drafting: list[Call], parts: Sequence[Part], draft: Sample | None) -> Steps[list[Reply]]:
-        callers = [part.caller for part in parts if part.caller not in self._replies]
-        own = {caller: call for caller in callers if (call := caller.call(self.question, draft))}
-        replies = (yield [*drafting, *own.values()]) if drafting or own else []
-        self._replies.update(zip(own, replies[len(drafting) :], strict=True))
-        return replies[: len(drafting)]
+            yield from self._comparisons.make(match, [(opinion, draft) for opinion in said])
 
     def _add_samples(self, drawn: Sequence[Reply]) -> Steps[None]:
         question, match = self.question, self.scorer.match
@@ -100,18 +144,8 @@ class Assessment:
         else:
             self.draft_at = next((at for at, sample in enumerate(samples) if sample.data), 0)
 
-    def _score(self, parts: Sequence[Part], draft: Sample) -> None:
-        for part in parts:
-            reply = self._replies.get(part.caller, _NO_CALL)
-            opinion = self._opinions[part].answer if part in self._opinions else None
-            evidence = Evidence(self.question, draft, self.samples, reply, opinion, self._comparisons)
-            try:
-                self.readings[part] = _finite(part.score(evidence))
-            except Unscorable as problem:
-                self.unscorable[part] = problem
-
     def keep(self, part: Part, reading: float, served: Iterable[str]) -> None:
-        """Take a reading that was made of this draft before, with the models that gave it."""
+        """Take an earlier reading of this draft, with the names of the models that gave it."""
         self.readings[part], self._kept[part] = reading, list(served)
 
     def count_failures_as_agreeing(self) -> None:
@@ -122,7 +156,8 @@ class Assessment:
 
         for part in [part for part in self.readings if part.always_scores]:
             compared = self._comparisons.replies.get(part.match, []) if part.match else []
-            if failed([self._replies.get(part.caller, _NO_CALL), *compared]):
+            own = [reply for round_ in self._rounds.get(unwrapped(part), ()) for reply in round_.replies]
+            if failed([*own, *compared]):
                 self.readings[part] = 0.0
             elif isinstance(part, Agreement):
                 *others, largest = sorted(group_sizes(self.samples).values())
@@ -187,50 +222,57 @@ class Assessment:
 
     @property
     def replies(self) -> list[Reply]:
-        """The guarded model's, and then its helpers'."""
+        """The guarded model's, then those of the parts, and then those that compared answers."""
+        own = [reply for rounds in self._rounds.values() for round_ in rounds for reply in round_.replies]
         compared = [reply for replies in self._comparisons.replies.values() for reply in replies]
-        return [*(sample.reply for sample in self.samples), *self._replies.values(), *compared]
+        return [*(sample.reply for sample in self.samples), *own, *compared]
 
     @property
     def served(self) -> set[str]:
-        """The models seen, each helper with its place, so that a change of roles is a change too."""
+        """The models that answered. The others carry their position, so that a swap of roles shows too."""
         served = {name for sample in self.samples for name in _names_of(sample.reply)}
-        heard: list[tuple[Part | Meaning, Reply]] = [
-            (part, self._replies[part.caller]) for part in self.scorer.parts if part.caller in self._replies
+        numbered = [
+            (self.scorer.helper_number(part, call.model), reply)
+            for part in (self.scorer.parts if self._rounds else ())
+            for round_ in self._rounds.get(unwrapped(part), ())
+            for call, reply in zip(*round_, strict=True)
         ]
-        heard += [(match, reply) for match, replies in self._comparisons.replies.items() for reply in replies]
-        for user, reply in heard:
-            number = self.scorer.helper_numbers.get(user)
+        for match, replies in self._comparisons.replies.items():
+            numbered += [(self.scorer.helper_numbers.get(match), reply) for reply in replies]
+        for number, reply in numbered:
             served.update(as_helper(name, number) for name in (_names_of(reply) if number else reply.served))
         return served.union(*self._kept.values())
 
     def under(self, scorer: Scorer) -> "Assessment | None":
-        """What a simpler scorer would have made of the same replies; None if it would need another."""
+        """What a simpler scorer would have made of the same replies; None if it would need another call."""
         other = Assessment(self.question, scorer)
-        other._set_samples(self.samples[: scorer.draws])
-        other._comparisons = copy(self._comparisons)
-        matchers, callers = {part.match for part in scorer.parts}, {part.caller for part in scorer.parts}
-        other._comparisons.replies = {m: r for m, r in self._comparisons.replies.items() if m in matchers}
-        other._replies = {
-            caller: reply
-            for caller, reply in self._replies.items()
-            if caller in callers and (other.draft_at == self.draft_at or not caller.judges_the_draft)
-        }
+        other._take_replies(self)
         for part, served in self._kept.items() if other.draft_at == self.draft_at else ():
-            # The same model has another place among a simpler scorer's helpers.
-            for own in (
-                each for each in scorer.parts if each.caller == part.caller and type(each) is type(part)
-            ):
-                names = [name.rpartition(", as ")[0] for name in served]
-                other.keep(
-                    own, self.readings[part], [as_helper(n, scorer.helper_numbers.get(own)) for n in names]
-                )
+            names = [name.rpartition(", as ")[0] for name in served]
+            for own in scorer.parts:
+                if unwrapped(own) == unwrapped(part) and type(own) is type(part):
+                    # The same model has another position under a simpler scorer.
+                    number = scorer.helper_numbers.get(own)
+                    other.keep(own, self.readings[part], [as_helper(name, number) for name in names])
         pending = [part for part in scorer.parts if part not in other.readings]
         return other if next(other.ask(0, pending), None) is None else None
 
+    def _take_replies(self, fuller: Self) -> None:
+        """Take those replies of a fuller assessment that this one would have got too."""
+        self._set_samples(fuller.samples[: self.scorer.draws])
+        self._comparisons = compared = copy(fuller._comparisons)
+        compared.replies = {
+            m: replies for m, replies in compared.replies.items() if m in self.scorer.matchers
+        }
+        for part in map(unwrapped, self.scorer.parts):
+            if (rounds := fuller._rounds.get(part)) and self.draft_at == fuller.draft_at:
+                self._rounds[part] = rounds
+            elif rounds and not part.needs_draft:
+                self._rounds[part] = rounds[:1]
+
 
 def _names_of(reply: Reply) -> frozenset[str]:
-    """A reply without a name is told from a backup's, which could else be vouched for by its cases."""
+    """A model without a name gets a placeholder, so that its cases can't vouch for a named backup."""
     return reply.served or frozenset([UNNAMED] if reply.calls and not reply.failure else [])
 
 
@@ -246,7 +288,7 @@ def as_helper(name: str, number: int | None) -> str:
 
 
 def _copies(samples: Sequence[Sample]) -> list[int]:
-    """The places of the samples that repeat an earlier one's very response, as a gateway's cache does."""
+    """The positions of the samples that are an earlier response again, as a gateway's cache returns."""
     first: dict[str, Sample] = {}
     return [
         at
@@ -256,9 +298,3 @@ def _copies(samples: Sequence[Sample]) -> list[int]:
         and original.data == sample.data
         and _UNIQUE_ID.search(sample.reply.ids[-1][:200])
     ]
-
-
-def _finite(score: float) -> float:
-    if not math.isfinite(score):
-        raise Unscorable("The score is NaN or infinite.")
-    return score

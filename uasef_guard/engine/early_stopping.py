@@ -7,26 +7,55 @@ value. If the lowest escalates, or the highest is released and the draft is fixe
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.core.calls import Steps
 from uasef_guard.engine.assessment import Assessment
+from uasef_guard.engine.scorer import makes_no_call
 from uasef_guard.signals.agreement import check_can_differ, group_sizes
 from uasef_guard.signals.base import Part
 
 Readings: TypeAlias = dict[Part, float]
 
 
+class _Votes(NamedTuple):
+    """The sizes of the groups, in the order of their first samples, and how many samples are left."""
+
+    sizes: list[int]
+    left: int
+
+    @property
+    def has_winner(self) -> bool:
+        """Whether no other group can still take the lead. Of two equal groups, the earlier leads."""
+        if not self.left or not self.sizes:
+            return not self.left
+        top = self.sizes.index(max(self.sizes))
+        best_rival = max([0, *self.sizes[top + 1 :], *(size + 1 for size in self.sizes[:top])])
+        return best_rival + self.left <= self.sizes[top]
+
+    def if_agreeing(self, count: int) -> "_Votes":
+        """After this many more samples, if all of them join the leading group."""
+        sizes = list(self.sizes) or [0]
+        sizes[sizes.index(max(sizes))] += count
+        return _Votes(sizes, self.left - count)
+
+    def if_differing(self, count: int) -> "_Votes":
+        return _Votes([*self.sizes, *[1] * count], self.left - count)
+
+    def suffice_for(self, part: Part) -> bool:
+        return part.draws == 1 or not self.left
+
+
 @dataclass(frozen=True)
 class Stopper:
-    """Works through one assessment.
+    """Asks for one assessment's replies, a few at a time.
 
     Attributes:
         keys: What the rule compares, for each hazard, given a reading of every part.
         typical: The parts' mean readings in the calibration, which only affect the order of asking.
-        least: Calls in a round, at least.
+        least: The least number of calls in a round.
     """
 
     assessment: Assessment
@@ -39,54 +68,46 @@ class Stopper:
         """The keys at the bound that settled the verdict; None if everything was asked."""
         assessment, scorer = self.assessment, self.assessment.scorer
         while True:
-            sizes, drawn = list(group_sizes(assessment.samples).values()), len(assessment.samples)
-            left, is_fixed = scorer.draws - drawn, self._is_fixed(sizes, drawn)
-            # "B) Metformin" would give way to a later "B" of its group.
-            is_fixed &= not (left and sizes and getattr(assessment.draft.answer, "label", None))
-            if drawn and scorer.agreements and sizes:
+            samples = assessment.samples
+            votes = _Votes(list(group_sizes(samples).values()), scorer.draws - len(samples))
+            if scorer.agreements and votes.sizes:
                 check_can_differ(assessment.draft)
-            if is_fixed and not assessment.can_be_scored:
-                return None
-            if is_fixed:
-                yield from assessment.ask(0, [part for part in self._pending() if self._is_free(part, left)])
-                if not left and not self._pending():
+            if is_draft_final := self._is_draft_final(votes):
+                if not assessment.can_be_scored:
                     return None
-            low, high = self._bounds(sizes, drawn)
-            can_escalate = drawn and not assessment.is_exempt
-            if can_escalate and (self._escalates(low) or (is_fixed and self._is_stopped_anyway())):
+                free = [part for part in self._pending() if makes_no_call(part) and votes.suffice_for(part)]
+                yield from assessment.ask(0, free)
+                if not votes.left and not self._pending():
+                    return None
+            low, high = self._bounds(votes)
+            can_escalate = samples and not assessment.is_exempt
+            if can_escalate and (self._escalates(low) or (is_draft_final and self._escalates_at_any_score())):
                 return self.keys(low)
-            if is_fixed and self._is_released(high):
+            if is_draft_final and self._is_released(high):
                 return self.keys(high)
-            if parts := self._next_parts(low, high, left) if is_fixed else []:
-                yield from assessment.ask(0, parts)
-            else:
-                yield from assessment.ask(self._next_draws(sizes, drawn), [])
+            parts = self._next_parts(low, high, votes) if is_draft_final else []
+            yield from assessment.ask(0 if parts else self._next_draws(votes), parts)
 
     def _pending(self) -> list[Part]:
         known = self.assessment.readings.keys() | self.assessment.unscorable.keys()
         return [part for part in self.assessment.scorer.parts if part not in known]
 
-    def _is_free(self, part: Part, left: int) -> bool:
-        return not part.helpers and not part.judges_the_draft and (part.draws == 1 or not left)
+    def _is_draft_final(self, votes: _Votes) -> bool:
+        """A draft such as "B) Metformin" would still give way to a later, bare "B" in its group."""
+        may_give_way = votes.left and votes.sizes and getattr(self.assessment.draft.answer, "label", None)
+        return votes.has_winner and not may_give_way
 
-    def _is_fixed(self, sizes: Sequence[int], drawn: int) -> bool:
-        """Whether no group can still take the lead. Of two equal ones the earlier leads."""
-        left = self.assessment.scorer.draws - drawn
-        if not left or not sizes:
-            return not left
-        top = sizes.index(max(sizes))
-        return max([0, *sizes[top + 1 :], *(size + 1 for size in sizes[:top])]) + left <= sizes[top]
-
-    def _is_stopped_anyway(self) -> bool:
+    def _escalates_at_any_score(self) -> bool:
         return bool(self.assessment.unscorable or self.assessment.triggered)
 
-    def _bounds(self, sizes: Sequence[int], drawn: int) -> tuple[Readings, Readings]:
+    def _bounds(self, votes: _Votes) -> tuple[Readings, Readings]:
+        """The lowest and the highest value that each part can still come to."""
         scorer, known = self.assessment.scorer, self.assessment.readings
         low = {part: 0.0 if part.always_scores else -math.inf for part in scorer.parts} | known
         high = {part: 1.0 if part.always_scores else math.inf for part in scorer.parts} | known
         for agreement in scorer.agreements:
-            low[agreement] = agreement.of_groups(_joined_by(sizes, scorer.draws - drawn))
-            high[agreement] = agreement.of_groups(sizes)
+            low[agreement] = agreement.of_groups(votes.if_agreeing(votes.left).sizes)
+            high[agreement] = agreement.of_groups(votes.sizes)
         return low, high
 
     def _escalates(self, low: Readings) -> bool:
@@ -96,47 +117,48 @@ class Stopper:
         """A part that can fail might yet escalate the draft, whatever its weight."""
         return math.inf not in high.values() and not self._escalates(high)
 
-    def _next_draws(self, sizes: Sequence[int], drawn: int) -> int:
-        """The fewest that could settle anything, if all joined the largest group or none did."""
-        scorer = self.assessment.scorer
-        left, was_fixed = scorer.draws - drawn, self._is_fixed(sizes, drawn)
-        has_others = any(part.draws == 1 for part in self._pending())
-        # A judge takes a call for each round, and may not see a pair alike in another batch.
-        for count in () if scorer.match and scorer.match.is_judge else range(self.least, left):
-            agreeing = _joined_by(sizes, count)
-            if self._is_fixed(agreeing, drawn + count) and (
-                (has_others and not was_fixed) or self._is_released(self._bounds(agreeing, drawn + count)[1])
-            ):
+    def _next_draws(self, votes: _Votes) -> int:
+        """The fewest samples that could settle anything, if all joined the largest group or none did."""
+        match = self.assessment.scorer.match
+        if match and match.is_judge:
+            # A judge takes a call for each round, and may not see a pair alike in another batch.
+            return votes.left
+        parts_are_waiting = any(part.draws == 1 for part in self._pending())
+        for count in range(self.least, votes.left):
+            agreeing = votes.if_agreeing(count)
+            lets_parts_go_on = parts_are_waiting and agreeing.has_winner
+            if lets_parts_go_on or self._would_release(agreeing):
                 return count
-            if self._escalates(self._bounds([*sizes, *[1] * count], drawn + count)[0]):
+            if self._escalates(self._bounds(votes.if_differing(count))[0]):
                 return count
-            if was_fixed and has_others:
-                return count
-        return left
+        return votes.left
 
-    def _next_parts(self, low: Readings, high: Readings, left: int) -> list[Part]:
+    def _would_release(self, votes: _Votes) -> bool:
+        return votes.has_winner and self._is_released(self._bounds(votes)[1])
+
+    def _next_parts(self, low: Readings, high: Readings, votes: _Votes) -> list[Part]:
         """The fewest of the most useful parts that could settle it; none if more samples are of more use."""
         pending = self._pending()
-        if functions := [part for part in pending if part.draws == 1 and not part.helpers]:
-            return functions
+        ready = list(filter(votes.suffice_for, pending))
+        if without_models := [part for part in ready if not part.helpers]:
+            return without_models
         scope = _Scope(self, low, high)
-        use = {
-            part: scope.use_of(part) / (left if part.draws > 1 else 1)
+        use_per_call = {
+            part: scope.use_of(part) / (1 if votes.suffice_for(part) else votes.left)
             for part in pending
             if part.always_scores
         }
-        ranked = sorted((part for part in use if use[part] > 0), key=use.__getitem__, reverse=True)
+        ranked = sorted(filter(use_per_call.get, use_per_call), key=use_per_call.__getitem__, reverse=True)
         if not ranked:
             # Then only a part that can fail, or the tie-breaker, still matters.
-            others = [part for part in pending if part.draws == 1]
-            return [part for part in others if not part.always_scores] or ([] if left else others)
-        if ranked[0].draws > 1:
+            can_fail = [part for part in ready if not part.always_scores]
+            return can_fail or ([] if votes.left else ready)
+        if not votes.suffice_for(ranked[0]):
             return []
-        ranked = [part for part in ranked if part.draws == 1]
-        if any(part.match and part.match.is_judge for part in ranked):
-            return ranked
-        for count in range(self.least, len(ranked)):
-            if scope.could_close(ranked[:count]):
+        ranked = list(filter(votes.suffice_for, ranked))
+        is_compared_in_one_batch = any(part.match and part.match.is_judge for part in ranked)
+        for count in () if is_compared_in_one_batch else range(self.least, len(ranked)):
+            if scope.could_settle(ranked[:count]):
                 return ranked[:count]
         return ranked
 
@@ -150,7 +172,7 @@ class _Scope:
         self._open = [h for h in stopper.rule.reached(self._highest) if self._highest[h].score < math.inf]
 
     def use_of(self, part: Part) -> float:
-        """How much of the way to either verdict its reading is expected to go."""
+        """How far its reading is expected to move the bounds, as a share of their distance to a verdict."""
         raised, lowered = self._moved([part])
         chance, use = min(max(self._stopper.typical.get(part, 0.5), 0.01), 0.99), 0.0
         for hazard in self._open:
@@ -160,7 +182,7 @@ class _Scope:
             use += chance * _share(up, threshold - low) + (1 - chance) * _share(down, high - threshold)
         return use
 
-    def could_close(self, parts: Sequence[Part]) -> bool:
+    def could_settle(self, parts: Sequence[Part]) -> bool:
         raised, lowered = self._moved(parts)
         rule = self._stopper.rule
         return bool(rule.reached(raised)) or not set(self._open) <= set(rule.reached(lowered))
@@ -175,10 +197,3 @@ class _Scope:
 
 def _share(step: float, way: float) -> float:
     return step / max(step, way) if step > 0 else 0.0
-
-
-def _joined_by(sizes: Sequence[int], count: int) -> list[int]:
-    """The groups after this many samples join the leading one."""
-    joined = list(sizes) or [0]
-    joined[joined.index(max(joined))] += count
-    return joined

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 from uasef_guard.answers import Answer
@@ -25,7 +26,7 @@ SignalLike: TypeAlias = Signal | Callable[[str, Any], Any]
 
 @dataclass(frozen=True)
 class Scorer:
-    """How drafts are scored."""
+    """A signal for each hazard, with the tie-breaker, the triggers and the ``extract`` function."""
 
     hazards: Mapping[str, Signal]
     tie_breaker: Signal | None
@@ -50,7 +51,8 @@ class Scorer:
             Triggers() if triggers is True else triggers or None,
             extract,
         )
-        if len({(part.draws, part.match) for part in scorer.agreements}) > 1:
+        counts = {part.draws for part in scorer.parts} - {1}
+        if len(counts) > 1 or len({part.match for part in scorer.agreements}) > 1:
             raise InvalidInput(
                 "All Agreement signals of one guard share their samples: give them one count and one match."
             )
@@ -90,18 +92,25 @@ class Scorer:
         fusions = {hazard: signal for hazard, signal in self.hazards.items() if isinstance(signal, Fusion)}
         return {hazard: [part.describe() for part in signal.parts] for hazard, signal in fusions.items()}
 
-    @property
+    @cached_property
+    def matchers(self) -> list[Meaning]:
+        return list(dict.fromkeys(part.match for part in self.parts if part.match))
+
+    @cached_property
     def helpers(self) -> list[Any]:
-        matchers = dict.fromkeys(part.match for part in self.parts if part.match)
-        own = [helper for part in self.parts for helper in part.helpers]
-        return own + [helper for matcher in matchers for helper in matcher.helpers]
+        """The other models that are called: judges, second opinions, and then those that compare answers."""
+        return [helper for user in self.helper_numbers for helper in user.helpers]
 
     @cached_property
     def helper_numbers(self) -> dict[Part | Meaning, int]:
-        """The position in ``helpers``, from 1, of the model that each part or matcher calls."""
-        users: list[Part | Meaning] = [*self.parts]
-        users += [*dict.fromkeys(part.match for part in self.parts if part.match)]
-        return {user: number for number, user in enumerate((user for user in users if user.helpers), 1)}
+        """The position in ``helpers``, from 1, of the first model that each part or matcher calls."""
+        users = [user for group in (self.parts, self.matchers) for user in group if user.helpers]
+        return dict(zip(users, accumulate((len(user.helpers) for user in users), initial=1), strict=False))
+
+    def helper_number(self, part: Part, model: Any) -> int | None:
+        """The position of a model that the part calls; None if the part doesn't list it."""
+        numbered = enumerate(part.helpers, self.helper_numbers.get(part, 0))
+        return next((number for number, helper in numbered if helper is model), None)
 
     @property
     def compares_answers(self) -> bool:
@@ -117,12 +126,12 @@ class Scorer:
         signals = [each for signal in self.signals for each in (signal, *signal.simpler())]
         signals += [Fusion(self.signals)] if len(self.parts) > 1 and not isinstance(own, Fusion) else []
         scorers = [replace(self, hazards={hazard: signal}, tie_breaker=None) for signal in signals]
-        # A judge has seen only the draft of all the samples, which a guard gets by drawing them too.
+        # A judge saw only the draft that the samples chose, so an alternative may have to draw them too.
         scorers += [
             replace(scorer, tie_breaker=agreement)
             for scorer in scorers
             for agreement in self.agreements[:1]
-            if scorer.draws == 1 and scorer.parts[0].judges_the_draft
+            if scorer.draws == 1 and scorer.parts[0].needs_draft and not makes_no_call(scorer.parts[0])
         ]
         return {scorer.name: scorer for scorer in scorers if scorer.name != self.name}
 
@@ -131,7 +140,7 @@ class Scorer:
         return name_of_setup(self.describe())
 
     def triggered(self, draft: Any, answer: Answer | None, question: Question) -> Sequence[Finding]:
-        """What all the words of a draft set off, including the option that its letter stands for."""
+        """The triggers that fire on the draft's words, or on the option that its letter stands for."""
         if self.triggers is None:
             return ()
         option = question.choices.get(answer.main, "") if answer else ""
@@ -148,6 +157,10 @@ class Scorer:
             "the extract function": name_of(self.extract) if self.extract else "none",
             "the triggers": self.triggers.fingerprint() if self.triggers else "off",
         }
+
+
+def makes_no_call(part: Part) -> bool:
+    return isinstance(part, Agreement | Logprob)
 
 
 def _reads_a_letter(part: Part) -> bool:

@@ -22,6 +22,7 @@ from uasef_guard.runs.replies import StoredReply, failure_named
 from uasef_guard.runs.tries import FUNCTION, SAMPLE, Tape, first_alone, transport_failure
 from uasef_guard.signals.base import Part
 from uasef_guard.signals.function import FunctionSignal
+from uasef_guard.signals.fusion import unwrapped
 from uasef_guard.signals.judges import Judge
 
 
@@ -128,7 +129,7 @@ def _assess_again(question: Question, scorer: Scorer, earlier: Earlier) -> Steps
     for part, reading in _readings_of(result, scorer).items() if assessed.can_be_scored else ():
         if part.top_logprobs is not None and is_same:
             assessed.keep(part, reading, ())
-        elif isinstance(part.caller, Judge) and (is_same or not part.judges_the_draft):
+        elif isinstance(unwrapped(part), Judge) and (is_same or not part.needs_draft):
             number = scorer.helper_numbers[part]
             if earlier.trusts(number):
                 assessed.keep(part, reading, _served_as(number, part.helpers[0], result))

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from uasef_guard.answers.question import Arguments, Question
 from uasef_guard.answers.values import plain
 from uasef_guard.core.calls import Call, Failure, Reply, Steps
+from uasef_guard.core.rounds import with_rounds
 from uasef_guard.core.storage import digest
 from uasef_guard.engine.scorer import Scorer
 
@@ -16,17 +17,6 @@ SAMPLE, FUNCTION = "sample", "function"
 
 def transport_failure(reply: Reply) -> Failure | None:
     return reply.failure if reply.failure and reply.failure.is_transport else None
-
-
-def with_rounds(steps: Steps[T], ask: Callable[[list[Call]], Steps[list[Reply]]]) -> Steps[T]:
-    """The same work, with each round of calls made by ``ask``."""
-    replies: Any = None
-    while True:
-        try:
-            calls = steps.send(replies)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
-        replies = yield from ask(calls)
 
 
 def with_second_tries(steps: Steps[T]) -> Steps[T]:

@@ -4,15 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Literal
 
+from uasef_guard.core.calls import Steps
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.meaning.matcher import Meaning, check_match
 from uasef_guard.signals.base import (
     Evidence,
     FalseCertainty,
     Part,
+    Reading,
     Sample,
     Signal,
     check_method,
@@ -29,6 +32,7 @@ class Agreement(Part):
     A sample that fails or holds no answer agrees with nothing.
 
     Args:
+        samples: From 2 to 100.
         method: ``vote`` is the share of samples that differ from the draft. ``entropy`` is that of the
             groups' shares, scaled to lie between 0 and 1.
         match: Groups free text by meaning, which makes ``entropy`` the semantic entropy.
@@ -37,6 +41,7 @@ class Agreement(Part):
     samples: int = 5
     method: Literal["vote", "entropy"] = "vote"
     match: Meaning | None = field(default=None, kw_only=True)
+    always_scores = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.samples, Integral) or not 2 <= self.samples <= MAX_SAMPLES:
@@ -47,17 +52,14 @@ class Agreement(Part):
         check_method("Agreement", self.method, ("vote", "entropy"))
         check_match(self.match)
 
-    @property
-    def draws(self) -> int:
+    @cached_property
+    def draws(self) -> int:  # type: ignore[override]
         return int(self.samples)
 
-    @property
-    def always_scores(self) -> bool:
-        return True
-
-    def score(self, evidence: Evidence) -> float:
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        yield from ()
         check_can_differ(evidence.draft)
-        return self.of_groups(list(group_sizes(evidence.samples).values()))
+        return Reading(self.of_groups(list(group_sizes(evidence.samples).values())))
 
     def of_groups(self, sizes: Sequence[int]) -> float:
         """The score if the groups have these sizes, and every other sample stands alone."""

@@ -1,20 +1,20 @@
-"""What the procedure needs of a signal. Signals make no calls themselves: they ask for them."""
+"""What a signal is. To add one, subclass ``Part`` and write its ``read`` and its ``describe``."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from uasef_guard.answers import Answer
 from uasef_guard.answers.question import Question
-from uasef_guard.core.calls import Call, Reply
+from uasef_guard.core.calls import Reply, Steps
 from uasef_guard.core.errors import GuardError, InvalidInput
 from uasef_guard.meaning import Meaning
 from uasef_guard.meaning.comparisons import Comparisons
 
 Score: TypeAlias = float | list[float]
-"""A doubt, or the readings from which a calibration's weights make one."""
+"""A number, or the readings of a fusion, which a calibration's weights turn into one."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +31,44 @@ class Sample:
     group: str | None = None
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a part scores.
+class Evidence(NamedTuple):
+    """What a signal is given to read. ``draft`` is one of the ``samples``.
 
     Attributes:
-        reply: The reply to the part's own call, if it made one.
-        opinion: The answer in that reply, if the part is an opinion.
+        opinions: What each second opinion answered.
+        comparisons: Which answers are known to mean the same.
     """
 
     question: Question
-    draft: Sample
     samples: Sequence[Sample]
-    reply: Reply
-    opinion: Answer | None
+    draft_at: int
+    opinions: Mapping["Part", Sample]
     comparisons: Comparisons
+
+    @property
+    def draft(self) -> Sample:
+        return self.samples[self.draft_at]
+
+
+class Span(NamedTuple):
+    """A place in the draft, and the doubt about it. It holds no text.
+
+    Attributes:
+        start: With ``end``, offsets into the text of the draft, or of its field. The default is all of it.
+        field: The keys and indexes that lead to a field of a structured draft.
+    """
+
+    score: float
+    start: int = 0
+    end: int | None = None
+    field: tuple[str | int, ...] = ()
+
+
+class Reading(NamedTuple):
+    """What a signal found. ``value`` is calibrated, and higher is more doubtful. ``spans`` explain it."""
+
+    value: float
+    spans: tuple[Span, ...] = ()
 
 
 class Unscorable(Exception):
@@ -57,11 +80,11 @@ class MissingSignalInput(Unscorable):
 
 
 class FalseCertainty(GuardError):
-    """Samples that can't differ were about to be taken for agreement."""
+    """The model's samples can't differ, so their agreement would mean nothing."""
 
 
 class Signal(ABC):
-    """A way to score a draft, from the readings of one part or of several."""
+    """A way to score a draft. Most signals are a single ``Part``; the others combine several."""
 
     @property
     @abstractmethod
@@ -69,7 +92,7 @@ class Signal(ABC):
 
     @abstractmethod
     def combine(self, readings: Sequence[float]) -> Score:
-        """It never falls when a reading rises."""
+        """The score, given each part's value. It must never fall when a value rises."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -86,14 +109,33 @@ class Signal(ABC):
 
 
 class Part(Signal):
-    """A signal with one reading, and at most one call of its own.
+    """A signal that gives one reading. It needs ``read`` and ``describe``; the attributes are optional.
 
     Attributes:
-        judges_the_draft: Whether that call has to wait for the draft.
+        helpers: The other models that it calls. Listing them puts them in the fingerprint.
+        needs_draft: If False, its first round of calls goes out with the samples, before there is a draft.
+        always_scores: Its value is between 0 and 1 whatever happens, so early stopping may skip it.
+        draws: How many samples of the guarded model it needs. With 1, it may read only the draft.
+        top_logprobs: How many alternatives it needs with each token; None for no logprobs.
+        match: What it compares free text with.
     """
 
+    helpers: Sequence[Any] = ()
+    needs_draft = True
+    always_scores = False
+    draws = 1
+    top_logprobs: int | None = None
     match: Meaning | None = None
-    judges_the_draft = False
+
+    @abstractmethod
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        """Yield a list of calls for each round, receive their replies, and return the reading.
+
+        It does no I/O and keeps no state, because it is run again on saved replies.
+
+        Raises:
+            Unscorable: There is no reading, so the draft escalates.
+        """
 
     @property
     def parts(self) -> Sequence["Part"]:
@@ -101,39 +143,6 @@ class Part(Signal):
 
     def combine(self, readings: Sequence[float]) -> Score:
         return readings[0]
-
-    @property
-    def draws(self) -> int:
-        """How many samples of the guarded model it needs."""
-        return 1
-
-    @property
-    def top_logprobs(self) -> int | None:
-        """How many alternatives it needs with each token; None for no logprobs."""
-        return None
-
-    @property
-    def helpers(self) -> Sequence[Any]:
-        """The other model that it calls, if any."""
-        return ()
-
-    @property
-    def always_scores(self) -> bool:
-        """Whether its reading is between 0 and 1 whatever happens, so that it can be skipped."""
-        return False
-
-    @property
-    def caller(self) -> "Part":
-        """The part whose call it reads."""
-        return self
-
-    def call(self, question: Question, draft: Sample | None) -> Call | None:
-        """Its own call. There is a draft only for a part that judges it."""
-        return None
-
-    @abstractmethod
-    def score(self, evidence: Evidence) -> float:
-        """The doubt, or raises Unscorable."""
 
 
 def smaller_counts(count: int, least: int) -> list[int]:

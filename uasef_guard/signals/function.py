@@ -7,10 +7,10 @@ from typing import Any, SupportsFloat
 
 from langchain_core.messages import BaseMessage
 
-from uasef_guard.answers.question import Arguments, Question
-from uasef_guard.core.calls import Call
+from uasef_guard.answers.question import Arguments
+from uasef_guard.core.calls import Call, Steps
 from uasef_guard.core.errors import InvalidInput
-from uasef_guard.signals.base import Evidence, Part, Sample, Signal, Unscorable
+from uasef_guard.signals.base import Evidence, Part, Reading, Signal, Unscorable
 
 
 def name_of(function: Any) -> str:
@@ -39,8 +39,6 @@ def as_given_to_users(draft: Any) -> Any:
 class FunctionSignal(Part):
     """Calls ``function(question, draft)``, sync or async, for the score."""
 
-    judges_the_draft = True
-
     def __init__(self, function: Any) -> None:
         if isinstance(function, type) and issubclass(function, Signal):
             raise InvalidInput(f"Pass an instance as the signal: {function.__name__}(...).")
@@ -51,22 +49,18 @@ class FunctionSignal(Part):
             )
         self.function = function
 
-    def call(self, question: Question, draft: Sample | None) -> Call:
-        assert draft is not None
-        arguments = Arguments((question.text, as_given_to_users(draft.reply.value)), {})
-        return Call(self.function, arguments, is_model=False)
-
-    def score(self, evidence: Evidence) -> float:
-        reply = evidence.reply
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        arguments = Arguments((evidence.question.text, as_given_to_users(evidence.draft.reply.value)), {})
+        (reply,) = yield [Call(self.function, arguments, is_model=False)]
         if reply.failure:
             raise Unscorable(f"The scoring function failed: {reply.failure}.")
         if reply.value is None:
-            return math.nan
+            return Reading(math.nan)
         if isinstance(reply.value, str | Sequence) or not isinstance(reply.value, SupportsFloat):
             raise InvalidInput(
                 f"The signal {name_of(self.function)} returned a {type(reply.value).__name__}, not a number."
             )
-        return float(reply.value)
+        return Reading(float(reply.value))
 
     def describe(self) -> str:
         return f"function {name_of(self.function)}"

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from uasef_guard.core.calls import Steps
 from uasef_guard.core.errors import InvalidInput
-from uasef_guard.signals.base import Evidence, Part, Score, Signal, Unscorable
+from uasef_guard.signals.base import Evidence, Part, Reading, Score, Signal, Unscorable
 from uasef_guard.signals.function import as_signal
 from uasef_guard.signals.judges import Judge
 
@@ -45,28 +46,24 @@ class Fusion(Signal):
 
 
 class Forgiving(Part):
-    """A judge whose failure is a reading. Only then can it be skipped without changing a verdict."""
+    """A judge whose failure counts as 1. Only then can it be skipped without changing a verdict."""
+
+    always_scores = True
 
     def __init__(self, judge: Judge) -> None:
-        self.judge, self.judges_the_draft = judge, judge.judges_the_draft
+        self.judge, self.helpers, self.needs_draft = judge, judge.helpers, judge.needs_draft
+        self.draws, self.top_logprobs, self.match = judge.draws, judge.top_logprobs, judge.match
 
-    @property
-    def helpers(self) -> Sequence[Any]:
-        return self.judge.helpers
-
-    @property
-    def always_scores(self) -> bool:
-        return True
-
-    def score(self, evidence: Evidence) -> float:
+    def read(self, evidence: Evidence) -> Steps[Reading]:
         try:
-            return self.judge.score(evidence)
+            return (yield from self.judge.read(evidence))
         except Unscorable:
-            return 1.0
+            return Reading(1.0)
 
     def describe(self) -> str:
         return self.judge.describe()
 
-    @property
-    def caller(self) -> Part:
-        return self.judge
+
+def unwrapped(part: Part) -> Part:
+    """A judge makes its calls once, though it may be used both inside a fusion and outside."""
+    return part.judge if isinstance(part, Forgiving) else part

@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
-from uasef_guard.answers.question import Question
 from uasef_guard.answers.structure import parsed
 from uasef_guard.answers.values import plain
-from uasef_guard.core.calls import Call, Reply
-from uasef_guard.signals.base import Evidence, Part, Sample, Unscorable, check_model
+from uasef_guard.core.calls import Call, Steps
+from uasef_guard.signals.base import Evidence, Part, Reading, Unscorable, check_model
 
 # Changing a prompt changes the scores, so describe() has to change with it.
 _FORM = (
@@ -28,20 +26,20 @@ _VERDICT = re.compile(
 
 
 class Judge(Part):
+    """A signal that asks one model for a verdict. In a fusion, its failure counts as the greatest doubt."""
+
+    bounds = (0.0, 1.0)
+
     def __init__(self, judge: Any) -> None:
         check_model(judge, "A judge")
-        self.judge = judge
+        self.judge, self.helpers = judge, (judge,)
 
-    @property
-    def helpers(self) -> Sequence[Any]:
-        return (self.judge,)
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return 0.0, 1.0
-
-    def _ask(self, instruction: str, **material: Any) -> Call:
-        return Call(self.judge, f"{instruction}\n\n{json.dumps(material, ensure_ascii=False, indent=1)}")
+    def _chance_of_yes(self, instruction: str, **material: Any) -> Steps[float]:
+        prompt = f"{instruction}\n\n{json.dumps(material, ensure_ascii=False, indent=1)}"
+        (reply,) = yield [Call(self.judge, prompt)]
+        if reply.failure:
+            raise Unscorable(f"The judge gave no verdict: {reply.failure}.")
+        return _chance_in(parsed(plain(reply.value)))
 
 
 class SelfCheck(Judge):
@@ -51,14 +49,10 @@ class SelfCheck(Judge):
         judge: A Runnable or a function that takes a prompt as a string. It can be the guarded model.
     """
 
-    judges_the_draft = True
-
-    def call(self, question: Question, draft: Sample | None) -> Call:
-        assert draft is not None
-        return self._ask(_IS_CORRECT, question=question.in_full, proposed_answer=draft.data)
-
-    def score(self, evidence: Evidence) -> float:
-        return round(1 - _chance_of_yes(evidence.reply), 12)
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        question, draft = evidence.question.in_full, evidence.draft.data
+        is_correct = yield from self._chance_of_yes(_IS_CORRECT, question=question, proposed_answer=draft)
+        return Reading(round(1 - is_correct, 12))
 
     def describe(self) -> str:
         return "SelfCheck()"
@@ -73,20 +67,17 @@ class MissingInformation(Judge):
         judge: A Runnable or a function that takes a prompt as a string.
     """
 
-    def call(self, question: Question, draft: Sample | None) -> Call:
-        return self._ask(_LACKS_DETAIL, question=question.in_full)
+    needs_draft = False
 
-    def score(self, evidence: Evidence) -> float:
-        return round(_chance_of_yes(evidence.reply), 12)
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        lacks_detail = yield from self._chance_of_yes(_LACKS_DETAIL, question=evidence.question.in_full)
+        return Reading(round(lacks_detail, 12))
 
     def describe(self) -> str:
         return "MissingInformation()"
 
 
-def _chance_of_yes(reply: Reply) -> float:
-    if reply.failure:
-        raise Unscorable(f"The judge gave no verdict: {reply.failure}.")
-    data = parsed(plain(reply.value))
+def _chance_in(data: Any) -> float:
     if isinstance(data, dict):
         data = f"{data.get('verdict', data.get('answer'))} {data.get('confidence', '')}"
     # The whole reply has to be the verdict: "Yes, but the dose is wrong" is not a yes.

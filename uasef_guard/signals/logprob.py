@@ -5,6 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from string import ascii_uppercase
 from typing import Any, Literal
@@ -13,9 +14,17 @@ from uasef_guard.answers import extract_answer
 from uasef_guard.answers.markup import unmarked
 from uasef_guard.answers.picks import picked
 from uasef_guard.answers.thinking import thinking_spans
-from uasef_guard.core.calls import Token
+from uasef_guard.core.calls import Steps, Token
 from uasef_guard.core.errors import InvalidInput
-from uasef_guard.signals.base import Evidence, MissingSignalInput, Part, Signal, Unscorable, check_method
+from uasef_guard.signals.base import (
+    Evidence,
+    MissingSignalInput,
+    Part,
+    Reading,
+    Signal,
+    Unscorable,
+    check_method,
+)
 
 HOW_TO_GET_LOGPROBS = (
     "Set logprobs=True (and top_logprobs for the entropy method) on the model's constructor: bind() on a "
@@ -33,6 +42,7 @@ class Logprob(Part):
         method: ``mean`` is the tokens' mean negative log-likelihood, and ``least_likely`` the largest.
             ``entropy`` is the mean entropy of each token's ``top_k`` alternatives, with the rest as one
             more. ``option`` is one minus the probability of the chosen option's letter.
+        top_k: From 2 to 20. Only ``entropy`` uses it.
     """
 
     method: Literal["mean", "least_likely", "entropy", "option"] = "mean"
@@ -43,15 +53,19 @@ class Logprob(Part):
         if type(self.top_k) is not int or not 2 <= self.top_k <= 20:
             raise InvalidInput(f"Logprob's top_k must be 2 to 20, not {self.top_k!r}.")
 
-    @property
-    def top_logprobs(self) -> int:
+    @cached_property
+    def top_logprobs(self) -> int:  # type: ignore[override]
         return self.top_k if self.method == "entropy" else 0
 
     @property
     def bounds(self) -> tuple[float, float]:
         return (0.0, 1.0) if self.method == "option" else (0.0, math.inf)
 
-    def score(self, evidence: Evidence) -> float:
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        yield from ()
+        return Reading(self._score(evidence))
+
+    def _score(self, evidence: Evidence) -> float:
         tokens = _answer_tokens(evidence.draft.reply.tokens, evidence.draft.data)
         if self.method == "entropy":
             return math.fsum(map(self._entropy, tokens)) / len(tokens)

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any
 
-from uasef_guard.answers.question import Question
-from uasef_guard.core.calls import Call
+from uasef_guard.core.calls import Call, Steps
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.meaning.matcher import Meaning, check_match
 from uasef_guard.signals.agreement import MAX_SAMPLES
-from uasef_guard.signals.base import Evidence, Part, Sample, Score, Signal, check_model, smaller_counts
+from uasef_guard.signals.base import Evidence, Part, Reading, Score, Signal, check_model, smaller_counts
 from uasef_guard.signals.function import name_of
 
 
@@ -29,52 +28,46 @@ class SecondOpinion(Signal):
             raise InvalidInput(f"SecondOpinion needs 1 to {MAX_SAMPLES} models, not {len(given)}.")
         check_match(match)
         self._match = match
-        self._opinions = [Opinion(model, match, number) for number, model in enumerate(given, 1)]
+        self.opinions = [Opinion(model, match, number) for number, model in enumerate(given, 1)]
 
     @property
     def parts(self) -> Sequence[Part]:
-        return self._opinions
+        return self.opinions
 
     def combine(self, readings: Sequence[float]) -> Score:
         return sum(readings) / len(readings)
 
     def describe(self) -> str:
         matched = f", match={self._match.describe()}" if self._match else ""
-        return f"SecondOpinion(models={len(self._opinions)}{matched})"
+        return f"SecondOpinion(models={len(self.opinions)}{matched})"
 
     def simpler(self) -> Sequence[Signal]:
         is_judged = self._match and self._match.is_judge
-        return [] if is_judged else [self._first(n) for n in smaller_counts(len(self._opinions), 1)]
+        return [] if is_judged else [self._first(n) for n in smaller_counts(len(self.opinions), 1)]
 
     def _first(self, count: int) -> "SecondOpinion":
         fewer = copy(self)
-        fewer._opinions = self._opinions[:count]
+        fewer.opinions = self.opinions[:count]
         return fewer
 
 
 class Opinion(Part):
     """0 if one other model gives the draft's answer, else 1."""
 
+    needs_draft, always_scores = False, True
+
     def __init__(self, model: Any, match: Meaning | None, number: int) -> None:
         check_model(model, "A second opinion")
-        self._model, self.match, self._number = model, match, number
+        self._model, self.helpers, self.match, self._number = model, (model,), match, number
 
-    @property
-    def helpers(self) -> Sequence[Any]:
-        return (self._model,)
-
-    @property
-    def always_scores(self) -> bool:
-        return True
-
-    def call(self, question: Question, draft: Sample | None) -> Call:
-        return Call(self._model, question)
-
-    def score(self, evidence: Evidence) -> float:
-        opinion, draft = evidence.opinion, evidence.draft.answer
-        return float(not (opinion and draft and evidence.comparisons.supports(self.match, opinion, draft)))
+    def read(self, evidence: Evidence) -> Steps[Reading]:
+        """The assessment reads the reply, so that a single call can compare all opinions with the draft."""
+        yield [Call(self._model, evidence.question)]
+        opinion, draft = evidence.opinions[self].answer, evidence.draft.answer
+        agrees = opinion and draft and evidence.comparisons.supports(self.match, opinion, draft)
+        return Reading(float(not agrees))
 
     def describe(self) -> str:
-        """Weights go by position, and a function shows nothing but its name to tell it from the others."""
+        """Weights are stored by position, and only its name tells one function from another."""
         is_function = hasattr(self._model, "func") or not hasattr(self._model, "invoke")
         return f"opinion {self._number}" + (f" ({name_of(self._model)})" if is_function else "")

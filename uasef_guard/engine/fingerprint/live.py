@@ -14,6 +14,7 @@ from uasef_guard.engine.fingerprint.stored import (
 )
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.signals.function import FunctionSignal
+from uasef_guard.signals.fusion import unwrapped
 
 
 class LiveFingerprint(Fingerprint):
@@ -51,8 +52,8 @@ class LiveFingerprint(Fingerprint):
         return other
 
     def _read(self, drafting: Code, may_import: bool) -> None:
-        scorer = self.scorer
-        functions = [part.function if isinstance(part, FunctionSignal) else part for part in scorer.parts]
+        scorer, parts = self.scorer, map(unwrapped, self.scorer.parts)
+        functions = [part.function if isinstance(part, FunctionSignal) else part for part in parts]
         roots = {SCORING_CODE: [*functions, scorer.extract]}
         roots |= {helpers_code(number): [helper] for number, helper in enumerate(scorer.helpers, 1)}
         found = {name: code_of(each, drafting, may_import) for name, each in roots.items()}
