@@ -1,1 +1,1 @@
-"""Making the calls that the procedure asks for: isolated, uncached, observed and within a deadline."""
+"""Making the calls that the engine asks for: isolated, uncached, observed and within a deadline."""

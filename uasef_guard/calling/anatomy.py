@@ -10,6 +10,7 @@ from langchain_core.runnables import Runnable, RunnablePassthrough, RunnableSequ
 from langchain_core.runnables.base import RunnableBindingBase
 from pydantic import BaseModel
 
+from uasef_guard.calling.langchain_internals import listed_parameters, model_type, uses_responses_api
 from uasef_guard.calling.observer import HISTORY_ADVICE
 from uasef_guard.calling.settings import (
     describe_model,
@@ -25,7 +26,7 @@ from uasef_guard.signals.function import name_of
 from uasef_guard.signals.logprob import HOW_TO_GET_LOGPROBS
 
 SETTINGS = "model's settings"
-"""The end of the name under which `describe` gives what a client doesn't list. Version 1 files lack it."""
+"""How `describe` ends the key for the settings that a client doesn't list. Version 1 files lack that key."""
 
 _PROMPT_FIELDS = (
     "messages",
@@ -59,18 +60,17 @@ def is_graph(model: Any) -> bool:
     return isinstance(model, Runnable) and {"nodes", "channels"} <= vars(model).keys()
 
 
+def is_a(part: Any, class_name: str) -> bool:
+    """Like ``isinstance``, for a class that is slow to import or may not be installed."""
+    return any(each.__name__ == class_name for each in type(part).__mro__)
+
+
 def _children(model: Any) -> list[Any]:
     children: list[Any] = []
     for value in vars(model).values() if is_container(model) else ():
-        items = (
-            value.values()
-            if isinstance(value, Mapping)
-            else value
-            if isinstance(value, list | tuple)
-            else [value]
-        )
-        children += [item for item in items if isinstance(item, Runnable)]
-    return children
+        items = list(value.values()) if isinstance(value, Mapping) else value
+        children += items if isinstance(items, list | tuple) else [items]
+    return [child for child in children if isinstance(child, Runnable)]
 
 
 def language_models(model: Any) -> list[tuple[Any, dict[str, Any]]]:
@@ -91,36 +91,41 @@ def first_step(model: Any) -> Any:
     return model
 
 
-def describe(model: Any, helpers: Sequence[Any] = ()) -> dict[str, str]:
-    """The models and the prompt, leaving out whichever can't be seen."""
-    setup = {}
+def describe(model: Any, judges: Sequence[Any] = ()) -> dict[str, str]:
+    """The fingerprint of a chain's models, prompt and steps. What can't be seen is left out."""
+    described = {}
     models = language_models(model)
+    parameters = [{**listed_parameters(each), **bound} for each, bound in models]
     if models:
-        setup["the model"] = " then ".join(_describe_model(*found) for found in models)
-    parameters = [{**each._identifying_params, **bound} for each, bound in models]
+        described["the model"] = " then ".join(
+            describe_model(model_name(listed) or model_type(each), sampling_settings(listed))
+            for (each, _), listed in zip(models, parameters, strict=True)
+        )
     unlisted = [unlisted_settings(each, listed) for (each, _), listed in zip(models, parameters, strict=True)]
     if any(settings is not None for settings in unlisted):
-        setup[f"the {SETTINGS}"] = " then ".join(describe_unlisted(settings or {}) for settings in unlisted)
+        described[f"the {SETTINGS}"] = " then ".join(
+            describe_unlisted(settings or {}) for settings in unlisted
+        )
     prompts = [part for part in parts(model) if isinstance(part, BasePromptTemplate)]
     schemas = [
         _schema(bound[key]) for _, bound in models for key in ("tools", "response_format") if key in bound
     ]
     schemas += [found[key] for found in parameters for key in ("instructions", "system") if found.get(key)]
     if prompts or schemas:
-        setup["the prompt"] = digest([[list(_prompt_text(prompt)) for prompt in prompts], schemas])
+        described["the prompt"] = digest([[list(_prompt_text(prompt)) for prompt in prompts], schemas])
     elif not any(map(is_opaque, parts(model))):
-        setup["the prompt"] = "none"
+        described["the prompt"] = "none"
     if is_container(model):
-        setup["the steps' settings"] = digest([*filter(None, map(settings_of_step, parts(model)))])
-    for number, helper in enumerate(helpers, 1):
-        setup |= {
-            f"helper {number}'s{name.removeprefix('the')}": text for name, text in describe(helper).items()
-        }
-    return setup
+        described["the steps' settings"] = digest([*filter(None, map(settings_of_step, parts(model)))])
+    for number, judge in enumerate(judges, 1):
+        # Stored fingerprints call a judge "helper".
+        for name, text in describe(judge).items():
+            described[f"helper {number}'s{name.removeprefix('the')}"] = text
+    return described
 
 
 def function_names(model: Any) -> dict[str, str]:
-    """All that tells one opaque function's run from another's. A calibration survives a renaming."""
+    """The names that tell one function's run file from another's. A calibration doesn't depend on them."""
     functions = [
         getattr(part, "func", None) or getattr(part, "afunc", part)
         for part in parts(model)
@@ -133,11 +138,6 @@ def switches(model: Any) -> list[tuple[str, str]]:
     """The id and the default of each ``configurable_alternatives``, by which a call can pick a prompt."""
     found = [vars(part) for part in parts(model) if is_container(part) and "alternatives" in vars(part)]
     return [(switch["which"].id, switch["default_key"]) for switch in found]
-
-
-def _describe_model(model: Any, bound: Mapping[str, Any]) -> str:
-    parameters = {**model._identifying_params, **bound}
-    return describe_model(model_name(parameters) or model._llm_type, sampling_settings(parameters))
 
 
 def _schema(value: Any) -> Any:
@@ -162,15 +162,16 @@ def _prompt_text(value: Any) -> Iterator[Any]:
 
 
 def is_opaque(part: Any) -> bool:
+    """Whether we can't see what this part does, as with a function."""
     transparent = (BaseLanguageModel, BasePromptTemplate, BaseLLMOutputParser, RunnablePassthrough)
     return not isinstance(part, transparent) and not _children(part)
 
 
 def check_can_sample(model: Any) -> None:
-    """Refuse a chain whose settings wouldn't apply, or whose runs leave traces."""
+    """Refuse a chain that would ignore its bound settings, or that stores each run in a history."""
     for part in parts(model):
-        keeps_history = any(kind.__name__ == "RunnableWithMessageHistory" for kind in type(part).__mro__)
-        if keeps_history or (isinstance(part, Runnable) and vars(part).get("checkpointer")):
+        has_checkpointer = isinstance(part, Runnable) and vars(part).get("checkpointer")
+        if has_checkpointer or is_a(part, "RunnableWithMessageHistory"):
             raise InvalidInput(HISTORY_ADVICE)
         is_bound_chain = isinstance(part, RunnableBindingBase) and isinstance(part.bound, RunnableSequence)
         if is_bound_chain and part.kwargs and isinstance(first_step(part), BasePromptTemplate):
@@ -183,10 +184,10 @@ def check_can_sample(model: Any) -> None:
 def check_gives_logprobs(model: Any) -> None:
     """Refuse a ``ChatOpenAI`` that is set up to return none, before any call is paid for."""
     chat, bound = (language_models(model) or [(None, {})])[-1]
-    if chat is None or not hasattr(chat, "_use_responses_api"):
+    if (uses_responses := uses_responses_api(chat, bound)) is None:
         return
-    parameters = {**chat._identifying_params, **bound}
-    if chat._use_responses_api(parameters):
+    parameters = {**listed_parameters(chat), **bound}
+    if uses_responses:
         raise InvalidInput(
             "This ChatOpenAI uses the Responses API and discards its logprobs. Set use_responses_api=False, "
             'or use uasef_guard.models.OpenAIModel(..., api="responses").'

@@ -81,7 +81,7 @@ class _CacheForOthers(BaseCache):
 
 
 def stand_in_for_global_cache() -> None:
-    """Reaches models that a function hides, too. LangChain has no switch for a single call."""
+    """Bypass the global cache, even for models inside a function. LangChain has no switch for one call."""
     in_flight = _in_flight.get()
     with in_flight.lock:
         in_flight.calls += 1

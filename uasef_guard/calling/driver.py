@@ -1,4 +1,4 @@
-"""Running the procedure: each round of calls goes out at once, blocking or awaiting."""
+"""Making the calls that the engine yields. The calls of a round go out together, sync or async."""
 
 import asyncio
 import itertools
@@ -10,7 +10,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 
@@ -24,14 +24,16 @@ from uasef_guard.core.calls import Call, Reply, Steps
 from uasef_guard.core.threads import in_own_thread, job_with_future, run_in_threads, spare_loop
 
 T = TypeVar("T")
-_Outcome: TypeAlias = Reply | BaseException
 
 
 class Driver:
     """Makes the calls of one guard.
 
     Args:
+        model: The guarded model.
+        judges: The other models that the signals call: judges and second opinions.
         timeout: Seconds for all the rounds of one decision.
+        limits: On the calls in flight and on their rate.
         allowed_tools: The only tools that may run in a call of the guarded model; None for any.
         helper_tools: The same for a judge or a second opinion.
     """
@@ -39,7 +41,7 @@ class Driver:
     def __init__(
         self,
         model: Any,
-        helpers: Sequence[Any],
+        judges: Sequence[Any],
         timeout: float | None,
         limits: Limits,
         allowed_tools: frozenset[str] | None = None,
@@ -48,10 +50,10 @@ class Driver:
         self.model, self.timeout, self.limits, self.allowed_tools = model, timeout, limits, allowed_tools
         self._guarded = Endpoint(model, allowed_tools=allowed_tools)
         self.helper_tools = helper_tools
-        self._helpers = {id(helper): (helper, Endpoint(helper, True, helper_tools)) for helper in helpers}
+        self._judges = {id(judge): (judge, Endpoint(judge, True, helper_tools)) for judge in judges}
 
     def run(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
-        """``deadline_per_round`` is for calibration, where waiting for the limits doesn't count either."""
+        """With ``deadline_per_round``, for calibration, each round has its own time-out after its turn."""
         leave_inherited_connections()
         deadline = self._deadline()
         with self._visit(None if deadline_per_round else deadline) as visit:
@@ -114,7 +116,7 @@ class Driver:
                     return [work()]
                 blocking.append(partial(copy_context().run, outcomes.take, at, work))
             run_in_threads(blocking)
-            if queued and queued.is_patient:
+            if queued and queued.times_from_turn:
                 queued.visit.wait(queued.last_turn)
                 deadline = self._deadline()
             return outcomes.wait(CallOptions(deadline).seconds_left())
@@ -147,7 +149,7 @@ class Driver:
                 )
         try:
             run_in_threads(blocking)
-            if queued and queued.is_patient:
+            if queued and queued.times_from_turn:
                 await queued.visit.await_(queued.last_turn)
                 deadline = self._deadline()
             seconds = CallOptions(deadline).seconds_left()
@@ -166,12 +168,9 @@ class Driver:
     def _endpoint(self, call: Call) -> Endpoint:
         if call.model is None:
             return self._guarded
-        known = self._helpers.get(id(call.model))
-        return (
-            known[1]
-            if known
-            else Endpoint(call.model, call.is_model, self.helper_tools if call.is_model else None)
-        )
+        if known := self._judges.get(id(call.model)):
+            return known[1]
+        return Endpoint(call.model, call.is_model, self.helper_tools if call.is_model else None)
 
 
 @dataclass(frozen=True)
@@ -198,12 +197,16 @@ class _Outcomes:
         self._ends: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def take(self, at: int, work: Callable[[], Reply]) -> None:
-        if isinstance(outcome := _outcome_of(work), BaseException):
-            self._ends.put(outcome)
-            return
-        self._replies[at] = outcome
-        if next(self._arrivals) == len(self._replies):
-            self._ends.put(None)
+        try:
+            self._replies[at] = work()
+        except StopIteration:
+            # Raised in a generator or a coroutine, it would hide where it came from.
+            self._ends.put(RuntimeError("The model raised StopIteration."))
+        except BaseException as error:
+            self._ends.put(error)
+        else:
+            if next(self._arrivals) == len(self._replies):
+                self._ends.put(None)
 
     def take_result(self, at: int, done: Future[Reply]) -> None:
         self.take(at, done.result)
@@ -219,13 +222,3 @@ class _Outcomes:
 
 def _round_of(calls: Sequence[Call]) -> Round:
     return Round(sum(call.model is None for call in calls))
-
-
-def _outcome_of(work: Callable[[], Reply]) -> _Outcome:
-    try:
-        return work()
-    except StopIteration:
-        # An asyncio future can't hold one, and its waiter would hang.
-        return RuntimeError("The model raised StopIteration.")
-    except BaseException as error:
-        return error

@@ -15,6 +15,7 @@ from uasef_guard.calling.anatomy import first_step, parts, switches
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.failures import failure_of
 from uasef_guard.calling.isolation import Isolated
+from uasef_guard.calling.langchain_internals import has_own_async
 from uasef_guard.calling.observer import Observer
 from uasef_guard.calling.options import CallOptions
 from uasef_guard.core.calls import Failure, Reply
@@ -39,9 +40,8 @@ class Endpoint:
         self._is_model, self._switches = is_model, switches(self._model)
         self._is_runnable = isinstance(model, Runnable)
         if self._is_runnable:
-            self.only_awaits = any(
-                isinstance(p, RunnableLambda) and not hasattr(p, "func") for p in parts(model)
-            )
+            functions = [part for part in parts(model) if isinstance(part, RunnableLambda)]
+            self.only_awaits = not all(hasattr(function, "func") for function in functions)
             self.blocks = not self.only_awaits and _only_blocks(model)
         else:
             self.only_awaits = is_async(self._model)
@@ -102,12 +102,8 @@ class Endpoint:
 
     def _failed(self, error: Exception, observer: Observer) -> Reply:
         # A reply that was missing, cut off or filtered explains whatever its parser then raised.
-        explained = (
-            observer.failure
-            if isinstance(error, ValueError | IndexError) and not isinstance(error, GuardError)
-            else None
-        )
-        failure = explained or failure_of(error)
+        may_be_parsing = isinstance(error, ValueError | IndexError) and not isinstance(error, GuardError)
+        failure = (observer.failure if may_be_parsing else None) or failure_of(error)
         if failure is None:
             raise observer.refusal or error
         return observer.reply(failure=failure, least_calls=int(self._is_model))
@@ -120,9 +116,7 @@ async def _awaited(value: Awaitable[Any]) -> Any:
 def _only_blocks(model: Runnable[Any, Any]) -> bool:
     """Whether some part has no async form of its own, and no part has one."""
     has_async = [
-        hasattr(part, "afunc")
-        if isinstance(part, RunnableLambda)
-        else type(part)._agenerate is not BaseChatModel._agenerate
+        hasattr(part, "afunc") if isinstance(part, RunnableLambda) else has_own_async(part)
         for part in parts(model)
         if isinstance(part, RunnableLambda | BaseChatModel)
     ]

@@ -16,7 +16,7 @@ _LONGEST_MESSAGE = 2000
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """It may hold a patient's text, so it is only ever matched against.
+    """An error's status, codes and message. It may hold a patient's text, so it is never shown or logged.
 
     Attributes:
         status: The HTTP status, or else the one in the body. None if neither is an error's.

@@ -1,4 +1,4 @@
-"""Which exceptions are a model's bad moment, and which are a bug or a wrong setting that must be raised.
+"""Sorting exceptions into failures of the model, which escalate, and bugs or wrong settings, which raise.
 
 An error about one question escalates that question. An outage escalates too, and may be tried again. An error
 that every question would meet until someone acts, such as a wrong key or a spent quota, is raised.
@@ -13,7 +13,9 @@ from typing import Any
 from langchain_core import exceptions as langchain
 from pydantic import BaseModel, ValidationError
 
+from uasef_guard.calling.client_internals import OLLAMA_STREAM_READER, PARSERS
 from uasef_guard.calling.error_reports import Report
+from uasef_guard.calling.langchain_internals import RESPONSE_READERS
 from uasef_guard.core.calls import Failure
 from uasef_guard.core.errors import GuardError
 
@@ -61,7 +63,7 @@ _BY_CODE = _table(
             unsupported_image_media_type empty_image_file failed_to_download_image image_file_not_found""",
     }
 )
-# Many servers give one code to every bad request, so that only their words tell these from a wrong setting.
+# Many servers give every bad request the same code. Only the message tells these from a wrong setting.
 _BY_WORDS = {
     Failure.TOO_LONG: re.compile(
         r"maximum (context|model|prompt) length|(prompt|input|request) (is )?too (long|large)"
@@ -78,7 +80,7 @@ _SPENT_WORDS = re.compile(
     r"insufficient_quota|spend_limit_reached|spend(ing)? (cap|limit)|reached your.{0,20} usage limit"
     r"|credits are depleted|too many tokens per day|perday"
 )
-# What a wrong setting is called inside a 200, where it has no status.
+# The codes of a wrong setting. An error inside a 200 has no status to tell it by.
 _WRONG_SETTING = re.compile(r"authentication|permission|invalid_(api_key|request)|not_found|validationexc")
 _ERRORS_INSIDE_A_200 = {
     ("openai", "APIError"),
@@ -87,15 +89,7 @@ _ERRORS_INSIDE_A_200 = {
     ("botocore", "EventStreamError"),
 }
 _CLIENTS = ("openai.", "anthropic.", "ollama.", "google.genai.")
-_PARSERS = ("openai.lib._parsing", "anthropic.lib._parse", "langchain_core.output_parsers")
-# LangChain's models report a 200 with a broken body as whatever built-in error these functions run into.
-_RESPONSE_READERS = (
-    "_create_chat_result",
-    "_construct_lc_result_from_responses_api",
-    "_format_output",
-    "_parse_response",
-    "_response_to_result",
-)
+_PARSERS = (*PARSERS, "langchain_core.output_parsers")
 _EMPTY_STREAM = re.compile(
     r"No (data received from Ollama stream|generations found in stream|generation chunks)"
 )
@@ -163,10 +157,10 @@ def _failure_in_library(error: BaseException) -> Failure | None:
         return Failure.UNPARSABLE
     if isinstance(error, json.JSONDecodeError) and any(module.startswith(_CLIENTS) for module, _ in frames):
         return Failure.UNAVAILABLE
-    if isinstance(error, ValidationError | AttributeError) and ("ollama._client", "inner") in frames:
+    if isinstance(error, ValidationError | AttributeError) and OLLAMA_STREAM_READER in frames:
         return Failure.UNAVAILABLE
     said = error.args[0] if error.args else None
-    if any(module.startswith("langchain") and name in _RESPONSE_READERS for module, name in frames):
+    if any(module.startswith("langchain") and name in RESPONSE_READERS for module, name in frames):
         # ChatOpenAI raises the body's error object as the argument of a ValueError.
         return failure_in({"error": dict(said) if isinstance(said, BaseModel) else said})
     return Failure.UNAVAILABLE if isinstance(said, str) and _EMPTY_STREAM.match(said) else None

@@ -7,16 +7,16 @@ from statistics import median
 _REMEMBERED = 32
 # Before an overload is plain, a wait is forecast at half of what the quickest recent decision suggests,
 # and only once the line has stood for a quarter of the time-out: the first calls are often the slowest.
-_HOPE, _SHARE_TO_WATCH = 0.5, 0.25
+_OPTIMISM, _SHARE_TO_WATCH = 0.5, 0.25
 # In an overload, a decision and the wait for it are allowed this much longer than they lately took.
 _DECISION_MARGIN, _LINE_MARGIN = 1.25, 1.5
 
 
 class Forecast:
-    """Learns from one busy spell, so that a past outage or overload never counts against a new burst.
+    """Estimates waits from the current busy period alone, so a past overload never affects a new burst.
 
-    It is hopeful until a decision is lost to the wait, so that a burst that fits is answered whole. Then it
-    is cautious for a while, so that the excess is turned away on arrival and the rest has time to spare.
+    The estimates are optimistic until a decision fails because it waited, so a burst that fits is answered
+    in full. Then they are cautious for a while, so the excess is turned away on arrival.
     """
 
     def __init__(self) -> None:
@@ -44,11 +44,11 @@ class Forecast:
         self._let_in.append(now)
 
     def note_end(self, decision: object, now: float, is_finished: bool, timeout: float | None = None) -> None:
-        """``timeout`` is given if the decision ran out of time. One that was given up teaches nothing."""
+        """``timeout`` is given if the decision ran out of time. A cancelled one is not timed."""
         took = now - self._running.pop(decision)
         if is_finished:
             self._finished += 1
-            # All that a time-out tells is that more time was needed.
+            # A time-out only shows that more time was needed, so we assume twice as much.
             self._durations.append(took if timeout is None else min(2 * took, timeout))
             ordered = sorted(self._durations)
             self._shortest, self._usual, self._longest = ordered[0], median(ordered), ordered[-1]
@@ -57,7 +57,7 @@ class Forecast:
         self._last_loss = now
 
     def seconds_needed(self, timeout: float, now: float) -> float:
-        """From a decision's first call to its end, with all of its rounds."""
+        """The expected time from a decision's first call to the end of its last round."""
         if not self._durations:
             return now - next(iter(self._running.values()), now)
         if not self._is_overloaded(timeout, now):
@@ -66,7 +66,7 @@ class Forecast:
         return min(_DECISION_MARGIN * self._longest, (self._usual + timeout) / 2)
 
     def seconds_in_line(self, ahead: int, timeout: float, now: float, is_new: bool) -> float:
-        """Until the decisions ahead have been let in."""
+        """The expected wait until the decisions ahead have been let in."""
         if self._line_since is None:
             return 0
         at_once = len(self._running) + 1
@@ -76,7 +76,7 @@ class Forecast:
             return ahead * max(_LINE_MARGIN * pace, self._usual / at_once)
         if now - self._line_since < _SHARE_TO_WATCH * timeout or self._finished < 2 * at_once:
             return 0
-        return _HOPE * ahead * self._shortest / at_once
+        return _OPTIMISM * ahead * self._shortest / at_once
 
     def _pace(self, since: float, now: float) -> float:
         """Seconds from one decision that was let in to the next."""

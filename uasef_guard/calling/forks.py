@@ -32,7 +32,7 @@ _open_at_fork: dict[int, set[tuple[int, int]]] = {os.getpid(): set()}
 
 
 def leave_inherited_connections() -> None:
-    """To their clients they then look closed by the server, so new ones are made. The parent's stay open."""
+    """Make inherited connections look closed, so that clients open new ones. The parent's stay open."""
     _left.get()
 
 

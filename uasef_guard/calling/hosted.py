@@ -21,7 +21,7 @@ def not_harmless(name: str | None) -> str:
 
 
 def hosted_tools(*settings: Mapping[str, Any]) -> set[str]:
-    """The names of those that a client's fields or a request's parameters offer."""
+    """The names of the hosted tools in a client's fields or a request's parameters."""
     found: set[str] = set()
     for each in settings:
         found |= {name for name in _SWITCHES if each.get(name) not in (None, [])}
@@ -32,7 +32,7 @@ def hosted_tools(*settings: Mapping[str, Any]) -> set[str]:
 
 
 def hosted_names(tool: Any) -> Iterator[str]:
-    """Nothing for a tool that the program runs. One of Gemini's has no type, and may hold several."""
+    """The hosted tools in one entry of a tool list. Gemini's entries have no type, and may hold several."""
     if isinstance(tool, BaseModel) and "function_declarations" in type(tool).model_fields:
         tool = dict(tool)
     if not isinstance(tool, Mapping):

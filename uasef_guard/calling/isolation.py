@@ -11,16 +11,17 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 
 from uasef_guard.calling.caches import restore_global_cache, stand_in_for_global_cache
+from uasef_guard.calling.langgraph_internals import links_to_graph
 from uasef_guard.calling.options import CallOptions, call_options
 
-# The ambient config doesn't reach a tool's run(), nor a call that is given callbacks of its own. This does.
+# LangChain adds this callback to every run, even a tool's run() or a call with callbacks of its own.
 _observer: ContextVar[BaseCallbackHandler | None] = ContextVar("uasef_observer", default=None)
 register_configure_hook(_observer, inheritable=True)
 
 
 @contextmanager
 def unobserved() -> Iterator[None]:
-    """For a model that passes its call on to another, and reports that one's reply as its own."""
+    """Hide an inner call from the guard, for a model that reports another model's reply as its own."""
     token = _observer.set(None)
     try:
         yield
@@ -29,7 +30,7 @@ def unobserved() -> Iterator[None]:
 
 
 class Isolated:
-    """Gives the config of one call. It also replaces the ambient one, which nested calls would inherit."""
+    """A context that gives one call its own config. Nested calls inherit that, and not the caller's."""
 
     def __init__(self, outer: RunnableConfig, observer: BaseCallbackHandler, options: CallOptions) -> None:
         handlers: Any = getattr(outer.get("callbacks"), "handlers", outer.get("callbacks")) or []
@@ -39,9 +40,7 @@ class Isolated:
             "callbacks": [observer, *usage],
             "tags": list(outer.get("tags", ())),
             "metadata": dict(outer.get("metadata", {})),
-            "configurable": {
-                k: v for k, v in outer.get("configurable", {}).items() if not _links_to_graph(k)
-            },
+            "configurable": {k: v for k, v in outer.get("configurable", {}).items() if not links_to_graph(k)},
         }
         if "recursion_limit" in outer:
             self._config["recursion_limit"] = outer["recursion_limit"]
@@ -57,8 +56,3 @@ class Isolated:
         _observer.reset(self._watching)
         var_child_runnable_config.reset(self._tokens[0])
         call_options.reset(self._tokens[1])
-
-
-def _links_to_graph(key: str) -> bool:
-    """Through these a nested graph would write to the enclosing graph's stream and checkpoints."""
-    return key.startswith(("__pregel", "checkpoint")) and key != "__pregel_runtime"

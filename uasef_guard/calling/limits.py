@@ -15,7 +15,7 @@ from uasef_guard.core.threads import PerProcess
 
 
 class Limits:
-    """They hold in each process by itself."""
+    """A guard's limits on its calls. Each process counts its own calls."""
 
     def __init__(self, max_concurrency: int | None = None, requests_per_second: float | None = None) -> None:
         if max_concurrency is not None and (type(max_concurrency) is not int or max_concurrency < 1):
@@ -34,7 +34,7 @@ class Limits:
 
     @contextmanager
     def turn(self, deadline: None, calls: int) -> Iterator[None]:
-        """Hold the place of calls that another process makes, however long the wait."""
+        """Wait, however long, for the slots of calls that another process makes, and hold them."""
         turn = Turn(calls)
         with self.visit(None, deadline) as visit:
             visit.wait(visit.ask([turn]))
@@ -43,7 +43,7 @@ class Limits:
 
 
 class Visit:
-    """One decision's way through the limits. It is let in or turned away whole, before its first call.
+    """One decision's use of the limits. All of it is let in or turned away, before its first call.
 
     Args:
         deadline: None to wait as long as the line moves, as a calibration does.
@@ -61,7 +61,7 @@ class Visit:
             self.line.leave(self._entry, is_finished=error is None)
 
     def ask(self, turns: list[Turn]) -> Future[bool]:
-        """Put a round's calls in line. The result says whether they are to wait for their turns."""
+        """Put a round's calls in line. The result is False if the decision is turned away."""
         if self._entry is None:
             self._entry = Entry(turns, self.timeout, self.deadline)
             self.line.join(self._entry)
@@ -75,17 +75,17 @@ class Visit:
         self.line.withdraw(turns, self._entry)
 
     def wait(self, answer: Future[bool]) -> bool:
-        while not answer.done() and (seconds := self._patience()) != 0:
+        while not answer.done() and (seconds := self._seconds_to_wait()) != 0:
             wait([answer], seconds)
         return answer.done() and answer.result()
 
     async def await_(self, answer: Future[bool]) -> bool:
-        while not answer.done() and (seconds := self._patience()) != 0:
+        while not answer.done() and (seconds := self._seconds_to_wait()) != 0:
             await asyncio.wait([asyncio.wrap_future(answer)], timeout=seconds)
         return answer.done() and answer.result()
 
-    def _patience(self) -> float | None:
-        """Seconds until the next look; 0 to give up."""
+    def _seconds_to_wait(self) -> float | None:
+        """How long to wait before checking again; 0 to give up."""
         if self.deadline is not None:
             return max(0, self.deadline - time.monotonic())
         return 0 if self.timeout is not None and self.line.is_stuck(self.timeout) else self.timeout

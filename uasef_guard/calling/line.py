@@ -1,4 +1,4 @@
-"""Who goes next under a guard's limits: the calls of decisions that were let in, and then a new decision."""
+"""The queue behind a guard's limits. Calls of decisions that have begun go before any new decision."""
 
 import math
 import threading
@@ -9,19 +9,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from uasef_guard.calling.forecast import Forecast
-from uasef_guard.core.threads import run_in_threads
+from uasef_guard.core.threads import SharedFuture, run_in_threads
 
-# A timer wakes a little late. Without making that up, a high rate could never be reached.
+# A timer wakes a little late. We make up for this much, or a high rate could never be reached.
 _LATENESS = 0.005
 _REVIEWS_PER_TIMEOUT = 20
 _TIMEOUTS_UNTIL_STUCK = 10
-
-
-def _answer() -> Future[bool]:
-    answer: Future[bool] = Future()
-    # So that only the line settles it, also if its waiter is cancelled.
-    answer.set_running_or_notify_cancel()
-    return answer
 
 
 @dataclass(eq=False)
@@ -29,12 +22,12 @@ class Turn:
     """A call's place in the line. Several calls that another process makes take one turn together.
 
     Attributes:
-        rank: Of its decision, in the order of being let in.
+        rank: Its decision's number, in the order in which decisions were let in.
     """
 
     calls: int = 1
     asked_at: float = field(default_factory=time.monotonic)
-    given: Future[bool] = field(default_factory=_answer)
+    given: Future[bool] = field(default_factory=SharedFuture)
     is_taken: bool = False
     rank: int = 0
 
@@ -44,14 +37,14 @@ class Entry:
     """A decision's place in the line.
 
     Attributes:
-        turns: Those of its first round.
+        turns: The turns of its first round.
         deadline: None if it waits as long as it takes.
     """
 
     turns: list[Turn]
     timeout: float | None
     deadline: float | None
-    let_in: Future[bool] = field(default_factory=_answer)
+    let_in: Future[bool] = field(default_factory=SharedFuture)
     has_waited: bool = False
     was_cut_short: bool = False
 
@@ -106,7 +99,7 @@ class Line:
             self.withdraw(entry.turns, entry)
 
     def ask(self, turns: list[Turn], entry: Entry) -> bool:
-        """For a later round. The oldest decision goes first. False if no call could start in time."""
+        """Queue a later round, oldest decision first. False if no call could start in time."""
         with self._changed:
             now = time.monotonic()
             entry.was_cut_short = entry.deadline is not None and max(now, self._next_start) >= entry.deadline
@@ -131,7 +124,7 @@ class Line:
             self._advance(time.monotonic())
 
     def withdraw(self, turns: list[Turn], entry: Entry) -> None:
-        """Calls that haven't started never will, and a decision that still waits leaves the line."""
+        """Cancel the calls that haven't started, and take the decision out of the line if it still waits."""
         with self._changed:
             if entry in self._entries:
                 self._remove(entry)
@@ -220,7 +213,7 @@ class Line:
         return start + self._forecast.seconds_needed(entry.timeout, now) <= entry.deadline
 
     def _review(self, now: float) -> None:
-        """Turn away whoever can no longer make it, without keeping them until their turn."""
+        """Turn away the decisions that can no longer finish in time, without waiting for their turn."""
         ahead, calls_ahead = 0, sum(turn.calls for turn in self._turns)
         self._next_review = math.inf
         for entry in list(self._entries):

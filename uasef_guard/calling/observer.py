@@ -1,6 +1,5 @@
-"""What a call's result hides: an output parser drops logprobs and the finish reason, a callback sees them."""
+"""A callback that watches a call, and so sees the logprobs and finish reason that an output parser drops."""
 
-import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from pydantic import BaseModel
@@ -17,6 +15,7 @@ from uasef_guard.answers.question import text_of
 from uasef_guard.answers.sdk import as_message
 from uasef_guard.calling.failures import failure_in
 from uasef_guard.calling.hosted import hosted_tools, not_harmless
+from uasef_guard.calling.langchain_internals import starting_model
 from uasef_guard.calling.settings import (
     describe_model,
     describe_unlisted,
@@ -48,8 +47,8 @@ _FINISH_WORDS = {
     Failure.REFUSED: "refusal",
 }
 _FINISHES = {word: failure for failure, words in _FINISH_WORDS.items() for word in words.split()}
-# These end every whole stream with a finish reason. Their clients pass on a broken one as if it were whole.
-_ALWAYS_SAY_WHY = (
+# These providers end every complete stream with a finish reason. Their clients don't report a broken stream.
+_GIVE_FINISH_REASONS = (
     "openai",
     "azure",
     "anthropic",
@@ -117,8 +116,8 @@ class _Request:
     def end(self, message: Any, metadata: Mapping[str, Any]) -> None:
         self.metadata = {**metadata, **getattr(message, "response_metadata", {})}
         self.usage = getattr(message, "usage_metadata", None) or {}
-        owes_a_reason = self.streams and self.provider in _ALWAYS_SAY_WHY
-        reason = finish_reason_of(self.metadata, "length" if owes_a_reason else "stop")
+        needs_reason = self.streams and self.provider in _GIVE_FINISH_REASONS
+        reason = finish_reason_of(self.metadata, "length" if needs_reason else "stop")
         self.failure = _FINISHES.get(reason, Failure.UNFINISHED)
         if self.failure is Failure.UNAVAILABLE:
             self.failure = failure_in(self.metadata.get("error")) or self.failure
@@ -127,7 +126,7 @@ class _Request:
 
     @property
     def served(self) -> str | None:
-        # A failed response may name no model. The name that was asked for would pass for a changed model.
+        # A failed response may name no model. Using the requested name then would look like a model change.
         name = model_name(self.metadata) or (None if self.failure else model_name(self.parameters))
         if name is None:
             return None
@@ -190,7 +189,7 @@ class Observer(BaseCallbackHandler):
             self._allow(name)
         provider = (run.get("metadata") or {}).get("ls_provider")
         self._started[run_id] = _Request(
-            parameters, unlisted_settings(_starting_model(), parameters), provider
+            parameters, unlisted_settings(starting_model(), parameters), provider
         )
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **run: Any) -> None:
@@ -210,7 +209,7 @@ class Observer(BaseCallbackHandler):
         self._ended.append(request)
 
     def reply(self, value: Any = None, failure: Failure | None = None, least_calls: int = 1) -> Reply:
-        """The call's result, with all that was seen on the way."""
+        """The call's result, with what the callbacks saw of it."""
         if self.refusal:
             raise self.refusal
         if not self._ended and isinstance(value, AIMessage):
@@ -235,20 +234,6 @@ class Observer(BaseCallbackHandler):
             prompts=tuple(self._prompts),
             ids=tuple(id_ for each in ended if (id_ := each.id)),
         )
-
-
-def _starting_model() -> Any:
-    """The model that is announcing its call, which a function may hide from any look at the chain.
-
-    LangChain doesn't hand it to a callback, and the description that it does hand over is cached, so that a
-    copy with another seed has the original's.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        is_candidate = frame.f_globals.get("__name__", "").startswith("langchain_core.language_models")
-        if is_candidate and isinstance(model := frame.f_locals.get("self"), BaseLanguageModel):
-            return model
-    return None
 
 
 def _client_replies(value: Any) -> list[tuple[Any, AIMessage]]:

@@ -1,14 +1,14 @@
-"""Sampling a chain with look-ups: the first sample runs it, and the rest redo its end on what it found."""
+"""Sampling a chain with tools. The first sample runs the tools, and the others answer from their results."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable
 from pydantic import ConfigDict
+
+from uasef_guard.core.threads import SharedFuture
 
 
 class OneRun:
@@ -16,32 +16,23 @@ class OneRun:
 
     def __init__(self, input: Any) -> None:
         self.input = input
-        self.outcome: Future[tuple[Any, Any]] = Future()
-        # So that a sample that gives up waiting can't cancel it for the others.
-        self.outcome.set_running_or_notify_cancel()
+        self.outcome: SharedFuture[tuple[Any, Any]] = SharedFuture()
         self._takers: dict[str, object] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OneRun, (self.input,)
 
     def take(self) -> bool:
+        """True for the first sample to ask, which then has to do the run."""
         token = object()
         return self._takers.setdefault("first", token) is token
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            self.outcome.set_exception(error if isinstance(error, Exception) else TimeoutError())
-            raise
 
 
 class ToolsOnce(RunnableSerializable[OneRun, Any]):
     """``head | agent | tail``, of which any may be missing.
 
-    The head runs once. So does the agent: other samples give it its own transcript less the final answer,
-    and stop it before ``tool_nodes``. One that wants another tool has no answer.
+    The head and the agent run once. Each other sample gives the agent its transcript without the final
+    answer, and stops it before ``tool_nodes``. A sample that asks for another tool has no answer.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
@@ -53,7 +44,7 @@ class ToolsOnce(RunnableSerializable[OneRun, Any]):
 
     def invoke(self, input: OneRun, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         if input.take():
-            with input.running():
+            with input.outcome.sharing_errors():
                 given = self.head.invoke(input.input, config) if self.head else input.input
                 state = self.agent.invoke(given, config) if self.agent else given
                 input.outcome.set_result((given, state))
@@ -67,7 +58,7 @@ class ToolsOnce(RunnableSerializable[OneRun, Any]):
 
     async def ainvoke(self, input: OneRun, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         if input.take():
-            with input.running():
+            with input.outcome.sharing_errors():
                 given = await self.head.ainvoke(input.input, config) if self.head else input.input
                 state = await self.agent.ainvoke(given, config) if self.agent else given
                 input.outcome.set_result((given, state))

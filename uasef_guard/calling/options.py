@@ -12,7 +12,7 @@ class Round:
 
     Attributes:
         draws: How many of them are samples of the guarded model.
-        shared: Where those can meet, to make one request between them.
+        shared: State that those samples share, so that they can make a single request.
     """
 
     draws: int

@@ -16,16 +16,16 @@ _NEVER_SENT = Reply(failure=Failure.BUSY, calls=0)
 
 
 class QueuedRound:
-    """On leaving it, calls that haven't started give up their turns, and their replies say so.
+    """A context for one round. At its end, calls that haven't started are cancelled and marked as busy.
 
     Attributes:
         may_go_on: False if the decision is turned away.
-        is_patient: The time-out of each call runs from its turn.
+        times_from_turn: Each call's time-out starts with its turn, as in a calibration.
     """
 
     def __init__(self, visit: Visit, calls: Sequence[Call]) -> None:
         self.visit, self.replies = visit, [_NEVER_SENT] * len(calls)
-        self.is_patient = visit.deadline is None and visit.timeout is not None
+        self.times_from_turn = visit.deadline is None and visit.timeout is not None
         self._turns = {at: Turn() for at, call in enumerate(calls) if call.is_model}
         self.last_turn = self._turns[max(self._turns)].given
         self.may_go_on = visit.ask(list(self._turns.values()))
@@ -59,15 +59,15 @@ class QueuedRound:
         if not self.visit.line.take(turn):
             return _NEVER_SENT
         try:
-            # The round has no deadline until its last turn, which a call that hangs would hold up.
+            # The round's deadline starts with its last turn, and a hung call would delay that for ever.
             with suppress(TimeoutError):
-                async with asyncio.timeout(self.visit.timeout if self.is_patient else None):
+                async with asyncio.timeout(self.visit.timeout if self.times_from_turn else None):
                     return await start(self._from_now(options))
             return TIMED_OUT
         finally:
             self.visit.line.give_back(turn)
 
     def _from_now(self, options: CallOptions) -> CallOptions:
-        if not self.is_patient or self.visit.timeout is None:
+        if not self.times_from_turn or self.visit.timeout is None:
             return options
         return replace(options, deadline=time.monotonic() + self.visit.timeout)

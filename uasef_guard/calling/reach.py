@@ -37,7 +37,7 @@ class Reach:
 
     @classmethod
     def of(cls, function: Any) -> Self:
-        """Of a function, or of a Runnable that wraps one."""
+        """What a function can reach. A Runnable that wraps a function works too."""
         reach = cls()
         wrapped = [vars(function).get(name) for name in ("func", "afunc")] if _is_runnable(function) else None
         for each in wrapped or [function]:
@@ -83,7 +83,7 @@ class Reach:
 
 
 def _is_runnable(value: Any) -> bool:
-    """By its type alone, since isinstance would wake a lazy proxy."""
+    """Checks the type alone, since isinstance would make a lazy proxy load its object."""
     return issubclass(type(value), Runnable)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from uasef_guard.calling.langchain_internals import listed_parameters, model_type
 from uasef_guard.core.storage import digest
 
 _NAME_KEYS = ("model", "model_name", "model_id", "deployment_name")
@@ -28,10 +29,8 @@ _OTHER_KEYS = {
     "topP": "top_p",
     "topK": "top_k",
     "maxTokens": "max_tokens",
-    **{
-        key: key for key in ("thinking", "thinking_budget", "thinking_config", "reasoningConfig", "reasoning")
-    },
-    **{key: key for key in ("num_ctx", "repeat_penalty", "repeat_last_n", "tfs_z", "format")},
+    **{key: key for key in ("thinking", "thinking_budget", "thinking_config", "reasoningConfig")},
+    **{key: key for key in ("reasoning", "num_ctx", "repeat_penalty", "repeat_last_n", "tfs_z", "format")},
     **{key: key for key in ("mirostat", "mirostat_eta", "mirostat_tau")},
 }
 _GROUP_KEYS = (
@@ -62,7 +61,7 @@ def sampling_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unlisted_settings(model: Any, parameters: Mapping[str, Any]) -> dict[str, Any] | None:
-    """What shapes a LangChain model's replies but is missing from the parameters that it lists for a call.
+    """The settings that affect a model's replies but are missing from the parameters that it lists.
 
     Ollama's and Bedrock's clients list nothing, and Gemini's leaves out the seed. None if nothing is missing.
     """
@@ -76,18 +75,18 @@ def unlisted_settings(model: Any, parameters: Mapping[str, Any]) -> dict[str, An
     if fields.get("system") and "system" not in parameters:
         own["system"] = digest(fields["system"])[:8]
     unlisted = {name: value for name, value in own.items() if listed.get(name) != value}
-    if "temperature" in fields and not model._identifying_params:
+    if "temperature" in fields and not listed_parameters(model):
         # Leaving them all at the server's defaults is a choice too.
         return {"model": model_name(parameters) or model_name(fields), **unlisted}
     return unlisted or None
 
 
 def presented_parameters(model: Any) -> dict[str, Any]:
-    """The ``_identifying_params`` with which a stand-in is described exactly as this model is."""
-    listed = model._identifying_params
+    """The parameters that a stand-in must list to get the same fingerprint as this model."""
+    listed = listed_parameters(model)
     unlisted = unlisted_settings(model, listed)
     return {
-        "model": model_name(listed) or model._llm_type,
+        "model": model_name(listed) or model_type(model),
         **sampling_settings(listed),
         **({} if unlisted is None else {"unlisted": unlisted}),
     }

@@ -1,4 +1,4 @@
-"""Telling, in next to no time, whether replies are too large to be read on an event loop."""
+"""A quick check of whether replies are too large to be read on an event loop."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any

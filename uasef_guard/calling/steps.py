@@ -17,7 +17,7 @@ _MAX_DEPTH = 20
 
 
 def settings_of_step(step: Any) -> Any:
-    """As JSON-like data; None if it has none."""
+    """The step's settings as JSON-like data; None if it has none."""
     held = getattr(step, "__dict__", {})
     found: Any = None
     if isinstance(step, BasePromptTemplate):
@@ -39,7 +39,7 @@ def settings_of_step(step: Any) -> Any:
 
 
 def _bound_to(function: Any) -> Any:
-    """The user's own functions are in the fingerprint of their code."""
+    """The values held by a library's function. The user's own functions are fingerprinted by their code."""
     if isinstance(function, itemgetter | attrgetter):
         return repr(function)
     if isinstance(function, BuiltinMethodType) and isinstance(function.__self__, str):
@@ -50,7 +50,7 @@ def _bound_to(function: Any) -> Any:
 
 
 def _data(value: Any, depth: int) -> Any:
-    """Without objects, and without what says where or for whom the chain runs."""
+    """The value as plain data, without objects, and without ids, keys, addresses and paths."""
     if isinstance(value, type) and issubclass(value, BaseModel):
         return [[name, each.description] for name, each in value.model_fields.items()]
     if isinstance(value, Mapping) and depth:

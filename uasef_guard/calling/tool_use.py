@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableSequence
 from langchain_core.runnables.base import RunnableBindingBase
 
-from uasef_guard.calling.anatomy import is_graph, is_opaque, language_models, parts
+from uasef_guard.calling.anatomy import is_a, is_graph, is_opaque, language_models, parts
 from uasef_guard.calling.hosted import hosted_tools, not_harmless
 from uasef_guard.calling.once import ToolsOnce
 from uasef_guard.calling.reach import Reach
@@ -17,7 +17,7 @@ _MAX_DEPTH = 5
 
 
 def names_of_tools(tools: Any, argument: str) -> frozenset[str]:
-    """From one or several tools, functions or names."""
+    """The names of one or several tools, given as tools, functions or names."""
     given = tools if isinstance(tools, Iterable) and not isinstance(tools, str | Runnable) else [tools]
     names: list[Any] = [getattr(tool, "name", None) or getattr(tool, "__name__", tool) for tool in given]
     if not all(isinstance(name, str) for name in names):
@@ -27,18 +27,17 @@ def names_of_tools(tools: Any, argument: str) -> frozenset[str]:
 
 def allowed_tools(repeatable: Any) -> frozenset[str] | None:
     """The tools that were declared harmless; None for all."""
-    names = (
-        frozenset[str]() if isinstance(repeatable, bool) else names_of_tools(repeatable, "repeatable_tools")
-    )
-    return None if repeatable is True else names
+    if isinstance(repeatable, bool):
+        return None if repeatable else frozenset()
+    return names_of_tools(repeatable, "repeatable_tools")
 
 
-def running_tools_once(model: Any, allowed: frozenset[str] | None, draws: int, helpers: Sequence[Any]) -> Any:
-    """What to sample, so that all samples see the same look-ups wherever a chain can be cut after them.
+def running_tools_once(model: Any, allowed: frozenset[str] | None, draws: int, judges: Sequence[Any]) -> Any:
+    """The chain to sample. Where it can be split after its tools, all samples share one run of them.
 
-    Refuses any tool that can be seen and is not allowed. The others are stopped as they start.
+    Raises if the chain shows a tool that is not allowed. A hidden one is stopped when it starts.
     """
-    for each in (model, *helpers) if allowed is not None else ():
+    for each in (model, *judges) if allowed is not None else ():
         if undeclared := {*_tools_in(each), *_offered_tools(each)}.difference(allowed or ()):
             raise InvalidInput(not_harmless(min(undeclared)))
     steps = model.steps if isinstance(model, RunnableSequence) else [model]
@@ -56,10 +55,6 @@ def _chain(steps: Sequence[Runnable[Any, Any]]) -> Runnable[Any, Any] | None:
     return RunnableSequence(*steps) if len(steps) > 1 else next(iter(steps), None)
 
 
-def _is_a(part: Any, kind: str) -> bool:
-    return any(each.__name__ == kind for each in type(part).__mro__)
-
-
 def _tools_in(model: Any, named: bool = False, depth: int = 0) -> set[str]:
     """The tools that it runs.
 
@@ -69,18 +64,18 @@ def _tools_in(model: Any, named: bool = False, depth: int = 0) -> set[str]:
     """
     found = set()
     for part in parts(model) if depth < _MAX_DEPTH else ():
-        if _is_a(part, "BaseTool"):
+        if is_a(part, "BaseTool"):
             found.add(part.name)
-        elif _is_a(part, "ToolNode"):
+        elif is_a(part, "ToolNode"):
             found |= set(part.tools_by_name)
         elif is_graph(part):
             nodes = _nodes(part)
             found |= {name for node in nodes.values() for name in _tools_in(node, named, depth + 1)}
-            found |= {"tools"} if "tools" in nodes and not _is_a(nodes["tools"], "ToolNode") else set()
+            found |= {"tools"} if "tools" in nodes and not is_a(nodes["tools"], "ToolNode") else set()
         else:
             reach = Reach.of(part)
             for used in reach.runnables:
-                if named or reach.starts_threads or not _is_a(used, "BaseTool"):
+                if named or reach.starts_threads or not is_a(used, "BaseTool"):
                     found |= _tools_in(used, named or reach.starts_threads, depth + 1)
     return found
 
@@ -96,14 +91,14 @@ def _tool_nodes_of_agent(step: Any) -> list[str]:
     if not is_graph(step) or "messages" not in step.channels:
         return []
     nodes = _nodes(step)
-    tools = [name for name, node in nodes.items() if name == "tools" or _is_a(node, "ToolNode")]
+    tools = [name for name, node in nodes.items() if name == "tools" or is_a(node, "ToolNode")]
     own = [tool for name in tools for tool in getattr(nodes[name], "tools_by_name", {}).values()]
     can_end_at_a_tool = any(tool.return_direct for tool in own)
     return tools if len(nodes) == len(tools) + 1 and not can_end_at_a_tool else []
 
 
 def _offered_tools(model: Any) -> Iterator[str]:
-    """A provider runs some tools itself, and a function after the model may run any that it picks."""
+    """The tools bound to a model that may really run: at the provider, or in a function after the model."""
     steps = model.steps if isinstance(model, RunnableSequence) else [model]
     for at, step in enumerate(steps):
         is_followed = any(is_opaque(part) for later in steps[at + 1 :] for part in parts(later))

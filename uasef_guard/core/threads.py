@@ -4,9 +4,9 @@ import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -43,6 +43,23 @@ class PerProcess(Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PerProcess, (self._make,)
+
+
+class SharedFuture(Future[T]):
+    """A future with several waiters. One that gives up can't cancel it for the others."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()
+
+    @contextmanager
+    def sharing_errors(self) -> Iterator[None]:
+        """Pass an error in this block on to the waiters. They see a cancellation as a time-out."""
+        try:
+            yield
+        except BaseException as error:
+            self.set_exception(error if isinstance(error, Exception) else TimeoutError())
+            raise
 
 
 _idle: PerProcess[list[Inbox]] = PerProcess(list)
@@ -94,37 +111,37 @@ def job_with_future(work: Callable[[], T]) -> tuple[asyncio.Future[T], Callable[
 
 
 def run_in_threads(jobs: Iterable[Callable[[], object]]) -> None:
-    """All at once, as far as any can tell: one that blocks never holds up the next. None may raise."""
-    _Relay(deque(jobs)).send_for_help()
+    """Start the jobs in other threads. A job that blocks never delays the next. Jobs must not raise."""
+    _Relay(deque(jobs)).wake_next()
 
 
 class _Relay:
-    """A thread that takes a job first sees to it that another is on its way for the rest.
+    """Before a thread runs a job, it wakes one more thread for the jobs that are left.
 
-    Quick jobs are then done before that one arrives, which spares waking a thread for each.
+    Quick jobs are all done before that thread arrives, which costs far less CPU than a thread for each.
     """
 
     def __init__(self, jobs: deque[Callable[[], object]]) -> None:
         self._jobs = jobs
-        self._help_is_coming = threading.Lock()
+        self._next_is_waking = threading.Lock()
 
-    def send_for_help(self) -> None:
-        if self._jobs and self._help_is_coming.acquire(blocking=False):
+    def wake_next(self) -> None:
+        if self._jobs and self._next_is_waking.acquire(blocking=False):
             _wake(self._work)
 
     def _work(self) -> None:
-        self._help_is_coming.release()
+        self._next_is_waking.release()
         with suppress(IndexError):
             while True:
                 job = self._jobs.popleft()
-                # With no thread to be had, the rest wait for this one.
+                # If no thread can be started, the other jobs wait for this one.
                 with suppress(RuntimeError):
-                    self.send_for_help()
+                    self.wake_next()
                 job()
 
 
 def _wake(work: Callable[[], object]) -> None:
-    """On an idle daemon thread, or else on a new one."""
+    """Run it on an idle daemon thread, or else on a new one."""
     try:
         inbox = _idle.get().pop()
     except IndexError:
@@ -146,7 +163,7 @@ def _serve(inbox: Inbox) -> None:
 
 
 def spare_loop() -> asyncio.AbstractEventLoop:
-    """Where sync callers run async models. It lasts, because async clients are tied to their first loop."""
+    """The loop where sync callers run async models. It is kept, as a client is tied to its first loop."""
     return _spare_loop.get()
 
 

@@ -21,7 +21,7 @@ from uasef_guard.models.portable import Portable
 from uasef_guard.models.retries import retry_policy
 from uasef_guard.models.shared_request import SharedRequest
 
-# In bytes. A larger one is read off the event loop.
+# In bytes. A larger body is parsed off the event loop.
 _LARGE_BODY = 100_000
 
 
@@ -31,10 +31,14 @@ class OpenAIModel(Portable):
     It sends only the parameters that you or the signal ask for. For tool calls, use ``ChatOpenAI``.
 
     Args:
+        model: The model's name at the provider.
+        api: ``chat`` for Chat Completions, or ``responses``.
         base_url: A compatible server. The default is ``OPENAI_BASE_URL``, else OpenAI.
         api_key: The default is ``OPENAI_API_KEY``. A server given by ``base_url`` needs none.
-        timeout: Seconds for all attempts together, however slowly the server sends. A guard's applies too.
-        attempts: Requests at most, for time-outs, broken connections or bodies, 408, 409, 429 and 5xx.
+        timeout: Seconds for all attempts together, however slowly the server sends. A guard's
+            time-out applies too.
+        attempts: The most requests for one call. It retries after a time-out, a broken connection or body,
+            and the statuses 408, 409, 429 and 5xx.
         use_n: Get a guard's samples in one request, with ``n``, so that the prompt is paid for once. Choices
             that don't come are asked for singly. Some models reject ``n``, and Responses has none.
         client: Your own ``openai`` client, such as an ``AzureOpenAI``. Its retries are turned off.
@@ -104,7 +108,7 @@ class OpenAIModel(Portable):
         if joined := self._join(request):
             shared, place = joined
             if place == 0:
-                with shared.sending():
+                with shared.choices.sharing_errors():
                     shared.choices.set_result(ask(shared.count))
             if place < len(choices := shared.choices.result()):
                 return choices[place]
@@ -133,7 +137,7 @@ class OpenAIModel(Portable):
         if joined := self._join(request):
             shared, place = joined
             if place == 0:
-                with shared.sending():
+                with shared.choices.sharing_errors():
                     shared.choices.set_result(await ask(shared.count))
             if place < len(choices := await asyncio.wrap_future(shared.choices)):
                 return choices[place]

@@ -12,7 +12,7 @@ from uasef_guard.core.threads import PerProcess, wait_for_thread
 
 
 class Connection:
-    """The clients of one model. Each process and each event loop has its own, but for one that was given.
+    """The clients of one model. Each process and event loop gets its own, unless the user gave a client.
 
     Attributes:
         known: The parameters that the API has.
@@ -29,7 +29,7 @@ class Connection:
         self.base_url, self._address = first.base_url, httpx2.Request("POST", str(first.base_url))
         resource = Completions if api == "chat" else Responses
         self.known = frozenset(inspect.signature(resource.create).parameters)
-        # As they are now, since the environment may have changed by the time that another client is made.
+        # Saved now, since the environment may change before the next client is made.
         self._settings: dict[str, Any] = {"base_url": first.base_url, "api_key": api_key, "max_retries": 0}
         # A given client keeps its proxy, certificates and sign-in in a forked worker, with new connections.
         make: Callable[[], Any] = (lambda: first) if client else partial(openai.OpenAI, **self._settings)

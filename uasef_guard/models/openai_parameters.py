@@ -16,7 +16,7 @@ _OF_OTHER_SERVERS = (
 
 
 def given(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are set."""
+    """The parameters that are not None. Raises for those that OpenAIModel can't support."""
     found = {name: value for name, value in parameters.items() if value is not None}
     if refused := [name for name in _REFUSED if name in found]:
         raise InvalidInput(

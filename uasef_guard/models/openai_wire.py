@@ -39,9 +39,8 @@ def responses_request(
     items = [{"type": "message", **message} for message in convert_to_openai_messages(messages)]
     request = {"input": items, "store": False, **settings}
     if top_logprobs is not None:
-        request["include"] = list(
-            dict.fromkeys([*request.get("include", ()), "message.output_text.logprobs"])
-        )
+        included = [*request.get("include", ()), "message.output_text.logprobs"]
+        request["include"] = list(dict.fromkeys(included))
     if top_logprobs:
         request["top_logprobs"] = max(top_logprobs, request.get("top_logprobs", 0))
     return request
@@ -65,7 +64,7 @@ def read_response(body: bytes, api: str, requested_model: str, most: int) -> lis
 
 
 def _read_chat(data: dict[str, Any], model: str, at: int) -> ChatResult:
-    """The first choice bears the whole request's cost."""
+    """The usage of the whole request is counted with its first choice."""
     choice, usage = data["choices"][at], (at == 0 and data.get("usage")) or {}
     if choice.get("error") or choice.get("finish_reason") == "error":
         raise ReportedError(choice.get("error"))

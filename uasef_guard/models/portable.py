@@ -11,7 +11,7 @@ from uasef_guard.core.errors import InvalidInput
 
 
 class Portable(BaseChatModel):
-    """Travels as its settings, and is built once in each worker: connections and weights stay behind."""
+    """A model that is sent as its settings and built once in each worker, without connections or weights."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = {name: getattr(self, name) for name in self.model_fields_set}

@@ -2,8 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +9,7 @@ from langchain_core.outputs import ChatResult
 
 from uasef_guard.calling.options import current_options
 from uasef_guard.core.storage import digest
+from uasef_guard.core.threads import SharedFuture
 
 
 @dataclass
@@ -19,8 +18,8 @@ class SharedRequest:
 
     key: str
     count: int
-    choices: Future[list[ChatResult]] = field(default_factory=Future)
-    _arrivals: Iterator[int] = field(default_factory=itertools.count)
+    choices: SharedFuture[list[ChatResult]] = field(default_factory=SharedFuture)
+    arrivals: Iterator[int] = field(default_factory=itertools.count)
 
     @classmethod
     def join(cls, server: str, request: dict[str, Any]) -> "tuple[SharedRequest, int] | None":
@@ -29,16 +28,5 @@ class SharedRequest:
         if round_ is None or round_.draws < 2:
             return None
         own = cls(digest([server, request]), round_.draws)
-        # So that a waiter that is cancelled doesn't cancel it for the rest.
-        own.choices.set_running_or_notify_cancel()
         shared: SharedRequest = round_.shared.setdefault("request", own)
-        return (shared, next(shared._arrivals)) if shared.key == own.key else None
-
-    @contextmanager
-    def sending(self) -> Iterator[None]:
-        """The others share a failure, which has had its retries."""
-        try:
-            yield
-        except BaseException as error:
-            self.choices.set_exception(error if isinstance(error, Exception) else TimeoutError())
-            raise
+        return (shared, next(shared.arrivals)) if shared.key == own.key else None
