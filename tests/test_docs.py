@@ -35,24 +35,30 @@ PRINTS = {
     "docs/guides/spot-checks.md": ["at least 90%"],
 }
 
+
 def name_of(page):
     return page.relative_to(ROOT).as_posix()
+
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
+
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
 
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
 
 def write_csv(path, rows):
     with open(path, "w", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -64,6 +70,7 @@ def folder(tmp_path_factory):
     patient = {"pharmacist_said": "right", "age": 70, "allergies": "penicillin"}
     write_csv(path / "export.csv", [{"asked": case["question"], **patient} for case in cases[:60]])
     return path
+
 
 @pytest.fixture
 def newcomer(folder, monkeypatch, server):
@@ -81,10 +88,12 @@ def newcomer(folder, monkeypatch, server):
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.setattr("builtins.input", lambda prompt: "the clinician's answer")
 
+
 def test_every_guide_has_a_program_and_every_program_is_tested():
     with_code = {name_of(page) for page in PAGES if blocks(page, "python")}
     guides = {name_of(page) for page in PAGES if page.parent.name == "guides"}
     assert guides <= with_code == PRINTS.keys()
+
 
 @pytest.mark.parametrize("name", PRINTS)
 def test_python_blocks_run(newcomer, capsys, name):
@@ -98,10 +107,12 @@ def test_python_blocks_run(newcomer, capsys, name):
     output = capsys.readouterr().out
     assert [words for words in PRINTS[name] if words not in output] == []
 
+
 def test_the_quick_starts_commands_run(newcomer, monkeypatch, capsys):
     for line in blocks(ROOT / "docs/quick-start.md", "sh")[-1].splitlines():
         code, output = run_uasef(shlex.split(line)[1:], monkeypatch, capsys)
         assert (code, "With 90% confidence" in output) == (0, True)
+
 
 def test_ci_runs_the_readmes_commands():
     (installing,) = blocks(ROOT / "README.md", "sh")
@@ -110,6 +121,7 @@ def test_ci_runs_the_readmes_commands():
     ]
     continuous_integration = (ROOT / ".ci/run").read_text()
     assert [command for command in commands if command not in continuous_integration] == []
+
 
 @pytest.mark.parametrize(
     "path",
@@ -121,6 +133,7 @@ def test_each_example_answers_and_escalates(path, monkeypatch, capsys):
     runpy.run_path(str(path), run_name="__main__")
     output = capsys.readouterr().out
     assert (output.count("Answered:"), output.count("Escalated:")) == (1, 1)
+
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_and_their_anchors_lead_somewhere(page):
