@@ -176,7 +176,7 @@ def _more_labels(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
     alpha, delta = 1 - exact(target.recall), thresholds.delta(target)
     now, later = (projected_load(thresholds, times) or 0 for times in (1, 4))
     if now - later >= 0.01:
-        yield f"Four times the cases would take the load before tiers from {now:.0%} to roughly {later:.0%}."
+        yield f"Four times the cases would lower the review load by roughly {100 * (now - later):.0f} points."
     else:
         yield "More cases would hardly lower the load before tiers; a better signal or model would."
     needs = (
