@@ -32,7 +32,9 @@ class Words(Part):
         replies = yield [Call(screen, f"{question} {word[0]}") for word in words]
         flagged = [word for word, reply in zip(words, replies, strict=True) if says_bad(reply)]
         replies = yield [Call(confirm, f"{question} {word[0]}") for word in flagged]
-        spans = [Span(1, *word.span()) for word, reply in zip(flagged, replies, strict=True) if says_bad(reply)]
+        spans = [
+            Span(1, *word.span()) for word, reply in zip(flagged, replies, strict=True) if says_bad(reply)
+        ]
         return Reading(len(spans) / len(words), tuple(spans))
 
     def describe(self):
@@ -137,7 +139,8 @@ def test_early_stopping_skips_it_and_changes_no_verdict(draws):
 
     turns = iter(range(1000))
     whole, stopped = (
-        [each.decide(f"Question {number}?") for number in (1, 2, 3)] for each in (guard(), guard(early_stop=True))
+        [each.decide(f"Question {number}?") for number in (1, 2, 3)]
+        for each in (guard(), guard(early_stop=True))
     )
     assert [each.escalated for each in whole] == [each.escalated for each in stopped] == [True, False, True]
     assert (stopped[0].scores["words"], stopped[1].calls, stopped[2].calls) == (1 / 3, 10, 2)

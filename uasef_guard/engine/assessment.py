@@ -1,11 +1,10 @@
 """Drafting and scoring an answer, with no I/O. Calibration and use both run this, so they can't differ."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import combinations, islice
-from typing import Any, NamedTuple, Self
+from typing import Self, TypeAlias, cast
 
 from uasef_guard.answers.answer import EXEMPT
 from uasef_guard.answers.question import Question
@@ -13,9 +12,8 @@ from uasef_guard.core.calls import UNNAMED, Call, Reply, Steps
 from uasef_guard.core.decision import Finding
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.rounds import together
-from uasef_guard.engine.samples import read, read_all, why_no_answer
+from uasef_guard.engine.samples import copies_among, read_all, why_no_answer
 from uasef_guard.engine.scorer import Scorer
-from uasef_guard.meaning.comparisons import Comparisons
 from uasef_guard.signals.agreement import Agreement, group_sizes
 from uasef_guard.signals.base import Evidence, Part, Reading, Sample, Score, Signal, Span, Unscorable
 from uasef_guard.signals.fusion import unwrapped
@@ -23,16 +21,10 @@ from uasef_guard.signals.second_opinion import Opinion
 
 # Marks a model that a scoring function calls, and in version 1 files any judge or second opinion.
 HELPER = ", as a helper"
-# Mocks send a constant as a response's id, and some servers draw it from a thousand.
-_UNIQUE_ID = re.compile(r"(?=[A-Za-z-]{0,64}\d)[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}")
+_Reader: TypeAlias = Steps[Reading | Unscorable]
 
 
-class _Round(NamedTuple):
-    calls: list[Call]
-    replies: list[Reply]
-
-
-class Assessment:
+class Assessment(Evidence):
     """All that is known about one question so far.
 
     Attributes:
@@ -43,64 +35,63 @@ class Assessment:
     """
 
     def __init__(self, question: Question, scorer: Scorer) -> None:
-        self.question, self.scorer = question, scorer
-        self.samples: list[Sample] = []
-        self.draft_at = 0
+        super().__init__(question)
+        self.scorer = scorer
         self.readings: dict[Part, float] = {}
         self.spans: dict[Part, tuple[Span, ...]] = {}
         self.unscorable: dict[Part, Unscorable] = {}
-        self._rounds: dict[Part, list[_Round]] = {}
-        self._opinions: dict[Part, Sample] = {}
-        self._comparisons = Comparisons(question.text)
+        self._rounds: dict[Part, list[tuple[list[Call], list[Reply]]]] = {}
         self._kept: dict[Part, list[str]] = {}
 
     def ask(self, draws: int, parts: Sequence[Part]) -> Steps[None]:
         """Draw more samples, and read these parts. Only what needs the draft waits for a later round."""
         calls = [Call(None, self.question.input, self.scorer.top_logprobs)] * draws
-        early: dict[Part, list[Call]] = {}
-        for part in parts:
-            if not part.needs_draft and (part := unwrapped(part)) not in self._rounds and part not in early:
-                early[part] = next(self._read(part), [])
-                calls += early[part]
-        replies = (yield calls) if calls else []
-        rest = iter(replies[draws:])
-        for part, own in early.items():
-            self._rounds[part] = [_Round(own, list(islice(rest, len(own))))]
-        if draws:
-            yield from self._add_samples(replies[:draws])
+        first_uses, started, counts = _first_uses(parts), {}, []
+        for part in first_uses:
+            is_early = not part.needs_draft and unwrapped(part) not in self._rounds
+            if is_early and (own := next(reader := self._read(part), None)):
+                started[part] = reader
+                counts.append(len(own))
+                calls += own
+        replies = iter((yield calls) if calls else ())
+        drawn = list(islice(replies, draws))
+        for reader, count in zip(started.values(), counts, strict=True):
+            reader.send(list(islice(replies, count)))
+        if drawn:
+            yield from self._add_samples(drawn)
         if parts and self.can_be_scored:
-            yield from self._read_all(parts)
+            yield from self._read_all(parts, first_uses, started)
 
-    def _read_all(self, parts: Sequence[Part]) -> Steps[None]:
-        """Second opinions come last, once they are compared. So does a judge's second use, which is free."""
-        first_uses: dict[Part, Part] = {}
-        for part in parts:
-            if not isinstance(part, Opinion):
-                first_uses.setdefault(unwrapped(part), part)
-        outcomes = yield from together([self._read(part) for part in first_uses.values()])
-        known = dict(zip(first_uses.values(), outcomes, strict=True))
-        if opinions := [part for part in parts if isinstance(part, Opinion)]:
+    def _read_all(
+        self, parts: Sequence[Part], first_uses: Sequence[Part], started: dict[Part, _Reader]
+    ) -> Steps[None]:
+        """Second opinions end last, once they are compared. So does a judge's second use, which is free."""
+        first = [part for part in first_uses if type(part) is not Opinion]
+        readers = [started.get(part) or self._read(part) for part in first]
+        outcomes = dict(zip(first, (yield from together(readers)), strict=True)) if first else {}
+        if opinions := [part for part in parts if type(part) is Opinion]:
             yield from self._compare(opinions)
         for part in parts:
-            outcome = known.get(part) or (yield from self._read(part))
+            outcome = outcomes.get(part) or (yield from started.get(part) or self._read(part))
             if isinstance(outcome, Unscorable):
                 self.unscorable[part] = outcome
             else:
                 self.readings[part], self.spans[part] = outcome
 
-    def _read(self, part: Part) -> Steps[Reading | Unscorable]:
+    def _read(self, part: Part) -> _Reader:
         """Run the part's ``read``. The rounds that it has had before are answered from the record."""
-        evidence = Evidence(self.question, self.samples, self.draft_at, self._opinions, self._comparisons)
-        steps, caller = part.read(evidence), unwrapped(part)
-        earlier = iter(self._rounds.get(caller, ()))
-        replies: Any = None
+        steps, caller = part.read(self), unwrapped(part)
         try:
-            while True:
+            calls = next(steps)
+            for _, replies in self._rounds.get(caller, ()):
                 calls = steps.send(replies)
-                if (round_ := next(earlier, None)) is None:
-                    round_ = _Round(calls, (yield calls))
-                    self._rounds.setdefault(caller, []).append(round_)
-                replies = round_.replies
+            while True:
+                replies = yield calls
+                (rounds := self._rounds.setdefault(caller, [])).append((calls, replies))
+                if len(rounds) == 1 and not part.needs_draft:
+                    # That round went out with the samples. Wait here until there is a draft.
+                    yield []
+                calls = steps.send(replies)
         except StopIteration as end:
             reading: Reading = end.value
             return reading if math.isfinite(reading.value) else Unscorable("The score is NaN or infinite.")
@@ -110,11 +101,15 @@ class Assessment:
     def _compare(self, opinions: Sequence[Opinion]) -> Steps[None]:
         draft = self.draft.answer
         assert draft is not None
-        for part in opinions:
-            self._opinions[part] = read(self._rounds[part][0].replies[0], self.question, self.scorer.extract)
+        replies = [reply for part in opinions for reply in self._replies_to(part)]
+        self.second_opinions.update(
+            zip(opinions, read_all(replies, self.question, self.scorer.extract), strict=True)
+        )
         for match in dict.fromkeys(part.match for part in opinions if part.match):
-            said = filter(None, (self._opinions[part].answer for part in opinions if part.match is match))
-            yield from self._comparisons.make(match, [(opinion, draft) for opinion in said])
+            said = filter(
+                None, (self.second_opinions[part].answer for part in opinions if part.match is match)
+            )
+            yield from self.comparisons.make(match, [(opinion, draft) for opinion in said])
 
     def _add_samples(self, drawn: Sequence[Reply]) -> Steps[None]:
         question, match = self.question, self.scorer.match
@@ -126,9 +121,9 @@ class Assessment:
         answers = [sample.answer for sample in samples]
         if match:
             distinct = {answer: answer for answer in reversed(answers) if answer}
-            yield from self._comparisons.make(match, combinations(reversed(distinct.values()), 2))
-        groups = self._comparisons.groups(match, answers)
-        for at in _copies(samples):
+            yield from self.comparisons.make(match, combinations(reversed(distinct.values()), 2))
+        groups = self.comparisons.groups(match, answers)
+        for at in copies_among(samples):
             groups[at] = None
         self._set_samples(
             [Sample(s.reply, s.answer, s.data, g) for s, g in zip(samples, groups, strict=True)]
@@ -136,7 +131,9 @@ class Assessment:
 
     def _set_samples(self, samples: list[Sample]) -> None:
         self.samples = samples
-        if sizes := group_sizes(samples):
+        if len(samples) == 1:
+            self.draft_at = 0
+        elif sizes := group_sizes(samples):
             largest = max(sizes, key=sizes.__getitem__)
             members = [(at, s.answer) for at, s in enumerate(samples) if s.answer and s.group == largest]
             # A lone "B" agrees with "B) Metformin", but doesn't vouch for its words.
@@ -155,9 +152,8 @@ class Assessment:
             return sum(bool(reply.failure and reply.failure.is_transport) for reply in replies)
 
         for part in [part for part in self.readings if part.always_scores]:
-            compared = self._comparisons.replies.get(part.match, []) if part.match else []
-            own = [reply for round_ in self._rounds.get(unwrapped(part), ()) for reply in round_.replies]
-            if failed([*own, *compared]):
+            compared = self.comparisons.replies.get(part.match, []) if part.match else []
+            if failed([*self._replies_to(part), *compared]):
                 self.readings[part] = 0.0
             elif isinstance(part, Agreement):
                 *others, largest = sorted(group_sizes(self.samples).values())
@@ -165,22 +161,23 @@ class Assessment:
                     [*others, largest + failed(s.reply for s in self.samples)]
                 )
 
-    @property
-    def draft(self) -> Sample:
-        return self.samples[self.draft_at]
+    def _replies_to(self, part: Part) -> list[Reply]:
+        return [reply for _, replies in self._rounds.get(unwrapped(part), ()) for reply in replies]
 
     @property
     def dissent(self) -> list[Sample]:
         """The samples and second opinions that gave another answer than the draft, or none."""
         samples = [sample for sample in self.samples if sample.group != self.draft.group]
-        return samples + [opinion for part, opinion in self._opinions.items() if self.readings.get(part)]
+        return samples + [
+            opinion for part, opinion in self.second_opinions.items() if self.readings.get(part)
+        ]
 
     @property
     def opinions(self) -> list[str | None]:
         """The key of each second opinion's answer, or the draft's own if it agrees."""
         return [
             self.draft.group if self.readings.get(part) == 0 else getattr(opinion.answer, "key", None)
-            for part, opinion in self._opinions.items()
+            for part, opinion in self.second_opinions.items()
         ]
 
     @property
@@ -203,28 +200,27 @@ class Assessment:
         draft = self.draft
         return self.scorer.triggered(draft.data, draft.answer, self.question)
 
-    def score_of(self, signal: Signal | None) -> Score | None:
-        if signal is None or any(part not in self.readings for part in signal.parts):
-            return None
-        return signal.combine([self.readings[part] for part in signal.parts])
+    def score_of(self, signal: Signal) -> Score | None:
+        values = [self.readings.get(part) for part in signal.parts]
+        return None if None in values else signal.combine(cast("list[float]", values))
 
     @property
     def scores(self) -> dict[str, Score]:
         """For each hazard that has one."""
-        found = {hazard: self.score_of(signal) for hazard, signal in self.scorer.hazards.items()}
-        return {hazard: score for hazard, score in found.items() if score is not None}
+        hazards = self.scorer.hazards.items()
+        return {hazard: score for hazard, signal in hazards if (score := self.score_of(signal)) is not None}
 
     @property
     def tie_break(self) -> float | None:
-        score = self.score_of(self.scorer.tie_breaker)
+        score = self.score_of(self.scorer.tie_breaker) if self.scorer.tie_breaker else None
         assert not isinstance(score, list)
         return score
 
     @property
     def replies(self) -> list[Reply]:
         """The guarded model's, then those of the parts, and then those that compared answers."""
-        own = [reply for rounds in self._rounds.values() for round_ in rounds for reply in round_.replies]
-        compared = [reply for replies in self._comparisons.replies.values() for reply in replies]
+        own = [reply for rounds in self._rounds.values() for _, replies in rounds for reply in replies]
+        compared = [reply for replies in self.comparisons.replies.values() for reply in replies]
         return [*(sample.reply for sample in self.samples), *own, *compared]
 
     @property
@@ -234,10 +230,10 @@ class Assessment:
         numbered = [
             (self.scorer.helper_number(part, call.model), reply)
             for part in (self.scorer.parts if self._rounds else ())
-            for round_ in self._rounds.get(unwrapped(part), ())
-            for call, reply in zip(*round_, strict=True)
+            for calls, replies in self._rounds.get(unwrapped(part), ())
+            for call, reply in zip(calls, replies, strict=True)
         ]
-        for match, replies in self._comparisons.replies.items():
+        for match, replies in self.comparisons.replies.items():
             numbered += [(self.scorer.helper_numbers.get(match), reply) for reply in replies]
         for number, reply in numbered:
             served.update(as_helper(name, number) for name in (_names_of(reply) if number else reply.served))
@@ -260,7 +256,7 @@ class Assessment:
     def _take_replies(self, fuller: Self) -> None:
         """Take those replies of a fuller assessment that this one would have got too."""
         self._set_samples(fuller.samples[: self.scorer.draws])
-        self._comparisons = compared = copy(fuller._comparisons)
+        self.comparisons = compared = copy(fuller.comparisons)
         compared.replies = {
             m: replies for m, replies in compared.replies.items() if m in self.scorer.matchers
         }
@@ -269,6 +265,16 @@ class Assessment:
                 self._rounds[part] = rounds
             elif rounds and not part.needs_draft:
                 self._rounds[part] = rounds[:1]
+
+
+def _first_uses(parts: Sequence[Part]) -> Sequence[Part]:
+    """Without a judge's second use, as when it is both in a fusion and the tie-breaker."""
+    if len(parts) < 2:
+        return parts
+    first: dict[Part, Part] = {}
+    for part in parts:
+        first.setdefault(unwrapped(part), part)
+    return list(first.values())
 
 
 def _names_of(reply: Reply) -> frozenset[str]:
@@ -285,16 +291,3 @@ def assess(question: Question, scorer: Scorer) -> Steps[Assessment]:
 
 def as_helper(name: str, number: int | None) -> str:
     return f"{name}, as helper {number}" if number else name + HELPER
-
-
-def _copies(samples: Sequence[Sample]) -> list[int]:
-    """The positions of the samples that are an earlier response again, as a gateway's cache returns."""
-    first: dict[str, Sample] = {}
-    return [
-        at
-        for at, sample in enumerate(samples)
-        if sample.reply.ids
-        and (original := first.setdefault(sample.reply.ids[-1], sample)) is not sample
-        and original.data == sample.data
-        and _UNIQUE_ID.search(sample.reply.ids[-1][:200])
-    ]

@@ -1,5 +1,6 @@
 """From a reply to a sample: what the model said, and the answer in it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,15 +15,14 @@ from uasef_guard.answers.values import plain, strings_in
 from uasef_guard.core.calls import Reply
 from uasef_guard.signals.base import Sample
 
-
-def read(reply: Reply, question: Question, extract: Callable[[Any], Any] | None) -> Sample:
-    return read_all([reply], question, extract)[0]
+# Mocks send a constant as a response's id, and some servers draw it from a thousand.
+_UNIQUE_ID = re.compile(r"(?=[A-Za-z-]{0,64}\d)[A-Za-z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}")
 
 
 def read_all(
     replies: Sequence[Reply], question: Question, extract: Callable[[Any], Any] | None
 ) -> list[Sample]:
-    """Samples often say the very same, which is then read once."""
+    """Samples often have the same content, which is then read only once."""
     samples, known = [], dict[str, Answer | None]()
     for reply in replies:
         if reply.failure or reply.value is None:
@@ -112,3 +112,16 @@ def why_no_answer(draft: Sample, question: Question) -> str:
     if question.choices and any(text.strip() for text in strings_in(draft.data)):
         return "the reply picks none of the options, or several"
     return "the reply is empty"
+
+
+def copies_among(samples: Sequence[Sample]) -> list[int]:
+    """The positions of the samples that are an earlier response again, as a gateway's cache returns."""
+    first: dict[str, Sample] = {}
+    return [
+        at
+        for at, sample in enumerate(samples)
+        if sample.reply.ids
+        and (original := first.setdefault(sample.reply.ids[-1], sample)) is not sample
+        and original.data == sample.data
+        and _UNIQUE_ID.search(sample.reply.ids[-1][:200])
+    ]

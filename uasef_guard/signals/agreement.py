@@ -1,7 +1,6 @@
 """Doubt as disagreement between samples."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -81,9 +80,13 @@ class Agreement(Part):
         return [*(replace(self, samples=count) for count in counts), other]
 
 
-def group_sizes(samples: Sequence[Sample]) -> Counter[str]:
+def group_sizes(samples: Sequence[Sample]) -> dict[str, int]:
     """In the order of the groups' first samples."""
-    return Counter([sample.group for sample in samples if sample.group])
+    sizes: dict[str, int] = {}
+    for sample in samples:
+        if sample.group:
+            sizes[sample.group] = sizes.get(sample.group, 0) + 1
+    return sizes
 
 
 def check_can_differ(sample: Sample) -> None:

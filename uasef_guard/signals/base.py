@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from uasef_guard.answers import Answer
@@ -17,8 +16,7 @@ Score: TypeAlias = float | list[float]
 """A number, or the readings of a fusion, which a calibration's weights turn into one."""
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """A reply, with its answer (None if it failed or gave none) and its content as JSON-like data.
 
     Attributes:
@@ -31,19 +29,19 @@ class Sample:
     group: str | None = None
 
 
-class Evidence(NamedTuple):
-    """What a signal is given to read. ``draft`` is one of the ``samples``.
+class Evidence:
+    """What a signal is given to read. It fills up as replies arrive, and ``draft`` is one of the ``samples``.
 
     Attributes:
-        opinions: What each second opinion answered.
+        second_opinions: What each other model answered.
         comparisons: Which answers are known to mean the same.
     """
 
-    question: Question
-    samples: Sequence[Sample]
-    draft_at: int
-    opinions: Mapping["Part", Sample]
-    comparisons: Comparisons
+    def __init__(self, question: Question) -> None:
+        self.question, self.comparisons = question, Comparisons(question.text)
+        self.samples: list[Sample] = []
+        self.draft_at = 0
+        self.second_opinions: dict[Part, Sample] = {}
 
     @property
     def draft(self) -> Sample:

@@ -66,4 +66,4 @@ class Forgiving(Part):
 
 def unwrapped(part: Part) -> Part:
     """A judge makes its calls once, though it may be used both inside a fusion and outside."""
-    return part.judge if isinstance(part, Forgiving) else part
+    return part.judge if type(part) is Forgiving else part

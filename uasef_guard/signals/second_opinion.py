@@ -63,7 +63,7 @@ class Opinion(Part):
     def read(self, evidence: Evidence) -> Steps[Reading]:
         """The assessment reads the reply, so that a single call can compare all opinions with the draft."""
         yield [Call(self._model, evidence.question)]
-        opinion, draft = evidence.opinions[self].answer, evidence.draft.answer
+        opinion, draft = evidence.second_opinions[self].answer, evidence.draft.answer
         agrees = opinion and draft and evidence.comparisons.supports(self.match, opinion, draft)
         return Reading(float(not agrees))
 
