@@ -18,15 +18,15 @@ RESPONSE_READERS = (
 
 def listed_parameters(model: Any) -> Mapping[str, Any]:
     """The public ``asdict()`` gives these and the type too, but not every ``BaseLanguageModel`` has it."""
-    return dict(model._identifying_params)
+    return dict(model._identifying_params)  # noqa: SLF001
 
 
 def model_type(model: Any) -> str:
-    return str(model._llm_type)
+    return str(model._llm_type)  # noqa: SLF001
 
 
 def has_own_async(model: BaseChatModel) -> bool:
-    return type(model)._agenerate is not BaseChatModel._agenerate
+    return type(model)._agenerate is not BaseChatModel._agenerate  # noqa: SLF001
 
 
 def uses_responses_api(model: Any, bound: Mapping[str, Any]) -> bool | None:
