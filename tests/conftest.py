@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 from contextlib import closing
@@ -17,7 +18,20 @@ def pytest_cmdline_main(config):
     """A bare `pytest` uses several cores. The live tests share one server, and don't."""
     if not config.invocation_params.args and config.pluginmanager.hasplugin("xdist"):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-        config.option.numprocesses = 0 if hasattr(config, "workerinput") else min(4, os.cpu_count())
+        if not hasattr(config, "workerinput"):
+            # Each worker gets neighbouring tests, so a slow import or fixture is seldom paid for twice.
+            config.option.numprocesses, config.option.dist = min(4, os.cpu_count()), "worksteal"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports leave millions of objects, which the garbage collector would search again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -236,6 +236,7 @@ def resume_each(path, ids):
         assert all("\ntool: " in prompt for prompt in ward.model.prompts)
 
 
+@pytest.mark.live
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_another_process_resumes_after_a_kill(tmp_path):
     child = subprocess.run(

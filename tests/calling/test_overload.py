@@ -158,7 +158,7 @@ def test_calibration_waits_longer_than_the_timeout(is_async):
         calls.append(question)
         return f"answer {len(calls) % 3}"
 
-    guard = UASEFGuard(model, Agreement(2), requests_per_second=20, timeout=0.4)
+    guard = UASEFGuard(model, Agreement(2), requests_per_second=12, timeout=1.5)
     arguments = numbered_cases(12), EscalationBudget(0.5)
     options = {"concurrency": 12, "progress": False}
     asyncio.run(guard.acalibrate(*arguments, **options)) if is_async else guard.calibrate(

@@ -126,6 +126,7 @@ def dask():
         yield client.get_executor()
 
 
+@pytest.mark.live
 def test_dask_gives_the_same_calibration_and_the_run_is_written_here(dask, tmp_path, capsys):
     cases, run = numbered_cases(24), tmp_path / "run.jsonl"
     here = UASEFGuard(student()).calibrate(cases, TARGET, progress=False)
@@ -140,12 +141,14 @@ def test_dask_gives_the_same_calibration_and_the_run_is_written_here(dask, tmp_p
     assert asyncio.run(elsewhere).threshold != os.getpid()
 
 
+@pytest.mark.live
 def test_a_workers_error_is_raised_here_and_logged_nowhere(dask, capfd):
     with pytest.raises(KeyError):
         UASEFGuard(lambda question: {}[question]).calibrate(numbered_cases(4), executor=dask, progress=False)
     assert "Question" not in "".join(capfd.readouterr())
 
 
+@pytest.mark.live
 def test_our_models_travel_to_a_pool_of_processes(server):
     guard = UASEFGuard(OpenAIModel("m", base_url=server.url, api_key="k", temperature=0.5), no_doubt)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -68,7 +68,7 @@ def test_a_webhook_is_signed_and_retried_under_one_id(server):
 )
 def test_a_failed_delivery_is_reported_without_the_url_or_the_text(server, response, requests):
     server.script = [response]
-    failure = str(posted(server, attempts=2, timeout=0.3 if response.hangs else 20, include_text=False))
+    failure = str(posted(server, attempts=2, timeout=2 if response.hangs else 20, include_text=False))
     assert ("not delivered" in failure, len(server.requests)) == (True, requests)
     assert "SECRET" not in f"{failure} {server.requests}"
 

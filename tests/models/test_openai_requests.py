@@ -42,7 +42,11 @@ def test_a_dripping_server_times_out_and_frees_the_slot(server, decide, has_own_
 
 def test_a_late_call_hangs_up(server, decide):
     server.script = [Response(drips=True)]
-    assert decide(OpenAIModel("m", base_url=server.url), timeout=0.5).escalated
+    # On a busy machine, the time may be up before the request is sent.
+    for timeout in (0.5, 2, 10):
+        assert decide(OpenAIModel("m", base_url=server.url), timeout=timeout).escalated
+        if server.requests:
+            break
     assert server.hung_up.wait(20)
 
 

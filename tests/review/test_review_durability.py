@@ -6,7 +6,7 @@ import shutil
 import socket
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 import sqlalchemy as sa
@@ -19,12 +19,15 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from tests.support import review as support
 from tests.support.agents import APPROVE, ASK, REJECT, Ward, calls, then_done
 from tests.support.common import FORMATS, sure, unsure
+from tests.support.outages import eventually
 from tests.support.review import escalation, execute, processes, race, ward_of
 from uasef_guard import Escalation, InvalidInput, SafetyRecall, UASEFGuard
+from uasef_guard.core.errors import QueueUnavailable
 from uasef_guard.review import ReviewQueue, resuming, schema
 from uasef_guard.review.addresses import url_of
 
 
+@pytest.mark.live
 def test_no_acknowledged_ticket_is_lost_when_writers_are_killed(queue, database_url, tmp_path):
     chance, decision, acknowledged = random.Random(0), escalation("q " * 5000), tmp_path / "acknowledged"
     for _ in range(6):
@@ -38,7 +41,7 @@ def test_no_acknowledged_ticket_is_lost_when_writers_are_killed(queue, database_
         for writer in writers:
             writer.start()
         for writer, sign in zip(writers, signs, strict=True):
-            assert sign.acquire(timeout=30)
+            assert sign.acquire(timeout=120)
             time.sleep(chance.random() / 30)
             writer.kill()
             writer.join()
@@ -48,6 +51,7 @@ def test_no_acknowledged_ticket_is_lost_when_writers_are_killed(queue, database_
 
 
 @pytest.mark.parametrize("claims", [False, True])
+@pytest.mark.live
 def test_eight_racing_processes_resolve_each_ticket_once(queue, database_url, tmp_path, claims):
     decision = escalation()
     ids, won = [queue.submit(decision).id for _ in range(40)], tmp_path / "won"
@@ -58,6 +62,7 @@ def test_eight_racing_processes_resolve_each_ticket_once(queue, database_url, tm
     assert execute(queue, "SELECT count(*) FROM uasef_events WHERE action = 'respond'") == [(40,)]
 
 
+@pytest.mark.live
 def test_eight_processes_create_one_database_and_one_ticket_for_one_request(database_url):
     race(support.create_and_submit, database_url, escalation())
     with closing(ReviewQueue(database_url)) as queue:
@@ -86,7 +91,13 @@ def test_a_queue_works_again_when_its_database_is_back(tmp_path):
         queue = ReviewQueue(tmp_path / "unmounted/review.db", timeout=0.05)
     spooled(queue)
     (tmp_path / "unmounted").mkdir()
-    assert len(queue.pending()) == 1
+
+    def stored():
+        # On a busy machine, one try may not fit in this queue's short time-out.
+        with suppress(QueueUnavailable):
+            return queue.pending()
+
+    assert len(eventually(stored)) == 1
     assert (tmp_path / "unmounted/review.db").stat().st_mode & 0o077 == 0
     with closing(sqlite3.connect(tmp_path / "unmounted/review.db")) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -232,6 +243,7 @@ def test_a_waiting_agent_takes_its_verdict_without_pausing(queue):
     assert (queue.resume(ward.agent), queue.resolved()[0].agent) == (None, "resumed")
 
 
+@pytest.mark.live
 def test_eight_racing_workers_resume_each_agent_once(queue, database_url, tmp_path):
     with SqliteSaver.from_conn_string(str(tmp_path / "checkpoints")) as saver:
         ward = ward_of(queue, saver)

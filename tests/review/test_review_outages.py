@@ -86,6 +86,7 @@ def test_a_wait_that_begins_in_an_outage_gets_the_verdict(queue, service, outage
         assert answer.result().text == "Call us."
 
 
+@pytest.mark.live
 def test_what_killed_processes_spooled_is_stored_once_by_racing_ones(queue, outage, tmp_path):
     decision, noted, spool = escalation(), tmp_path / "noted", tmp_path / "spool"
     with during(outage):
@@ -256,6 +257,7 @@ def test_async_callers_leave_the_default_executor_alone(queue):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.live
 def test_children_forked_from_a_busy_queue_keep_their_tickets_when_it_closes(queue, database_url):
     service, decision, is_done = ReviewQueue(database_url), escalation(), threading.Event()
     has_closed, children = processes.Event(), []

@@ -95,8 +95,8 @@ def test_a_name_look_up_that_hangs_is_started_once(queue, database_url, monkeypa
 
 
 def test_a_long_read_that_keeps_answering_is_not_cut_short(database_url):
-    with closing(opened(database_url, timeout=1)) as service, service.database.reading() as connection:
-        assert len([connection.exec_driver_sql("SELECT pg_sleep(0.15)") for _ in range(8)]) == 8
+    with closing(opened(database_url, timeout=2)) as service, service.database.reading() as connection:
+        assert len([connection.exec_driver_sql("SELECT pg_sleep(0.1)") for _ in range(22)]) == 22
 
 
 def test_the_session_keeps_no_setting_statement_or_lock(queue):

@@ -29,6 +29,7 @@ from uasef_guard.signals import Agreement, Logprob, SecondOpinion, SelfCheck
 BUDGET = EscalationBudget(0.5)
 
 
+@pytest.mark.live
 def test_a_run_has_one_writer_until_that_one_is_killed(tmp_path):
     run = tmp_path / "run.jsonl"
     program = f"""

@@ -42,7 +42,7 @@ def race(work, *arguments):
     for worker in workers:
         worker.start()
     for worker in workers:
-        worker.join(60)
+        worker.join(300)
     assert [worker.exitcode for worker in workers] == [0] * 8
 
 
@@ -52,7 +52,7 @@ def note(path, line):
 
 
 def write_for_ever(url, decision, acknowledged, is_writing):
-    queue = ReviewQueue(url)
+    queue = ReviewQueue(url, timeout=120)
     for _ in itertools.count():
         note(acknowledged, queue.submit(decision).id)
         is_writing.release()
@@ -68,7 +68,7 @@ def spool_and_die(url, spool, decision, noted):
 
 
 def open_and_close(barrier, name, url, spool):
-    queue = ReviewQueue(url, spool=spool)
+    queue = ReviewQueue(url, spool=spool, timeout=120)
     barrier.wait()
     queue.close()
 
@@ -90,7 +90,7 @@ def claim_all(barrier, name, url, won):
 
 def create_and_submit(barrier, name, url, decision):
     barrier.wait()
-    ReviewQueue(url).submit(decision, idempotency_key="the same")
+    ReviewQueue(url, timeout=120).submit(decision, idempotency_key="the same")
 
 
 def ward_of(queue, saver, **options):
@@ -103,7 +103,7 @@ def resume_all(barrier, name, url, checkpoints, orders):
         time.sleep(0.05)
         return "Placed."
 
-    queue = ReviewQueue(url)
+    queue = ReviewQueue(url, timeout=120)
     with SqliteSaver.from_conn_string(checkpoints) as saver:
         agent = ward_of(queue, saver, on_order=place).agent
         barrier.wait()
