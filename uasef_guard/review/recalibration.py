@@ -9,13 +9,10 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 
 from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
-from uasef_guard.calibration.coverage import named
-from uasef_guard.calibration.scored import Scored, cohorts_of, default_hazard
-from uasef_guard.calibration.stored import Origin
+from uasef_guard.calibration.scored import cohorts_of
 from uasef_guard.calibration.tiers import RiskPolicy, canonical
 from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
@@ -26,6 +23,7 @@ from uasef_guard.monitor import DriftMonitor
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import moment
+from uasef_guard.runs.rows import Row, tabulate
 
 c = tickets.c
 
@@ -107,13 +105,24 @@ def recalibrate(
         "are from before a drift alarm": len(of_source) - len(since_alarm),
         "were thinned out to the period's lowest audit_rate": len(since_alarm) - len(sample),
     }
-    cases = _scored(sample)
+    last = sample[-1]
+    cases, origin = tabulate(
+        [
+            Row.of_spot_check(f"ticket {each.id}", each.decision, each.needs_human, each.hazard)
+            for each in sample
+        ],
+        [each.decision.question for each in sample],
+        list(last.decision.scores),
+        setup=last.mark.setup,
+        fused=last.mark.fused,
+        source=source,
+        **(old.origin.model_dump(include={"typical", "group_by"}) if old else {}),
+    )
     if old and old.rules.cases.cohorts is not None:
         decisions = [each.decision for each in sample]
         cases = replace(
             cases, cohorts=cohorts_of(old.group_of(d.group, d.specialty, d.scenario) for d in decisions)
         )
-    origin = _origin(sample, cases, source, old)
     try:
         new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
     except NotEnoughData as error:
@@ -192,40 +201,6 @@ def _of_one_source(
         listed = ", ".join(f"{name[:40]!r} ({count})" for name, count in found.most_common(10))
         raise InvalidInput(f"Name one of the period's sources: {listed}.")
     return kept, chosen or None
-
-
-def _scored(sample: Sequence[Audited]) -> Scored:
-    hazards, fused = list(sample[-1].decision.scores), sample[-1].mark.fused
-    has_tie_breaker = sample[-1].mark.setup.get("the tie-breaker", "none") != "none"
-    readings = {
-        hazard: np.array([each.mark.readings.get(hazard, [math.nan] * len(names)) for each in sample])
-        for hazard, names in fused.items()
-    }
-    scores = {hazard: [each.decision.scores.get(hazard) for each in sample] for hazard in hazards}
-    return Scored.of(
-        scores | {hazard: each[:, 0].tolist() for hazard, each in readings.items()},
-        needs_human=[each.needs_human for each in sample],
-        counts_for=[each.hazard or default_hazard(hazards) for each in sample],
-        tie_breaks=[each.mark.tie_break for each in sample] if has_tie_breaker else None,
-        triggered=[each.mark.triggered for each in sample],
-        specialties=[each.decision.specialty for each in sample],
-        scenarios=[each.decision.scenario for each in sample],
-        questions=[each.decision.question for each in sample],
-        served=[each.mark.served for each in sample],
-    ).fused(readings)
-
-
-def _origin(sample: Sequence[Audited], cases: Scored, source: str | None, old: Calibration | None) -> Origin:
-    unscored = [f"ticket {sample[row].id}" for row in np.flatnonzero(~cases.has_score).tolist()]
-    return Origin(
-        setup=sample[-1].mark.setup,
-        served=named(name for each in sample for name in each.mark.served),
-        source=source,
-        left_out={"There was no answer or no score.": unscored} if unscored else {},
-        fused=sample[-1].mark.fused,
-        typical=old.origin.typical if old else [],
-        group_by=old.origin.group_by if old else None,
-    )
 
 
 def time_of(seconds: float) -> str:

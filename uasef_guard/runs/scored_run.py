@@ -1,7 +1,6 @@
 """A finished run: every case with its result and its label. Calibration and evaluation both start here."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from uasef_guard.calibration.cases import column_key
-from uasef_guard.calibration.coverage import named
 from uasef_guard.calibration.scored import Names, Scored, cohorts_of
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.conformal import EscalationBudget, Target
@@ -17,6 +15,7 @@ from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
 from uasef_guard.engine.fingerprint.stored import DRAFTING_CODE, READING, READING_VERSION
 from uasef_guard.runs.records import Entry, Labels, Result
+from uasef_guard.runs.rows import Row, tabulate
 from uasef_guard.runs.run import journal_at, read_run
 
 _OWN_COLUMNS = ("specialty", "scenario", "variant")
@@ -42,45 +41,20 @@ class ScoredRun:
     def of(cls, labels: Labels, by_key: Mapping[str, Result], path: StrPath | None = None) -> "ScoredRun":
         entries = labels.cases
         results = [None if entry.unfinished else by_key[entry.key] for entry in entries]
-        scored = [None if entry.problem else result for entry, result in zip(entries, results, strict=True)]
-        finished = list(filter(None, results))
-        left_out = defaultdict(list)
-        for entry in entries:
-            if entry.problem:
-                left_out[entry.problem].append(entry.place)
-        has_tie_breaker = labels.setup.get("the tie-breaker", "none") != "none"
-        scores = {hazard: [r.scores[hazard] if r else None for r in scored] for hazard in labels.hazards}
-        readings = {
-            hazard: np.array([row or [np.nan] * len(names) for row in scores[hazard]], dtype=float)
-            for hazard, names in labels.fused.items()
-        }
-        # Until there are weights, any reading shows which cases have a score.
-        cases = Scored.of(
-            scores | {hazard: each[:, 0].tolist() for hazard, each in readings.items()},
-            needs_human=[entry.needs_human for entry in entries],
-            counts_for=[entry.counts_for for entry in entries],
-            tie_breaks=[r.tie_break if r else None for r in scored] if has_tie_breaker else None,
-            triggered=[entry.triggered for entry in entries],
-            specialties=[entry.specialty for entry in entries],
-            scenarios=[entry.scenario for entry in entries],
-            questions=[
-                r.question if r else entry.question for entry, r in zip(entries, results, strict=True)
-            ],
-            ids=[entry.id for entry in entries],
-            served=[result.served if result else [] for result in results],
-        ).fused(readings)
-        origin = Origin(
+        pairs, finished = list(zip(entries, results, strict=True)), list(filter(None, results))
+        scored = [(entry, result) for entry, result in pairs if result and not entry.problem]
+        if any(hazard not in result.scores for _, result in scored for hazard in labels.hazards):
+            raise ValueError("a result lacks a score")
+        cases, origin = tabulate(
+            [Row.of_result(entry, result) for entry, result in pairs],
+            [result.question if result else entry.question for entry, result in pairs],
+            labels.hazards,
             setup=labels.setup,
-            served=named(name for result in finished for name in result.served),
-            left_out=left_out,
             unfinished=len(entries) - len(finished),
             ungraded=sum(entry.ungraded for entry in entries),
             calls=sum(result.calls for result in finished),
             tokens=sum(result.tokens for result in finished),
-            graded=sum(
-                result is not None and entry.counts_for is not None and not entry.flagged
-                for entry, result in zip(entries, scored, strict=True)
-            ),
+            graded=sum(entry.counts_for is not None and not entry.flagged for entry, _ in scored),
             retried=sum(result.first_try is not None for result in finished),
             run=None if path is None else os.path.abspath(path),
             invalid=_STALE if _is_stale(labels) else None,
