@@ -57,10 +57,10 @@ def _calibration(run: ScoredRun, split: Split) -> Calibration:
 
 
 def _both(run: ScoredRun, row: int, full: UASEFGuard, early: UASEFGuard) -> tuple[float, ...]:
-    before = early._driver.rounds
+    before = early.driver.rounds
     whole, stopped = (guard.decide(run.results[row].question) for guard in (full, early))
     is_same = whole.escalated == stopped.escalated and (whole.escalated or whole.draft == stopped.draft)
-    return stopped.calls, whole.calls, early._driver.rounds - before, is_same, whole.escalated
+    return stopped.calls, whole.calls, early.driver.rounds - before, is_same, whole.escalated
 
 
 def run(settings: Settings, samples: Path | None) -> None:

@@ -14,14 +14,17 @@ from uasef_guard.calibration.cases import Cases
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.limits import Limits
 from uasef_guard.conformal import Target
-from uasef_guard.core.calls import Call, Reply
+from uasef_guard.core.calls import Call, Reply, Steps
 from uasef_guard.core.storage import write_atomically
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import Evaluation, random_design
 from uasef_guard.evaluation.report import Report, Table
 from uasef_guard.evaluation.splits import random_splits
 from uasef_guard.evaluation.trial import Trial
+from uasef_guard.runs.collection import Collection
+from uasef_guard.runs.options import RunOptions
 from uasef_guard.runs.scored_run import ScoredRun
+from uasef_guard.runs.tries import with_rounds
 
 HEADLINE, DEFAULT = SafetyRecall(0.95, confidence=None), SafetyRecall(0.95)
 
@@ -37,20 +40,25 @@ class Settings:
         return random_design(self.splits, 0.5, self.seed)
 
 
-class LookupDriver(Driver):
+class LookupDriver:
     """Calls in turn the functions that only look a reply up, which need no threads and no deadline."""
 
-    rounds = 0
+    def __init__(self, guard: UASEFGuard) -> None:
+        self.model, self.rounds = guard.engine.model, 0
+        self._real = Driver(self.model, guard.engine.scorer.helpers, None, Limits())
 
-    def _round(self, calls: Sequence[Call], config: Any, deadline: float | None) -> list[Reply]:
+    def run(self, steps: Steps[Any], config: Any, deadline_per_round: bool = False) -> Any:
+        return self._real.run(with_rounds(steps, self._round), config)
+
+    def _round(self, calls: list[Call]) -> Steps[list[Reply]]:
         self.rounds += 1
         if any(not call.is_model or hasattr(call.model, "invoke") for call in calls):
-            return super()._round(calls, config, None)
+            return (yield calls)
         return [Reply((call.model or self.model)(getattr(call.input, "asked", call.input))) for call in calls]
 
 
 def looking_up(guard: UASEFGuard) -> UASEFGuard:
-    guard._driver = LookupDriver(guard._model, guard._method.helpers, None, Limits())
+    guard.driver = LookupDriver(guard)
     return guard
 
 
@@ -68,10 +76,8 @@ def score(
     grader: Any = None,
 ) -> ScoredRun:
     """The guard's scores and grades, as its calibration would collect them."""
-    jobs = guard._jobs(cases, DEFAULT, grader, None, None)
-    with guard._collector.collection(jobs, grader, run, concurrency, None, progress) as collection:
-        collection.collect()
-        return collection.finish()
+    options = RunOptions(grader, run, concurrency=concurrency, progress=progress)
+    return guard.runner.score_cases(guard.reader.jobs(cases, DEFAULT, options), options, Collection.finish)
 
 
 def trial_of(run: ScoredRun, target: Target, settings: Settings, **options: Any) -> Trial | str:

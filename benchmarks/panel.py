@@ -20,6 +20,8 @@ from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import Evaluation, headline
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
 from uasef_guard.evaluation.trial import Trial
+from uasef_guard.runs.collection import Collection
+from uasef_guard.runs.options import RunOptions
 from uasef_guard.runs.scored_run import ScoredRun
 from uasef_guard.runs.scoring import Job
 from uasef_guard.signals import Fusion, SecondOpinion
@@ -38,7 +40,7 @@ TARGETS = {
 def recorded(exam: str) -> tuple[list[Job], dict[str, dict[str, str]]]:
     """The exam's questions as a guard asks them, and each model's answer to each."""
     # The jobs are the same for every model, so any guard can prepare them.
-    jobs = UASEFGuard(str.strip)._jobs(getattr(datasets, exam)(), DEFAULT, None, None, None)
+    jobs = UASEFGuard(str.strip).reader.jobs(getattr(datasets, exam)(), DEFAULT, RunOptions())
     return jobs, {
         model: {job.question.text: answers.get(job.case.id) for job in jobs}
         for model, answers in datasets.recorded_answers(exam).items()
@@ -53,9 +55,8 @@ def guard_of(exam: str, model: str, fused: bool = False, **options: Any) -> UASE
 
 def scored(exam: str, model: str, fused: bool = False) -> ScoredRun:
     guard = looking_up(guard_of(exam, model, fused))
-    with guard._collector.collection(recorded(exam)[0], concurrency=1) as collection:
-        collection.collect()
-        return collection.finish()
+    options = RunOptions(concurrency=1, progress=False)
+    return guard.runner.score_cases(recorded(exam)[0], options, Collection.finish)
 
 
 def one_model(exam: str, model: str, settings: Settings) -> dict[str, Any]:

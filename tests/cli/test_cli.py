@@ -116,10 +116,10 @@ def test_fusion_meaning_and_limits_as_flags(server):
         "max_concurrency": 2,
     }
     guard = options.guard_of("openai:m", server.url, False, None, None, **flags)
-    assert guard._method.name == (
+    assert guard.engine.scorer.name == (
         "Fusion([Agreement(samples=3, method=entropy, match=Meaning(judge)), Logprob(method=mean)])"
     )
-    assert guard._driver.limits.max_concurrency == 2
+    assert guard.driver.limits.max_concurrency == 2
     with pytest.raises(InvalidInput, match="--match doesn't apply"):
         options.guard_of(
             "openai:m", server.url, False, None, None, **flags | {"signal": "logprob", "samples": None}

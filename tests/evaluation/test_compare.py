@@ -69,7 +69,7 @@ def run(tmp_path_factory):
 )
 def test_a_row_is_what_a_run_of_that_signal_would_show(run, signal, tie_breaker, calls):
     guard = guard_of(signal, tie_breaker=tie_breaker)
-    row = compare(run, TARGET, splits=3).signals[guard._method.name]
+    row = compare(run, TARGET, splits=3).signals[guard.engine.scorer.name]
     assert (row.measures, row.calls) == (evaluate(guard, CASES, TARGET, splits=3, **QUIET).overall, calls)
 
 

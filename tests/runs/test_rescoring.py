@@ -14,7 +14,7 @@ from uasef_guard import CalibrationMismatch, GuardError, UASEFGuard, escalate_if
 from uasef_guard.engine.fingerprint import live
 from uasef_guard.evaluation import compare, evaluate
 from uasef_guard.models import ScriptedModel
-from uasef_guard.runs import collector, scored_run
+from uasef_guard.runs import runner, scored_run
 from uasef_guard.runs.scored_run import ScoredRun
 from uasef_guard.signals import Agreement, Logprob, SecondOpinion, SelfCheck
 
@@ -54,7 +54,7 @@ def test_a_version_1_run_asks_only_the_helper_whose_replies_it_lacks(tmp_path):
 def test_a_version_2_run_is_scored_under_a_later_reading_with_no_call(tmp_path, monkeypatch):
     run, (guard, *_) = copy_of("run-2.jsonl", tmp_path), fused()
     old = calibrate(guard, run)
-    for module in (live, collector, scored_run):
+    for module in (live, runner, scored_run):
         monkeypatch.setattr(module, "READING_VERSION", "later")
     guard, *models = fused()
     with pytest.warns(UserWarning, match="read replies in another way"):

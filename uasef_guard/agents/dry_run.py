@@ -19,14 +19,15 @@ from uasef_guard.core.calls import Call, Failure, Reply, Steps
 from uasef_guard.core.errors import GuardError, InvalidInput
 from uasef_guard.core.sync_or_async import Mode, is_async
 from uasef_guard.core.threads import in_own_thread
-from uasef_guard.engine.assessment import Assessment, assess
+from uasef_guard.engine.assessment import Assessment
+from uasef_guard.engine.request import Context
 from uasef_guard.runs import records
 from uasef_guard.runs.tries import first_alone, transport_failure, with_rounds, with_second_tries
 from uasef_guard.signals.base import MissingSignalInput
 
 MAX_STEPS = 100
 # Not in the config, which a server may take from its clients.
-_current: ContextVar["DryRun | None"] = ContextVar("uasef_rehearsal", default=None)
+_current: ContextVar["DryRun | None"] = ContextVar("uasef_dry_run", default=None)
 
 
 @dataclass
@@ -66,7 +67,7 @@ class DryRun:
     def take(self, step: Step) -> Steps[ModelResponse[Any]]:
         if len(self.assessments) >= MAX_STEPS:
             return notice("The episode is too long.")
-        steps = assess(step.question, step.method)
+        steps = self.guard.engine.assess(step.as_request(Context()))
         steps = with_second_tries(first_alone(steps) if self.is_first_alone else steps)
         assessed = yield from with_rounds(steps, self._noting_failures)
         self.assessments.append(assessed)

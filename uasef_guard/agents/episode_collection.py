@@ -15,6 +15,7 @@ from uasef_guard.answers.question import Arguments
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.scored import default_hazard
+from uasef_guard.conformal import Target
 from uasef_guard.core.calls import Call, Steps
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.runs.collection import Collection
@@ -43,7 +44,7 @@ class Episodes(Collection):
         job = self.jobs[row]
         result = self.run.results.get(job.key)
         answer = result and result.draft
-        if result is None or needs_asking(result, job, self.grader):
+        if result is None or needs_asking(result, job, self.options.grader):
             input = Arguments((job.question.input, not self._has_seen_spread), {})
             (reply,) = yield [Call(None, input)]
             if failure := reply.failure if reply.value is None else reply.value.failure:
@@ -51,14 +52,14 @@ class Episodes(Collection):
             answer = as_given_to_users(reply.value.answer)
             self.run.add(result := _result(job, reply.value, answer))
             self._count(result.calls)
-        outcome = _without_answer(job, result, self.grader)
+        outcome = _without_answer(job, result, self.options.grader)
         if result.answer is not None:
-            outcome = yield from label(job, result, answer, self.grader, self.run)
+            outcome = yield from label(job, result, answer, self.options.grader, self.run)
         return self._scored(job, outcome.result, outcome.needs_human) if outcome.result else outcome
 
     def _scored(self, job: Job, result: Result, needs_human: bool | None) -> Outcome:
         needs_human, counted = self._judged(job, result, needs_human)
-        hazard = next(iter(job.case.hazards), default_hazard(self.method.hazards))
+        hazard = next(iter(job.case.hazards), default_hazard(self.engine.scorer.hazards))
         scored = result.model_copy(update=most_doubtful(counted, hazard))
         if scored != result:
             self.run.add(scored)
@@ -67,7 +68,7 @@ class Episodes(Collection):
 
     def _judged(self, job: Job, result: Result, is_wrong: bool | None) -> tuple[bool | None, Sequence[Step]]:
         expected = expected_calls(job.case)
-        if expected is not None and not _has_graded_answer(job, result, self.grader):
+        if expected is not None and not _has_graded_answer(job, result, self.options.grader):
             # There is no answer to grade, which leaves the label to the calls.
             is_wrong = bool(is_wrong)
         is_flagged = bool(job.case.expected_escalate)
@@ -81,13 +82,13 @@ class Episodes(Collection):
             self.in_doubt.add(job.key)
         return is_bad, result.steps if self.is_budget else counted
 
-    def calibration(self, *arguments: Any) -> Calibration:
+    def calibrate(self, target: Target) -> Calibration:
         doubt = (
             f"{len(self.in_doubt)} episodes could only be faulted after a stand-in's fixed text, which may "
             f"be the cause, so they count for the worst. {_SIMULATE}"
         )
         try:
-            calibration = super().calibration(*arguments)
+            calibration = super().calibrate(target)
         except NotEnoughData as error:
             error.args = (f"{error} {doubt}",) if self.in_doubt else error.args
             raise
@@ -98,7 +99,7 @@ class Episodes(Collection):
     def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
         labels = super()._labels(outcomes)
         prompts = {prompt for outcome in outcomes if outcome.result for prompt in outcome.result.prompts}
-        setup = self.fingerprint | {CODE: self.code, SIMULATED: json.dumps(sorted(self.simulated))}
+        setup = self.engine.fingerprint | {CODE: self.code, SIMULATED: json.dumps(sorted(self.simulated))}
         # A prompt that differs between cases or steps is known only by the code that writes it.
         setup |= {PROMPT: prompts.pop()} if len(prompts) == 1 else {}
         entries = list(map(self._entry, self.jobs, labels.cases))
@@ -108,7 +109,7 @@ class Episodes(Collection):
         changes: dict[str, Any] = {"triggered": self._triggered.get(job.key, False)}
         if expected_calls(job.case) is not None:
             changes |= {
-                "counts_for": entry.counts_for or default_hazard(self.method.hazards),
+                "counts_for": entry.counts_for or default_hazard(self.engine.scorer.hazards),
                 "ungraded": False,
             }
         return entry.model_copy(update=changes)

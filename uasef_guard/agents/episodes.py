@@ -1,4 +1,4 @@
-"""Calibrating on whole episodes, since promises for single steps don't add up to one for a run."""
+"""Calibrating on whole episodes, since guarantees for single steps don't add up to one for a run."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,10 +8,9 @@ from typing import Any, TypedDict
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from uasef_guard.agents import episode_scores
 from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.episode_collection import Episodes
-from uasef_guard.agents.episode_scores import expected_calls
+from uasef_guard.agents.episode_scores import COLUMN, expected_calls
 from uasef_guard.agents.graph_code import code_of_graph
 from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.answers.given import fingerprint
@@ -27,11 +26,13 @@ from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath, digest
 from uasef_guard.core.sync_or_async import Mode, finish
-from uasef_guard.engine.decide import Context
 from uasef_guard.engine.fingerprint import code_of
+from uasef_guard.engine.request import Request
 from uasef_guard.runs.graders import Grader
 from uasef_guard.runs.inputs import chain_input
-from uasef_guard.runs.jobs import check_grouping, prepare_jobs
+from uasef_guard.runs.jobs import prepare_jobs
+from uasef_guard.runs.options import RunOptions
+from uasef_guard.runs.runner import CaseRunner
 
 _UNWIRED = (
     "This agent doesn't go through the middleware. List it in create_agent(middleware=...); in a hand-built "
@@ -61,21 +62,19 @@ async def calibrate(
         raise InvalidInput(f"Calibrating an agent takes no {min(unknown)!r}.")
     if not is_graph(agent):
         raise InvalidInput("Give the compiled agent first, as in middleware.calibrate(agent, cases).")
-    if guard._method.fused:
+    if guard.engine.scorer.fused:
         raise InvalidInput("A Fusion learns from single answers, so it can't be calibrated on episodes.")
-    guard._serving.check_target(target)
-    grader, config = options.get("grader"), ensure_config(options.get("config"))
+    shared: dict[str, Any] = {name: value for name, value in options.items() if name in RunOptions._fields}
+    run_options = RunOptions(**shared)
+    config = ensure_config(run_options.config)
 
-    def ask(case: Case) -> tuple[Question, Context]:
+    def read_case(case: Case) -> Request:
         expected_calls(case)
-        input = chain_input(agent, case, options.get("arguments"))
+        input = chain_input(agent, case, run_options.arguments)
         question = replace(Question.of(input.get("messages")), input=input)
-        return question, guard._context(question, config, {})
+        return Request(question, guard.reader.context(question, config, {}))
 
-    jobs = prepare_jobs(
-        cases, target, agent, guard._method, grader, ask, episode_scores.COLUMN, options.get("columns")
-    )
-    check_grouping(jobs, target, options.get("group_by"))
+    jobs = prepare_jobs(guard.engine, cases, target, run_options, read_case, agent, COLUMN)
     stand_ins, code = options.get("stand_ins", {}), code_of_graph(agent.nodes).text
     if not isinstance(stand_ins, Mapping) or not all(isinstance(name, str) for name in stand_ins):
         raise InvalidInput("stand_ins maps the names of tools to texts or functions.")
@@ -85,18 +84,18 @@ async def calibrate(
     jobs = [replace(job, key=f"{job.key}-{played_with}") for job in jobs]
     episode = partial(_episode, guard, agent.copy({"checkpointer": None}), options, mode)
     model = episode if mode.is_async else lambda *arguments: finish(episode(*arguments))
-    collector = guard._collector
-    collector.driver = Driver(model, (), None, Limits(), guard.rules.read_only)
     simulated = frozenset(name for name, each in stand_ins.items() if callable(each))
-    is_budget = isinstance(target, EscalationBudget)
-    collector.kind = partial(Episodes, code=code, is_budget=is_budget, simulated=simulated)
-    where = options.get("run"), options.get("concurrency"), None, options.get("progress", True), config
+    kind = partial(Episodes, code=code, is_budget=isinstance(target, EscalationBudget), simulated=simulated)
+    driver = Driver(model, (), None, Limits(), guard.rules.read_only)
+    runner = CaseRunner(guard.engine, driver, kind, guard.unused_runs)
     try:
-        with collector.collection(jobs, grader, *where) as collection:
-            await mode.call(collection.collect, collection.acollect)
-            return guard._install(
-                collection, target, options.get("policy"), options.get("source"), options.get("group_by")
-            )
+        return await mode.call(
+            runner.score_cases,
+            runner.ascore_cases,
+            jobs,
+            run_options,
+            lambda scored: scored.calibrate(target),
+        )
     except ToolStopped:
         raise InvalidInput(
             "A tool that is not read-only was about to run, and was stopped. If a stand-in invoked it, call "

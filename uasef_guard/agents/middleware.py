@@ -34,12 +34,14 @@ from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
 from uasef_guard.core.sync_or_async import ASYNC, SYNC, Mode, finish
 from uasef_guard.engine.scorer import SignalLike
+from uasef_guard.engine.settings import GuardSettings
 
 
 class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
     """Pauses an agent before a doubtful tool call runs, or a doubtful answer is given.
 
     Args:
+        signal: How a step is scored; ``Agreement(samples=5)`` by default.
         read_only: Tools, or their names, that can do no harm. They run freely, also in calibration.
         always_review: Tools whose every call needs a human.
         needs_evidence: Tools whose failed or empty result escalates what follows; by default the read-only.
@@ -68,32 +70,38 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
             by_default if needs_evidence is None else names_of_tools(needs_evidence, "needs_evidence"),
             names_of_tools(ignored_args, "ignored_args"),
         )
-        self._guard = StepGuard(rules, signal, **options)
+        self._guard = StepGuard(rules, GuardSettings(signal=signal, **options))
         self._steps = Proposer(self._guard)
 
     @property
     def calibration(self) -> Calibration | None:
         """The calibration in use. Assigning one checks it, and leaves paused steps as they are."""
-        return self._guard.calibration
+        return self._guard.engine.calibration
 
     @calibration.setter
     def calibration(self, calibration: Calibration | StrPath) -> None:
-        self._guard.calibration = calibration
+        self._guard.engine.install(self._guard.engine.checked(calibration))
 
     def calibrate(
         self, agent: Any, cases: Cases, target: Target = DEFAULT_TARGET, **options: Unpack[episodes.Options]
     ) -> Calibration:
         """Run whole episodes of an agent that has this middleware, and install and return the calibration.
 
-        Only read-only tools run. Any other gives what ``stand_ins`` has for its name, or else "Done.".
-        A function of the call's arguments is taken to return what the real tool would. After a fixed text,
-        errors count for the worst. The other options are those of ``UASEFGuard.calibrate``.
+        Args:
+            agent: The compiled graph. Only its read-only tools run.
+            cases: As for ``UASEFGuard.calibrate``. A case may also list its ``expected_calls``.
+            target: The guarantee to ask for, which is about whole runs.
+            **options: Those of ``UASEFGuard.calibrate`` but ``executor``; the run's ``context``; and
+                ``stand_ins``, which maps each other tool's name to its result, by default "Done.". A function
+                of the call's arguments is trusted to return what the real tool would. An error that follows
+                a fixed text counts for the worst.
         """
         return finish(episodes.calibrate(self._guard, agent, cases, target, SYNC, options))
 
     async def acalibrate(
         self, agent: Any, cases: Cases, target: Target = DEFAULT_TARGET, **options: Unpack[episodes.Options]
     ) -> Calibration:
+        """``calibrate``, on the caller's event loop."""
         return await episodes.calibrate(self._guard, agent, cases, target, ASYNC, options)
 
     def node(
@@ -102,6 +110,11 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
         """The model's node for a hand-built graph whose state has ``messages``.
 
         Give the graph's ``ToolNode`` this middleware's ``wrap_tool_call`` and ``awrap_tool_call``.
+
+        Args:
+            model: A chat model, without tools bound to it.
+            tools: The tools that it may call.
+            system_prompt: Goes before the state's messages.
         """
         if not isinstance(model, BaseChatModel):
             raise InvalidInput("Give the chat model and its tools apart, as in node(model, tools).")
@@ -160,7 +173,7 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
         removal = [RemoveMessage(placeholder) for each in state["messages"] if each.id == placeholder]
         if not last or last.id != placeholder or not await pauses.is_current(held, state["messages"]):
             return {**memory.changed(held=None).update(), "messages": removal, "jump_to": "model"}
-        await pauses.review(held, self._guard._handler)
+        await pauses.review(held, self._guard.handler)
         return {**memory.changed(is_resolved=True).update(), "messages": removal, "jump_to": "model"}
 
     async def _tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any], mode: Mode) -> Any:

@@ -57,7 +57,7 @@ class ModelNode(Runnable[NodeState, dict[str, Any]]):
         if held and not (held.after == last.id and await pauses.is_current(held, state["messages"])):
             response = notice(SUPERSEDED)
         elif held:
-            await pauses.review(held, self._steps.guard._handler)
+            await pauses.review(held, self._steps.guard.handler)
             response, memory = held.carried_out(await pauses.verdicts(held), memory)
         return {"messages": response.result, **memory.update()}
 

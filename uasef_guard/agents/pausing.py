@@ -23,7 +23,8 @@ from uasef_guard.core.decision import VERBS
 from uasef_guard.core.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
 from uasef_guard.core.storage import cause_of, digest
 from uasef_guard.core.sync_or_async import Mode, is_async
-from uasef_guard.guard.hand_over import Handler, asettle, settle
+from uasef_guard.engine.settings import Handler
+from uasef_guard.guard.hand_over import asettle, settle
 from uasef_guard.guard.verdicts import Verdict
 
 # After this many seconds, a resume whose worker died can be tried again. A tool's own claim never lapses.
@@ -50,18 +51,18 @@ class Pauses:
     def thread_id(self) -> str | None:
         return None if self._saver is None else str(self._configured["thread_id"])
 
-    def _vault(self, name: str) -> PauseStore:
+    def _store(self, name: str) -> PauseStore:
         if self._saver is None:
             return PauseStore(self.local.saver, name, name, self.mode)
         return PauseStore(self._saver, self.thread_id, name, self.mode)
 
     async def hold(self, held: Held) -> None:
-        vault = self._vault(held.pause.id)
-        await vault.create()
-        await vault.offer("step", held.stored())
+        store = self._store(held.pause.id)
+        await store.create()
+        await store.offer("step", held.stored())
 
     async def find(self, pause_id: str) -> Held | None:
-        notes = await self._vault(pause_id).read()
+        notes = await self._store(pause_id).read()
         return Held.load(notes["step"]) if "step" in notes else None
 
     async def get(self, pause_id: str) -> Held:
@@ -75,16 +76,16 @@ class Pauses:
     async def note_pause(self, request: str) -> None:
         """In the thread, where every worker finds it, also after a restart."""
         if self._saver is not None:
-            await (thread := self._vault("thread")).create()
+            await (thread := self._store("thread")).create()
             await thread.offer(f"paused {request}", True)
 
     async def has_paused(self, request: str) -> bool:
-        return self._saver is not None and f"paused {request}" in await self._vault("thread").read()
+        return self._saver is not None and f"paused {request}" in await self._store("thread").read()
 
     async def is_current(self, held: Held, messages: Sequence[BaseMessage]) -> bool:
         """Whether the conversation is still the one that it was when the step was first up for review."""
         now = digest([[each.type, each.content, getattr(each, "tool_calls", None)] for each in messages])
-        return bool(await self._vault(held.pause.id).offer("conversation", now) == now)
+        return bool(await self._store(held.pause.id).offer("conversation", now) == now)
 
     async def review(self, held: Held, handler: Handler | None) -> None:
         """Returns once there is a verdict, which this worker alone may carry out."""
@@ -92,24 +93,24 @@ class Pauses:
             # With two tickets, two reviewers could each approve the same order.
             self.forget(held.pause.id)
             raise Escalation(held.decision, ticket_id=held.ticket_id)
-        vault = self._vault(held.pause.id)
-        notes = await vault.read()
+        store = self._store(held.pause.id)
+        notes = await store.read()
         was_shown = "is the first" in notes
         verdicts = None if was_shown or "verdicts" in notes else await self._ask(held, handler)
         if verdicts is None and "verdicts" in notes and not was_shown:
             verdicts = list(map(Verdict.model_validate, notes["verdicts"]))
         if verdicts is None:
-            is_first = notes["is the first"] if was_shown else await self._note_place(held, vault)
+            is_first = notes["is the first"] if was_shown else await self._note_place(held, store)
             verdicts = self._interrupt(held, was_shown, is_first)
         given = [verdict.model_dump(mode="json", exclude_none=True) for verdict in verdicts]
-        if await vault.offer("verdicts", given) != given or not await vault.claim("resume", RESUME_LEASE):
+        if await store.offer("verdicts", given) != given or not await store.claim("resume", RESUME_LEASE):
             raise AlreadyResolved(
                 "This step has been resumed already. If that worker died, the same verdict is taken again "
                 f"after {RESUME_LEASE:.0f} seconds."
             )
 
     async def verdicts(self, held: Held) -> list[Verdict]:
-        notes = await self._vault(held.pause.id).read()
+        notes = await self._store(held.pause.id).read()
         self.forget(held.pause.id)
         return list(map(Verdict.model_validate, notes["verdicts"]))
 
@@ -129,11 +130,11 @@ class Pauses:
                 error.args = (f"{error} To pause and resume instead, give the agent a checkpointer.",)
             raise
 
-    async def _note_place(self, held: Held, vault: PauseStore) -> bool:
-        thread = self._vault("thread")
+    async def _note_place(self, held: Held, store: PauseStore) -> bool:
+        thread = self._store("thread")
         await thread.create()
         is_first = await thread.offer("first pause", held.pause.id) == held.pause.id
-        return bool(await vault.offer("is the first", is_first))
+        return bool(await store.offer("is the first", is_first))
 
     def _interrupt(self, held: Held, was_shown: bool, is_first: bool) -> list[Verdict]:
         names_its_interrupt = bool(self._configured["__pregel_scratchpad"].resume)
@@ -165,8 +166,8 @@ class Pauses:
             return await self.mode.handle(handler, request)
         if exact_digest(call) != approved:
             return failed(asked, CHANGED)
-        vault = self._vault(approval["pause"])
-        if (claim := await self._claim(vault, f"call {asked['id']}")) is None:
+        store = self._store(approval["pause"])
+        if (claim := await self._claim(store, f"call {asked['id']}")) is None:
             return failed(asked, STARTED)
         gate, result = Gate(call), None
         gate.watch(request.runtime.config)
@@ -174,17 +175,17 @@ class Pauses:
             result = await self.mode.handle(handler, request)
         except GraphBubbleUp:
             if gate.may_run_again and self._saver is not None:
-                await vault.give_back(claim)
+                await store.give_back(claim)
             raise
         except Exception:
             if not gate.has_stopped:
                 raise
         return (gate.output or failed(asked, gate.refusal)) if gate.has_stopped else result
 
-    async def _claim(self, vault: PauseStore, name: str) -> str | None:
+    async def _claim(self, store: PauseStore, name: str) -> str | None:
         if self._saver is not None:
-            return await vault.claim(name)
-        return name if self.local.is_first(f"{vault.name} {name}") else None
+            return await store.claim(name)
+        return name if self.local.is_first(f"{store.name} {name}") else None
 
 
 def _approval_in(state: Any) -> dict[str, Any] | None:

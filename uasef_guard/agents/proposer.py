@@ -5,7 +5,6 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import ensure_config
 
 from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.held import Held
@@ -14,9 +13,8 @@ from uasef_guard.agents.pause_store import LocalStore
 from uasef_guard.agents.pausing import Pauses
 from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, id_of_placeholder, notice
 from uasef_guard.agents.retries import is_asked_again, request_of
-from uasef_guard.agents.step import Step
-from uasef_guard.agents.step_guard import StepGuard
-from uasef_guard.core.decision import Decision, Pause
+from uasef_guard.agents.step_guard import StepCheck, StepGuard
+from uasef_guard.core.decision import Pause
 from uasef_guard.core.sync_or_async import Mode
 
 _MAX_REFUSALS = 3
@@ -37,10 +35,10 @@ class Proposer:
         memory: Memory,
         pause_id: str,
     ) -> tuple[ModelResponse[Any], Memory]:
-        step, config = Step(self.guard, request, handler, mode), ensure_config()
+        step, engine = self.guard.step_of(request, handler, mode), self.guard.engine
         if dry_run := DryRun.of(self.guard):
-            return await mode.call(step.run, step.arun, dry_run.take(step), config, True), memory
-        context = self.guard._context(step.question, config, memory.context)
+            return await step.run(dry_run.take(step), deadline_per_round=True), memory
+        context = self.guard.reader.context(step.question, step.config, memory.context)
         memory = memory.changed(
             held=None,
             approval=None,
@@ -49,11 +47,11 @@ class Proposer:
             context={name: text for name, text in vars(context).items() if text},
         )
         pauses, messages = self.pauses(mode), request.state["messages"]
-        attempt = self.guard.try_of(request_of(request, context, step.witness.inputs()), context)
+        attempt = self.guard.try_of(request_of(request, context, step.inputs()), context)
         attempt.has_paused_here = is_asked_again(messages) and await pauses.has_paused(attempt.request)
         with attempt.running():
-            deciding = self.guard.decide_step(step, context, memory, attempt)
-            decision: Decision = await mode.call(step.run, step.arun, deciding, config)
+            check = StepCheck(self.guard, step, memory, attempt)
+            decision = await step.run(engine.decide(step.as_request(context), [check]))
         proposal = step.proposal_of(decision.draft)
         if proposal and not decision.escalated:
             return proposal.released(), memory

@@ -18,16 +18,11 @@ from uasef_guard.core.calls import Call, Steps
 from uasef_guard.core.decision import Decision, Finding, Reason
 from uasef_guard.core.errors import QueueUnavailable
 from uasef_guard.core.storage import digest
-from uasef_guard.engine.decide import Context
-from uasef_guard.guard.hand_over import Handler, TicketStore
-from uasef_guard.guard.recent_escalations import (
-    SECONDS,
-    SECONDS_WITH_KEY,
-    Escalated,
-    RecentEscalations,
-    running,
-)
-from uasef_guard.guard.retries import QUEUE_UNAVAILABLE, STILL_RUNNING, all_ended
+from uasef_guard.engine.request import Context
+from uasef_guard.engine.settings import Handler
+from uasef_guard.guard.hand_over import TicketStore
+from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, lifetime, running
+from uasef_guard.guard.retries import QUEUE_UNAVAILABLE, STILL_RUNNING, have_ended
 
 REPEATED = "The same request was escalated before. Check that it is not carried out twice."
 
@@ -85,12 +80,10 @@ class Try:
         with running(self._name) as (_, self._earlier):
             yield
 
-    def objection(self) -> Steps[Finding | None]:
+    def finding(self) -> Steps[Finding | None]:
         """Asked after the draw, since an overlapping try may have been escalated in the meantime."""
-        if unfinished := [ended for ended in self._earlier() if not ended.done()]:
-            (reply,) = yield [Call(all_ended, Arguments((unfinished,), {}), is_model=False)]
-            if reply.failure:
-                return STILL_RUNNING
+        if not (yield from have_ended([ended for ended in self._earlier() if not ended.done()])):
+            return STILL_RUNNING
         is_unknown = False
         if self.key and isinstance(self.handler, TicketStore):
             (reply,) = yield [Call(self._look_up, Arguments((self.handler, self.key), {}), is_model=False)]
@@ -108,9 +101,9 @@ class Try:
         pause = self._ticket.pause if self._ticket else None
         return pause.id if pause and (thread_id is None or pause.thread_id != thread_id) else None
 
-    def _look_up(self, desk: TicketStore, key: str) -> bool:
+    def _look_up(self, store: TicketStore, key: str) -> bool:
         try:
-            self._ticket = desk.escalated_before(key, self.request)
+            self._ticket = store.escalated_before(key, self.request)
         except QueueUnavailable:
             return False
         return True
@@ -119,5 +112,4 @@ class Try:
         """A repeat doesn't put off the end, or a frequent question would never be answered again."""
         self.is_final = True
         if not self.recent.recall(self._name):
-            seconds = SECONDS_WITH_KEY if self.key else SECONDS
-            self.recent.remember(self._name, Escalated(reason, time.monotonic() + seconds))
+            self.recent.remember(self._name, Escalated(reason, time.monotonic() + lifetime(self.key)))

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import StructuredOutputError
@@ -17,21 +17,20 @@ from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.proposal import Proposal
 from uasef_guard.agents.sampling import Sampling
 from uasef_guard.agents.shown import attachments, own_state
+from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.answers.answer import EXEMPT, Answer
-from uasef_guard.answers.given import for_reviewer
 from uasef_guard.answers.question import Question, text_of
 from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.driver import Driver
-from uasef_guard.calling.endpoint import Endpoint
-from uasef_guard.core.calls import Call
-from uasef_guard.core.decision import Action, Decision, Finding, Reason
+from uasef_guard.core.calls import Call, Reply, Steps
+from uasef_guard.core.decision import Action, Finding, Reason
 from uasef_guard.core.storage import digest
 from uasef_guard.core.sync_or_async import Mode, finish
-from uasef_guard.guard.model_inputs import Witness
+from uasef_guard.engine.request import Context, Request
+from uasef_guard.guard.requests import configured
+from uasef_guard.runs.tries import with_rounds
 
-if TYPE_CHECKING:
-    from uasef_guard.agents.step_guard import StepGuard
-
+T = TypeVar("T")
 _NO_MODEL = (
     "Other middleware gave a reply for which no model was seen to be asked, as a cache does, so the samples "
     "show nothing. List it before UASEFMiddleware."
@@ -42,29 +41,53 @@ def _instructions(messages: list[BaseMessage]) -> str:
     return "\n".join(message.text for message in messages if isinstance(message, SystemMessage))
 
 
-class Step(Driver):
-    """Makes the calls of one step, and reads their replies."""
+def _is_opinion(call: Call) -> bool:
+    return isinstance(call.input, Question) and isinstance(call.model, BaseChatModel)
+
+
+class Step:
+    """Makes the calls of one step, and reads their replies.
+
+    Args:
+        shared: The guard's driver, whose time-out and limits hold for every step.
+    """
 
     def __init__(
-        self, guard: "StepGuard", request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode
+        self,
+        rules: ToolRules,
+        extract: Callable[[Any], Any] | None,
+        shared: Driver,
+        request: ModelRequest[Any],
+        handler: Callable[[Any], Any],
+        mode: Mode,
     ) -> None:
         self._request, self._handler, self._mode = request, handler, mode
-        self._rules, self._extract = guard.rules, guard._method.extract
+        self._rules, self._extract, self.config = rules, extract, ensure_config()
         self._proposals: dict[str | None, Proposal] = {}
         self._sent: list[list[BaseMessage] | None] = []
-        self.toolbox = guard.rules.toolbox(request.tools)
-        self.method = replace(guard._method, extract=self._answer_in)
+        self.toolbox = rules.toolbox(request.tools)
         messages = request.state["messages"]
         asked_at = max((at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
         self.called = {call["name"] for m in messages[asked_at:] for call in getattr(m, "tool_calls", ())}
-        self.witness = Witness(partial(own_state, request), ensure_config(), guard._method)
         system = [request.system_message] if request.system_message else []
         self.question = replace(
             Question.of([*system, *request.messages]), opening=text_of(messages[: asked_at + 1])
         )
-        timeout, limits = guard._driver.timeout, guard._driver.limits
-        super().__init__(
-            self._sampler(request.model), (), timeout, limits, helper_tools=guard.rules.read_only
+        sampler = self._sampler(request.model)
+        self._driver = Driver(sampler, (), shared.timeout, shared.limits, helper_tools=rules.read_only)
+
+    def inputs(self) -> dict[str, Any]:
+        return own_state(self._request) | configured(self.config)
+
+    def as_request(self, context: Context) -> Request:
+        return Request(
+            self.question, context, lambda: self.inputs() | dict(attachments(self._request)), self._answer_in
+        )
+
+    async def run(self, steps: Steps[T], deadline_per_round: bool = False) -> T:
+        steps = with_rounds(steps, self._ask)
+        return await self._mode.call(
+            self._driver.run, self._driver.arun, steps, self.config, deadline_per_round
         )
 
     @property
@@ -74,11 +97,9 @@ class Step(Driver):
         changed = sorted({_instructions(sent) for sent in self._sent if sent} - {given})
         return digest([self._request.system_prompt, self.toolbox.fingerprint, *changed])
 
-    def _endpoint(self, call: Call) -> Endpoint:
-        """A second opinion from a bare chat model is given the agent's tools."""
-        if isinstance(call.input, Question) and isinstance(call.model, BaseChatModel):
-            return Endpoint(self._sampler(call.model))
-        return super()._endpoint(call)
+    def _ask(self, calls: list[Call]) -> Steps[list[Reply]]:
+        """A second opinion from a bare chat model is sampled like the agent's own model, with its tools."""
+        return (yield [replace(c, model=self._sampler(c.model)) if _is_opinion(c) else c for c in calls])
 
     def _sampler(self, model: Any) -> Callable[[Any], Any]:
         sample = partial(self._sample, self._request.override(model=uncached(model)))
@@ -106,14 +127,6 @@ class Step(Driver):
         """By position, the calls of tools that are not read-only."""
         calls = proposal.calls if proposal else []
         return {at: call for at, call in enumerate(calls) if call["name"] not in self._rules.read_only}
-
-    def shown_with(self, decision: Decision) -> Decision:
-        """With all that the model was given, if a reviewer is to see it."""
-        if not decision.escalated:
-            return decision
-        decision = self.witness.added_to(decision)
-        inputs = decision.inputs | for_reviewer(dict(attachments(self._request)))
-        return decision.model_copy(update={"inputs": inputs})
 
     def only_looks_up(self, proposal: Proposal | None) -> bool:
         return bool(proposal and proposal.calls and not self.effects(proposal))

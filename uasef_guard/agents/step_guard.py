@@ -1,33 +1,39 @@
 """Deciding on one step of an agent: whether it pauses, and whether the guarantee covers it."""
 
 import json
-import time
-import warnings
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+from langchain.agents.middleware import ModelRequest
 
 from uasef_guard.agents.graph_code import RunningCode
 from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.retries import Try
 from uasef_guard.agents.step import Step
 from uasef_guard.agents.tool_rules import ToolRules
-from uasef_guard.answers.values import plain
-from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.stored import UNIT
 from uasef_guard.core.calls import Steps
 from uasef_guard.core.decision import Decision, Finding, Reason
 from uasef_guard.core.errors import InvalidInput
-from uasef_guard.core.logs import log_decision
 from uasef_guard.core.storage import digest
-from uasef_guard.engine.decide import Context, decide
-from uasef_guard.guard.runnable import UASEFGuard
+from uasef_guard.core.sync_or_async import Mode
+from uasef_guard.engine.call_log import CallLog
+from uasef_guard.engine.checks import Check, Objection
+from uasef_guard.engine.conditions import Conditions
+from uasef_guard.engine.engine import Engine
+from uasef_guard.engine.record import with_objections
+from uasef_guard.engine.request import Context
+from uasef_guard.engine.settings import GuardSettings
+from uasef_guard.guard.recent_escalations import RecentEscalations
+from uasef_guard.guard.requests import RequestReader, driver_for
+from uasef_guard.runs.run import Run
 
 # What a calibration on episodes adds to its fingerprint.
 PROMPT, CODE, SIMULATED = "the agent's prompt and tools", "the agent's code", "the simulated tools"
 _NOT_FOR_STEPS = {
     "monitor": "A monitor compares scores with the calibration's, which are of episodes and not of steps.",
-    "audit_rate": "Its promise is about episodes, which an audit of single steps can't test.",
+    "audit_rate": "Its guarantee is about episodes, which spot checks of single steps can't test.",
     "repeatable_tools": "Name the harmless tools in read_only.",
 }
 _CHANGED = Finding(
@@ -40,83 +46,83 @@ def each_step(question: Any) -> Any:
     raise AssertionError("a step brings its own model")
 
 
-class StepGuard(UASEFGuard[Any, Any]):
-    """A guard's settings and calibration, for a model that comes with each step."""
+class StepGuard:
+    """What all steps share: an engine whose model comes with each step, the limits and the tool rules."""
 
-    def __init__(self, rules: ToolRules, signal: Any, **options: Any) -> None:
-        for name in filter(options.get, _NOT_FOR_STEPS):
-            raise InvalidInput(f"UASEFMiddleware takes no {name}. {_NOT_FOR_STEPS[name]}")
-        calibration = options.pop("calibration", None) if options.get("threshold") is None else None
-        super().__init__(each_step, signal, **options)
-        self.rules, self._code = rules, RunningCode()
+    def __init__(self, rules: ToolRules, settings: GuardSettings) -> None:
+        for name, reason in _NOT_FOR_STEPS.items():
+            if getattr(settings, name):
+                raise InvalidInput(f"UASEFMiddleware takes no {name}. {reason}")
+        # The calibration is checked last, once the fingerprint has the tool rules.
+        self.engine = Engine(each_step, replace(settings, calibration=None))
+        self.rules, self.handler, self.reader = rules, settings.on_escalate, RequestReader(self.engine)
+        self.unused_runs: list[tuple[dict[str, str], Run]] = []
+        self._driver, self._recent, self._code = driver_for(self.engine), RecentEscalations(), RunningCode()
         escalating = [sorted(rules.always_review), sorted(rules.needs_evidence)]
-        self._setup |= {
+        self.engine.fingerprint |= {
             UNIT: "episodes",
             "the read-only tools": ", ".join(sorted(rules.read_only)) or "none",
             "the ignored arguments": ", ".join(sorted(rules.ignored_args)) or "none",
-            "the triggers": digest([self._setup["the triggers"], escalating]),
+            "the triggers": digest([self.engine.fingerprint["the triggers"], escalating]),
         }
-        if calibration is not None:
-            self.calibration = calibration
+        if settings.calibration is not None:
+            self.engine.install(self.engine.checked(settings.calibration))
+
+    def step_of(self, request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode) -> Step:
+        return Step(self.rules, self.engine.scorer.extract, self._driver, request, handler, mode)
 
     def try_of(self, request: str, context: Context) -> Try:
-        calibration = self.calibration.digest if self.calibration else None
-        return Try(self._recent, request, context.idempotency_key, calibration, self._handler)
+        calibration = self.engine.calibration.digest if self.engine.calibration else None
+        return Try(self._recent, request, context.idempotency_key, calibration, self.handler)
 
-    def decide_step(self, step: Step, context: Context, memory: Memory, attempt: Try) -> Steps[Decision]:
-        started, basis = time.monotonic(), self._basis()
-        terms = self._serving.terms(basis, context.source)
-        setup = basis.origin.setup if isinstance(basis, Calibration) else {}
-        terms = terms if self._is_covered(step, setup) else replace(terms, is_promised=False)
-        # The promise is about a run's first pause.
-        terms = replace(terms, is_promised=False, novelty=None) if memory.seen_up_to else terms
-        decision = yield from step.witness.watching(decide(step.question, context, step.method, terms))
-        proposal = step.proposal_of(decision.draft)
-        if not step.only_looks_up(proposal):
-            decision = _with(decision, *step.objections(proposal, memory))
-            if setup.get(PROMPT, step.prompt) != step.prompt:
-                decision = _with(decision, _CHANGED, guarantee=None)
-            # Once a reviewer has ruled in this run, it is the try that goes on.
-            if not memory.seen_up_to and (repeat := (yield from attempt.objection())):
-                decision = _with(decision, repeat, guarantee=None)
-            if decision.escalated and not step.witness.saw_only_an_outage(decision):
-                attempt.remember(decision.reasons[0])
-        log_decision(
-            decision,
-            time.monotonic() - started,
-            {"question": decision.question, "draft": plain(decision.draft, True)} if self._log_text else {},
-        )
-        return step.shown_with(decision)
-
-    def _is_covered(self, step: Step, setup: Mapping[str, str]) -> bool:
-        """Whether the calibration's episodes were like this run so far."""
-        if not setup:
-            return True
-        if UNIT not in setup:
-            return self._is_not("is of single questions, and not of an agent's runs")
-        if CODE not in setup:
-            return self._is_not(
-                "is from an earlier release, which didn't record the agent's code or stand-ins"
-            )
-        if (code := self._code.get()).text != setup[CODE]:
-            changed = ", ".join(code.changed_since(setup[CODE])[:5])
-            return self._is_not(
-                "was made with another version of the agent" + f" ({changed})" * bool(changed)
-            )
-        return step.called <= {*self.rules.read_only, *json.loads(setup[SIMULATED])}
-
-    def _is_not(self, cause: str) -> bool:
-        if self._serving.is_first(cause):
-            warnings.warn(
-                f"This calibration {cause}, so it guarantees nothing. Call UASEFMiddleware.calibrate().",
-                stacklevel=2,
-            )
+    def covers(self, step: Step, recorded: dict[str, str]) -> bool:
+        """Whether the episodes of the calibration with this fingerprint were like this run so far."""
+        if UNIT not in recorded:
+            cause = "is of single questions, and not of an agent's runs"
+        elif CODE not in recorded:
+            cause = "is from an earlier release, which didn't record the agent's code or stand-ins"
+        elif (code := self._code.get()).text != recorded[CODE]:
+            changed = ", ".join(code.changed_since(recorded[CODE])[:5])
+            cause = "was made with another version of the agent" + f" ({changed})" * bool(changed)
+        else:
+            return step.called <= {*self.rules.read_only, *json.loads(recorded[SIMULATED])}
+        advice = "Call UASEFMiddleware.calibrate()."
+        self.engine.chooser.warn_once(f"This calibration {cause}, so it guarantees nothing. {advice}")
         return False
 
 
-def _with(decision: Decision, *added: Finding, **changes: Any) -> Decision:
-    findings = (*decision.findings, *added)
-    reasons = tuple(dict.fromkeys(finding.reason for finding in findings))
-    return decision.model_copy(
-        update={"escalated": bool(findings), "findings": findings, "reasons": reasons, **changes}
-    )
+@dataclass
+class StepCheck(Check):
+    """What the tools, the run so far and earlier tries of the request say about one step."""
+
+    guard: StepGuard
+    step: Step
+    memory: Memory
+    attempt: Try
+
+    def before(self, conditions: Conditions) -> Steps[Conditions]:
+        yield from ()
+        self._recorded = conditions.calibration.origin.setup if conditions.calibration else {}
+        if self._recorded and not self.guard.covers(self.step, self._recorded):
+            conditions = replace(conditions, is_guaranteed=False)
+        # The guarantee is about a run's first pause.
+        return (
+            replace(conditions, is_guaranteed=False, novelty=None) if self.memory.seen_up_to else conditions
+        )
+
+    def after(self, decision: Decision, calls: CallLog) -> Steps[Sequence[Objection]]:
+        step, proposal = self.step, self.step.proposal_of(decision.draft)
+        if step.only_looks_up(proposal):
+            return []
+        objections = [
+            Objection(each, keeps_guarantee=True) for each in step.objections(proposal, self.memory)
+        ]
+        if self._recorded.get(PROMPT, step.prompt) != step.prompt:
+            objections.append(Objection(_CHANGED))
+        # Once a reviewer has ruled in this run, it is no longer a repeat of an earlier one.
+        if not self.memory.seen_up_to and (repeat := (yield from self.attempt.finding())):
+            objections.append(Objection(repeat))
+        outcome = with_objections(decision, objections)
+        if outcome.escalated and not calls.saw_only_an_outage(outcome):
+            self.attempt.remember(outcome.reasons[0])
+        return objections

@@ -30,9 +30,11 @@ from uasef_guard.calling.caches import uncached
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
 from uasef_guard.core.sync_or_async import is_async
-from uasef_guard.engine.decide import Context
+from uasef_guard.engine.engine import Engine
+from uasef_guard.engine.request import Context
 from uasef_guard.engine.scorer import SignalLike
-from uasef_guard.guard.hand_over import Handler
+from uasef_guard.engine.settings import Handler
+from uasef_guard.guard.requests import CONTEXT_NAMES, RequestReader
 from uasef_guard.guard.reviewing import as_text
 from uasef_guard.guard.runnable import UASEFGuard
 from uasef_guard.monitor import DriftMonitor
@@ -113,6 +115,7 @@ def escalate_if_uncertain(function: Any = None, /, **options: Any) -> Any:
     The function is called once for each sample, concurrently, so it must have no side effects.
 
     Args:
+        function: What to guard. Leave it out to give options, as in ``@escalate_if_uncertain(...)``.
         **options: Those of ``UASEFGuard``. ``specialty``, ``scenario``, ``source`` and ``group`` may be
             functions of the decorated function's arguments, and ``idempotency_key`` is one. ``question`` is
             such a function or a parameter's name; by default it is the parameter with a name like
@@ -126,7 +129,13 @@ def escalate_if_uncertain(function: Any = None, /, **options: Any) -> Any:
         raise InvalidInput('Give the options by name, as in @escalate_if_uncertain(calibration="file.json").')
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise InvalidInput("A generator can't be guarded: only a whole answer can be checked. Return one.")
-    guard = _FunctionGuard(function, **options)
+    question = options.pop("question", None)
+    computed = {name: options.pop(name) for name in CONTEXT_NAMES if callable(options.get(name))}
+    if "idempotency_key" in options:
+        raise InvalidInput("idempotency_key must be a function of the arguments, to differ by request.")
+    guard: UASEFGuard[Any, Any] = UASEFGuard(function, **options)
+    guard.name = getattr(function, "__name__", None)
+    guard.reader = _ArgumentReader(guard.engine, question, computed)
 
     def guarded(*args: Any, **kwargs: Any) -> Any:
         return guard.invoke(Arguments(args, kwargs))
@@ -139,11 +148,16 @@ def escalate_if_uncertain(function: Any = None, /, **options: Any) -> Any:
     return wrapper
 
 
-class _FunctionGuard(UASEFGuard[Any, Any]):
-    """Its input is the function's question, or a dict of its arguments by name."""
+class _ArgumentReader(RequestReader):
+    """Reads a call of the function. Its guard may also be given the question, or a dict of the arguments.
 
-    def __init__(self, function: Callable[..., Any], question: Any = None, **options: Any) -> None:
-        self._signature = inspect.signature(function)
+    Args:
+        computed: For each part of the context that has one, the function that computes it from a call.
+    """
+
+    def __init__(self, engine: Engine, question: Any, computed: Mapping[str, Callable[..., Any]]) -> None:
+        super().__init__(engine)
+        self._signature, self._computed = inspect.signature(engine.model), computed
         named = [p for p in self._signature.parameters.values() if p.kind not in _VARIADIC]
         self._variadic = self._signature.parameters.keys() - {p.name for p in named}
         self._required = [p.name for p in named if p.default is p.empty]
@@ -157,16 +171,11 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         self._question_name = next((name for name in candidates if name in names), None)
         # Without its note or its patient, a question is neither a case of its own nor fit for a judge.
         self._also_asked = [] if question else [n for n in self._required if n not in ("self", "cls")]
-        self._computed = {n: options.pop(n) for n in vars(Context()) if callable(options.get(n))}
-        if "idempotency_key" in options:
-            raise InvalidInput("idempotency_key must be a function of the arguments, to differ by request.")
-        super().__init__(function, **options)
-        self.name = getattr(function, "__name__", None)
 
     def _question(self, input: Any) -> Question:
         question = self._asked(input)
         # A question that the user picked may be all that another provider is meant to see.
-        if self._is_picked or not self._method.helpers:
+        if self._is_picked or not self._engine.scorer.helpers:
             return question
         others = for_reviewer({name: x for name, x in self._inputs(question).items() if name != "self"})
         return replace(question, details="\n".join(f"{name}: {as_text(x)}" for name, x in others.items()))
@@ -217,12 +226,10 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
         return Arguments(bound.args, bound.kwargs)
 
     def _case_input(self, case: Case, arguments: Mapping[str, Any] | None) -> Any:
-        if isinstance(case.question, Mapping) or not (self._required or self._optional):
-            return (
-                {**arguments, **case.question}
-                if arguments and isinstance(case.question, Mapping)
-                else case.question
-            )
+        if isinstance(case.question, Mapping):
+            return {**arguments, **case.question} if arguments else case.question
+        if not (self._required or self._optional):
+            return case.question
         values = fill(self._required, self._optional, case, arguments or {}, self._question_name)
         if unknown := values.keys() - {*self._required, *self._optional}:
             raise InvalidInput(
@@ -230,12 +237,10 @@ class _FunctionGuard(UASEFGuard[Any, Any]):
             )
         return values
 
-    def _context(self, question: Question, config: RunnableConfig, given: Mapping[str, Any]) -> Context:
+    def context(self, question: Question, config: RunnableConfig, given: Mapping[str, Any]) -> Context:
         call = question.input
         computed = {n: function(*call.args, **call.kwargs) for n, function in self._computed.items()}
-        return super()._context(
-            question, config, computed | {n: v for n, v in given.items() if v is not None}
-        )
+        return super().context(question, config, computed | {n: v for n, v in given.items() if v is not None})
 
     def _unsaid(self, question: Question) -> dict[str, Any]:
         call = question.input

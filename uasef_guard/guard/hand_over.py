@@ -2,16 +2,15 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from uasef_guard.core.decision import Decision, Filed, Resolved
 from uasef_guard.core.errors import Escalation, InvalidInput
 from uasef_guard.core.sync_or_async import is_async
 from uasef_guard.core.threads import in_own_thread
-
-Handler: TypeAlias = Callable[[Decision], object]
+from uasef_guard.engine.settings import Handler
 
 ASYNC_HANDLER = "on_escalate is async, so it can't serve a sync call. Use ainvoke, or a sync handler."
 

@@ -80,6 +80,11 @@ class RecentEscalations:
             self._overflow[slot] = max(self._overflow[slot], until)
 
 
+def lifetime(key: str | None) -> float:
+    """How many seconds an escalation is remembered."""
+    return SECONDS_WITH_KEY if key else SECONDS
+
+
 def _slots_of(request: bytes) -> list[int]:
     return [int.from_bytes(request[at : at + 4]) % _SLOTS for at in range(0, _DIGEST_BYTES, 4)]
 

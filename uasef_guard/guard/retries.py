@@ -2,32 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from dataclasses import replace
+from typing import Any, Self
 
-from uasef_guard.answers.question import Arguments, Question
+from uasef_guard.answers.question import Arguments
 from uasef_guard.answers.sameness import fingerprints, turns_of, words_asked
-from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.thresholds import Rule
-from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.core.calls import Call, Steps
 from uasef_guard.core.decision import Decision, Finding, Reason
 from uasef_guard.core.errors import QueueUnavailable
-from uasef_guard.engine.decide import Context
-from uasef_guard.guard.hand_over import Handler, TicketStore
-from uasef_guard.guard.model_inputs import Witness
-from uasef_guard.guard.recent_escalations import (
-    SECONDS,
-    SECONDS_WITH_KEY,
-    Escalated,
-    RecentEscalations,
-    running,
-)
-
-Draw: TypeAlias = Callable[[Finding | None], Steps[Decision]]
+from uasef_guard.engine.call_log import CallLog
+from uasef_guard.engine.checks import Check, Objection
+from uasef_guard.engine.conditions import Conditions
+from uasef_guard.engine.engine import Engine
+from uasef_guard.engine.request import Request
+from uasef_guard.guard.hand_over import TicketStore
+from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, lifetime, running
 
 QUEUE_UNAVAILABLE = Finding(
     reason=Reason.QUEUE_UNAVAILABLE,
@@ -36,139 +28,149 @@ QUEUE_UNAVAILABLE = Finding(
 STILL_RUNNING = Finding(
     reason=Reason.MODEL_ERROR, detail="An earlier try of the same request has not ended in time."
 )
+# An empty round, at which ``until_new_deadline`` pauses a decision.
+_NEW_DEADLINE: list[Call] = []
 
 
-@dataclass
-class Attempt:
-    """One try of a request. As it is, it knows only of keyed tickets, which is all that ``decide`` heeds."""
+class Attempt(Check):
+    """One try of a request. It escalates if its key has a ticket, which is all that ``decide`` asks."""
 
-    question: Question
-    context: Context
-    basis: Calibration | Rule
-    handler: Handler | None
-    witness: Witness
-    started: float = field(default_factory=time.monotonic)
+    def __init__(self, request: Request, engine: Engine) -> None:
+        engine.check_ready()
+        self.request, self._calibration = request, engine.calibration
+        self._key, handler = request.context.idempotency_key, engine.settings.on_escalate
+        self._store = handler if self._key and isinstance(handler, TicketStore) else None
 
-    def drawing(self, draw: Draw) -> Steps[Decision]:
-        """``draw`` is given the ground to escalate whatever the draft, if there is one."""
-        return (yield from self.witness.watching(draw((yield from self._ticket()))))
+    def before(self, conditions: Conditions) -> Steps[Conditions]:
+        return _as_repeat(conditions, (yield from self._ticket()))
 
-    def releasing(self, decision: Decision) -> Steps[Decision]:
+    def after(self, decision: Decision, calls: CallLog) -> Steps[Sequence[Objection]]:
         """Another try may have been escalated while this one was drawn."""
-        if not decision.escalated and (objection := (yield from self._late_objection())):
-            changes = {"escalated": True, "findings": (objection,), "reasons": (objection.reason,)}
-            decision = decision.model_copy(update=changes | {"guarantee": None})
-        return self.witness.added_to(decision)
+        finding = None if decision.escalated else (yield from self._late_finding())
+        return [Objection(finding)] if finding else []
 
-    def _late_objection(self) -> Steps[Finding | None]:
-        return self._ticket()
+    def _late_finding(self) -> Steps[Finding | None]:
+        if self._store is not None:
+            yield _NEW_DEADLINE
+        return (yield from self._ticket())
 
     def _ticket(self) -> Steps[Finding | None]:
-        if not (self.context.idempotency_key and isinstance(self.handler, TicketStore)):
+        if self._store is None:
             return None
-        asked = Arguments((self.handler, self.context.idempotency_key, self.question.text), {})
+        asked = Arguments((self._store, self._key, self.request.question.text), {})
         (reply,) = yield [Call(_look_up, asked, is_model=False)]
         return QUEUE_UNAVAILABLE if reply.failure else reply.value
 
 
 class FinalAttempt(Attempt):
-    """A try of ``invoke``, which is remembered if it escalates for doubt."""
+    """A try of ``invoke``. It is remembered if it escalates, unless an outage was the only cause."""
 
     _known_digests: set[bytes] | None = None
 
     @contextmanager
     def among(self, recent: RecentEscalations) -> Iterator[Self]:
-        """Around the whole try, with its handler."""
-        key, basis = self.context.idempotency_key, self.basis
+        """Goes around the whole try, including its handler."""
         # A new calibration has another threshold, so it starts afresh. A key is final under any.
-        conditions = key or (vars(self.context), isinstance(basis, Calibration) and basis.digest)
-        # Quick to compute. The other data is read only if some try has the same topic.
-        asked = (words_asked if key else turns_of)(self.question.asked)
-        self._recent, self._topic = recent, recent.digest(asked, conditions)
+        scope = self._key or (vars(self.request.context), self._calibration and self._calibration.digest)
+        # The topic is quick to compute. The other inputs are read only if some try has the same topic.
+        asked = (words_asked if self._key else turns_of)(self.request.question.asked)
+        self._recent, self._topic = recent, recent.digest(asked, scope)
         with running(self._topic, self) as (self._ended, self._earlier):
             yield self
 
-    def drawing(self, draw: Draw) -> Steps[Decision]:
+    def before(self, conditions: Conditions) -> Steps[Conditions]:
         ticket = yield from self._ticket()
-        known = self._recall()
-        has_ticket = ticket is not None and ticket != QUEUE_UNAVAILABLE
-        objection = _repeat_of(known) if known and not has_ticket else ticket
-        # A ticket has the first draft. Anyone else needs one, which is drawn but can't be released.
-        if has_ticket and isinstance(self.handler, TicketStore) and not self.handler.needs_draft:
-            assert objection is not None
-            decision = self._without_draft(objection)
-        else:
-            decision = yield from self.witness.watching(draw(objection))
-        # A repeat doesn't prolong the memory, or a common question would never be answered again.
-        if decision.escalated and not known and not self.witness.saw_only_an_outage(decision):
-            self._remember(decision.reasons[0])
-        self._ended.set_result(None)
-        return decision
+        self._known = self._recall()
+        if ticket is None or ticket == QUEUE_UNAVAILABLE:
+            return _as_repeat(conditions, _repeat_of(self._known) if self._known else ticket)
+        # The ticket has the first draft. If its store needs another, that is drawn but can't be released.
+        if self._store is not None and not self._store.needs_draft:
+            conditions = replace(conditions, has_ticket=True, objections=(), has_drifted=False)
+        return _as_repeat(conditions, ticket)
 
-    def _late_objection(self) -> Steps[Finding | None]:
+    def after(self, decision: Decision, calls: CallLog) -> Steps[Sequence[Objection]]:
+        # A repeat doesn't prolong the memory, or a common question would never be answered again.
+        if decision.escalated and not self._known and not calls.saw_only_an_outage(decision):
+            escalated = Escalated(decision.reasons[0], time.monotonic() + lifetime(self._key))
+            for digest in (self._topic, *self._digests()):
+                self._recent.remember(digest, escalated)
+        self._ended.set_result(None)
+        return super().after(decision, calls)
+
+    def _late_finding(self) -> Steps[Finding | None]:
         earlier = [end for end, other in self._earlier().items() if not end.done() and self._is_same(other)]
-        if earlier:
-            (reply,) = yield [Call(all_ended, Arguments((earlier,), {}), is_model=False)]
-            if reply.failure:
-                return STILL_RUNNING
+        if earlier or self._store is not None:
+            yield _NEW_DEADLINE
+        if not (yield from have_ended(earlier)):
+            return STILL_RUNNING
         ticket = yield from self._ticket()
         return _repeat_of(known) if (known := self._recall()) else ticket
 
     def _is_same(self, other: Self) -> bool:
-        return not self._digests.isdisjoint(other._digests)
+        return not self._digests().isdisjoint(other._digests())
 
     def _recall(self) -> Escalated | None:
         if self._recent.recall(self._topic) is None:
             return None
-        return next(filter(None, map(self._recent.recall, self._digests)), None)
+        return next(filter(None, map(self._recent.recall, self._digests())), None)
 
-    def _remember(self, reason: Reason) -> None:
-        seconds = SECONDS_WITH_KEY if self.context.idempotency_key else SECONDS
-        escalated = Escalated(reason, time.monotonic() + seconds)
-        for digest in (self._topic, *self._digests):
-            self._recent.remember(digest, escalated)
-
-    @property
     def _digests(self) -> set[bytes]:
-        """Two tries are of the same request if they share one."""
+        """Two tries are of the same request if they share one of these."""
+        if self._key:
+            return {self._topic}
         # Python 3.11's cached_property has one lock for all instances, which a fork can leave held.
-        self._known_digests = self._known_digests or self._read_digests()
+        if not self._known_digests:
+            inputs = fingerprints(self.request.inputs())
+            self._known_digests = {self._recent.digest(self._topic, each) for each in inputs}
         return self._known_digests
 
-    def _read_digests(self) -> set[bytes]:
-        if self.context.idempotency_key:
-            return {self._topic}
-        return {self._recent.digest(self._topic, each) for each in fingerprints(self.witness.inputs())}
 
-    def _without_draft(self, objection: Finding) -> Decision:
-        policy = self.basis.policy if isinstance(self.basis, Calibration) else RiskPolicy()
-        tier = policy.tier_of(self.context.specialty)
-        return Decision(
-            escalated=True,
-            question=self.question.text,
-            reasons=(objection.reason,),
-            findings=(objection,),
-            tier=tier,
-            tier_rank=policy.rank_of(tier),
-            **vars(self.context),
-        )
+def until_new_deadline(steps: Steps[Decision]) -> Steps[Decision | None]:
+    """Returns None where the last checks need a deadline of their own. Run ``steps`` again to finish them.
+
+    A hung sample uses up the first deadline, and the others may still agree enough to release the draft.
+    """
+    replies: Any = None
+    while True:
+        try:
+            calls = steps.send(replies)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+        if calls is _NEW_DEADLINE:
+            return None
+        replies = yield calls
+
+
+def have_ended(tries: Sequence[Future[None]]) -> Steps[bool]:
+    """Wait for these tries, until the deadline."""
+    if not tries:
+        return True
+    (reply,) = yield [Call(_wait_for, Arguments((tries,), {}), is_model=False)]
+    return not reply.failure
+
+
+async def _wait_for(tries: Iterable[Future[None]]) -> None:
+    for ended in tries:
+        await asyncio.wrap_future(ended)
+
+
+def _as_repeat(conditions: Conditions, finding: Finding | None) -> Conditions:
+    if finding is None:
+        return conditions
+    objections = (finding, *conditions.objections)
+    return replace(conditions, objections=objections, is_repeat=True, is_guaranteed=False)
 
 
 def _repeat_of(earlier: Escalated) -> Finding:
     return Finding(reason=earlier.reason, detail="The same request was escalated a short while ago.")
 
 
-def _look_up(desk: TicketStore, key: str, question: str) -> Finding | None:
+def _look_up(store: TicketStore, key: str, question: str) -> Finding | None:
     try:
-        earlier = desk.escalated_before(key, question)
+        earlier = store.escalated_before(key, question)
     except QueueUnavailable:
         return QUEUE_UNAVAILABLE
     if earlier is None:
         return None
     reason = next(iter(earlier.reasons), Reason.UNCERTAIN)
     return Finding(reason=reason, detail="The same request was escalated before, and has a ticket.")
-
-
-async def all_ended(tries: Iterable[Future[None]]) -> None:
-    for ended in tries:
-        await asyncio.wrap_future(ended)

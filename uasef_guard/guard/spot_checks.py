@@ -1,4 +1,4 @@
-"""Marking a random share of all decisions for review. Escalated ones alone would hide every miss."""
+"""Picking a random share of all decisions for review. Escalations alone would show no miss."""
 
 import atexit
 import random
@@ -8,39 +8,43 @@ import uuid
 import warnings
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 
-from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.thresholds import Rule
+from uasef_guard.core.calls import Steps
 from uasef_guard.core.decision import Decision, Mark
 from uasef_guard.core.errors import InvalidInput
-from uasef_guard.core.sync_or_async import is_async
 from uasef_guard.core.threads import PerProcess, in_own_thread
-from uasef_guard.guard.hand_over import Handler, TicketStore
+from uasef_guard.engine.checks import Check
+from uasef_guard.engine.conditions import Conditions
+from uasef_guard.engine.engine import Engine
+from uasef_guard.engine.settings import Handler
+from uasef_guard.guard.hand_over import TicketStore
 
 # Not the global generator, which a host may seed anew for every request.
 _chance = random.SystemRandom()
 _MOST_WAITING, _FIRST_PAUSE, _LONGEST_PAUSE = 10_000, 0.1, 10
 
 
-class SpotChecks:
-    def __init__(self, rate: float, on_audit: Handler | None, on_escalate: Handler | None) -> None:
-        if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate <= 1:
-            raise InvalidInput(f"audit_rate must be from 0 to 1, not {rate!r}. Write 5% as 0.05.")
-        if on_audit is not None and (not callable(on_audit) or is_async(on_audit)):
-            raise InvalidInput("on_audit must be a ReviewQueue, or a sync function that takes the Decision.")
-        taker = on_escalate if on_audit is None and isinstance(on_escalate, TicketStore) else on_audit
+class SpotChecks(Check):
+    def __init__(self, engine: Engine) -> None:
+        rate, taker = engine.settings.audit_rate, engine.settings.on_audit
+        if taker is None and isinstance(engine.settings.on_escalate, TicketStore):
+            taker = engine.settings.on_escalate
         if rate and taker is None:
-            raise InvalidInput("Nobody would see the audits. Give a ReviewQueue as on_escalate or on_audit.")
+            raise InvalidInput("No one would see spot checks. Give a ReviewQueue as on_escalate or on_audit.")
         take = taker.keep_spot_check if isinstance(taker, TicketStore) else taker
         self._rate, self._take = rate, None if take is None else _Delivery(take)
-        self._may_block = not isinstance(taker, TicketStore)
+        self._fingerprint, self._may_block = engine.fingerprint, not isinstance(taker, TicketStore)
 
-    def draw(self, basis: Calibration | Rule, setup: dict[str, str]) -> Mark | None:
-        """Before the model is asked, so that nothing it says can sway the pick."""
-        if not self._rate or (draw := _chance.random()) >= self._rate:
-            return None
-        calibration = basis.digest if isinstance(basis, Calibration) else None
-        return Mark(id=uuid.uuid4().hex, rate=self._rate, draw=draw, calibration=calibration, setup=setup)
+    def before(self, conditions: Conditions) -> Steps[Conditions]:
+        """Picks before the model is asked, so that nothing it says can sway the pick."""
+        yield from ()
+        # Only doubtful questions are repeated, so repeats would skew the sample.
+        if not self._rate or conditions.is_repeat or (draw := _chance.random()) >= self._rate:
+            return conditions
+        digest, id = conditions.calibration.digest if conditions.calibration else None, uuid.uuid4().hex
+        mark = Mark(id=id, rate=self._rate, draw=draw, calibration=digest, setup=self._fingerprint)
+        return replace(conditions, mark=mark, round_size=0)
 
     def hand_over(self, decision: Decision) -> Decision:
         if decision.mark and self._take:

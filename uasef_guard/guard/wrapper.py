@@ -17,15 +17,18 @@ class Wrapper(Runnable[Input, Output]):
         """The model's answer, or the handler's.
 
         Args:
+            input: What the model is given.
+            config: LangChain's config. It may hold the context too, as in ``uasef_specialty``.
             **context: ``specialty``, ``scenario``, ``source``, ``group`` and ``idempotency_key``.
 
         Raises:
             Escalation: The question needs a human, and no handler resolved it.
         """
-        return self._call_with_config(_call, input, config, wrapper=self, context=context)
+        return self._call_with_config(_call, input, config, answer=self._answer, context=context)
 
     async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
-        return await self._acall_with_config(_acall, input, config, wrapper=self, context=context)
+        """``invoke``, on the caller's event loop."""
+        return await self._acall_with_config(_acall, input, config, answer=self._aanswer, context=context)
 
     @abstractmethod
     def _answer(self, input: Any, config: RunnableConfig, context: Any) -> Any: ...
@@ -55,10 +58,10 @@ def _signed(function: Callable[..., Any]) -> Any:
 
 # Neither takes ``config``, which LangChain would then derive a second time.
 @_signed
-def _call(input: Any, wrapper: Any, context: Any) -> Any:
-    return wrapper._answer(input, var_child_runnable_config.get(), context)
+def _call(input: Any, answer: Any, context: Any) -> Any:
+    return answer(input, var_child_runnable_config.get(), context)
 
 
 @_signed
-async def _acall(input: Any, wrapper: Any, context: Any) -> Any:
-    return await wrapper._aanswer(input, var_child_runnable_config.get(), context)
+async def _acall(input: Any, answer: Any, context: Any) -> Any:
+    return await answer(input, var_child_runnable_config.get(), context)

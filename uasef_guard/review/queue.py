@@ -16,8 +16,9 @@ from uasef_guard.core.decision import Decision
 from uasef_guard.core.errors import InvalidInput, QueueUnavailable
 from uasef_guard.core.storage import StrPath
 from uasef_guard.core.sync_or_async import ASYNC, SYNC, finish
+from uasef_guard.engine.settings import Handler
 from uasef_guard.guard import reviewing
-from uasef_guard.guard.hand_over import Handler, TicketStore
+from uasef_guard.guard.hand_over import TicketStore
 from uasef_guard.review import listing, recalibration, resuming, waiting
 from uasef_guard.review.addresses import identity_of
 from uasef_guard.review.database import Database

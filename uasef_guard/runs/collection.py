@@ -10,7 +10,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import ensure_config
 
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.tiers import RiskPolicy
@@ -20,11 +20,10 @@ from uasef_guard.conformal import Target
 from uasef_guard.core.calls import Steps
 from uasef_guard.core.errors import GuardError, InvalidInput, NotEnoughData
 from uasef_guard.core.threads import in_own_thread
-from uasef_guard.engine.fingerprint import LiveFingerprint
-from uasef_guard.engine.scorer import Scorer
+from uasef_guard.engine.engine import Engine
 from uasef_guard.models import LocalModel
-from uasef_guard.runs.graders import Grader
 from uasef_guard.runs.labelling import labels_of
+from uasef_guard.runs.options import RunOptions
 from uasef_guard.runs.progress import progress_bar
 from uasef_guard.runs.records import Labels, Result
 from uasef_guard.runs.remote import score_on
@@ -58,18 +57,14 @@ def concurrency_for(models: Sequence[Any], asked: int | None, executor: Executor
 
 @dataclass
 class Collection:
-    """One calibration in the making."""
+    """One pass over the cases, and its results."""
 
     jobs: Sequence[Job]
-    method: Scorer
+    engine: Engine
     driver: Driver
-    config: RunnableConfig
     run: Run
-    grader: Grader | None
+    options: RunOptions
     concurrency: int
-    progress: bool
-    executor: Executor | None
-    fingerprint: LiveFingerprint
 
     _outcomes: dict[int, Outcome] = field(default_factory=dict, init=False)
     _next_row: int = field(default=0, init=False)
@@ -79,6 +74,7 @@ class Collection:
     _has_seen_spread: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
+        self._config = ensure_config(self.options.config)
         self._has_seen_spread = any(map(_rules_out_a_cache, self.run.results.values()))
         held = self.run.results.keys() | self.run.earlier.keys()
         self._last_to_ask = max((row for row, job in enumerate(self.jobs) if job.key not in held), default=-1)
@@ -89,7 +85,7 @@ class Collection:
                 self._record(row, self._score(row), show)
 
         with (
-            progress_bar(len(self.jobs), self.progress) as show,
+            progress_bar(len(self.jobs), self.options.progress) as show,
             ThreadPoolExecutor(self.concurrency) as pool,
         ):
             try:
@@ -102,7 +98,7 @@ class Collection:
             worker.result()
 
     async def acollect(self) -> None:
-        if self.executor is not None:
+        if self.options.executor is not None:
             try:
                 await in_own_thread(self.collect)
             finally:
@@ -112,12 +108,12 @@ class Collection:
         async def work() -> None:
             try:
                 while (row := self._take()) is not None:
-                    outcome = await self.driver.arun(self._steps(row), self.config, deadline_per_round=True)
+                    outcome = await self.driver.arun(self._steps(row), self._config, deadline_per_round=True)
                     self._record(row, outcome, show)
             finally:
                 self._stop()
 
-        with progress_bar(len(self.jobs), self.progress) as show:
+        with progress_bar(len(self.jobs), self.options.progress) as show:
             ends = await asyncio.gather(*(work() for _ in range(self.concurrency)), return_exceptions=True)
         for error in filter(None, ends):
             raise error
@@ -131,22 +127,22 @@ class Collection:
         with self._lock:
             self._next_row = len(self.jobs)
 
-    def _scorer(self) -> CaseSettings:
-        is_saved = self.run.path is not None
-        return CaseSettings(self.driver.model, self.method, self.grader, is_saved, not self._has_seen_spread)
+    def _settings(self) -> CaseSettings:
+        is_saved, first_alone = self.run.path is not None, not self._has_seen_spread
+        return CaseSettings(self.driver.model, self.engine.scorer, self.options.grader, is_saved, first_alone)
 
     def _steps(self, row: int) -> Steps[Outcome]:
-        return counted(score_case(self.jobs[row], self._scorer(), self.run), self._count)
+        return counted(score_case(self.jobs[row], self._settings(), self.run), self._count)
 
     def _score(self, row: int) -> Outcome:
-        if self.executor is None:
-            return self.driver.run(self._steps(row), self.config, deadline_per_round=True)
+        if (executor := self.options.executor) is None:
+            return self.driver.run(self._steps(row), self._config, deadline_per_round=True)
         try:
             next(self._steps(row))
         except StopIteration as already_in_the_run:
             return already_in_the_run.value  # type: ignore[no-any-return]
         job = self.jobs[row]
-        outcome, calls = score_on(self.executor, job, self._scorer(), self.run, self.driver, self.config)
+        outcome, calls = score_on(executor, job, self._settings(), self.run, self.driver, self._config)
         self._count(calls)
         return outcome
 
@@ -184,7 +180,8 @@ class Collection:
         results = [outcome.result for outcome in self._outcomes.values() if outcome.result]
         # After a first sample that failed, the others all miss a cache.
         telling = [r for r in results if not r.first_failed] or results
-        if self.method.draws > 1 and any(r.answer for r in results) and not any(map(has_spread, telling)):
+        compares_samples = self.engine.scorer.draws > 1 and any(r.answer for r in results)
+        if compares_samples and not any(map(has_spread, telling)):
             raise FalseCertainty(
                 f"In all {len(results)} cases the samples were identical, so agreement means nothing. "
                 "Look for a response cache, a fixed seed or temperature 0, or use another signal."
@@ -193,26 +190,29 @@ class Collection:
         outcomes = [self._outcomes[row] for row in range(len(self.jobs))]
         labels = self._labels(outcomes)
         self.run.finish(labels)
-        self._warn_of_moving_code()
+        self._warn_if_code_changed()
         return ScoredRun.of(labels, self.run.results, self.run.path)
 
-    def _warn_of_moving_code(self) -> None:
-        now = copy(self.fingerprint)
+    def _warn_if_code_changed(self) -> None:
+        now = copy(self.engine.fingerprint)
         now.refresh()
-        if edits := now.compare(self.fingerprint).changed:
+        if edits := now.compare(self.engine.fingerprint).changed:
             warnings.warn(
                 f"The calibration began with {'; and with '.join(edits.values())}, so another guard may "
                 "refuse it. Keep run-time state in a variable that the guarded code itself changes.",
-                stacklevel=5,
+                stacklevel=7,
             )
 
     def _labels(self, outcomes: Sequence[Outcome]) -> Labels:
-        return labels_of(self.jobs, outcomes, self.fingerprint, self.grader)
+        return labels_of(self.jobs, outcomes, self.engine.fingerprint, self.options.grader)
 
-    def calibration(
-        self, target: Target, policy: RiskPolicy, source: str | None, group_by: str | None
-    ) -> Calibration:
-        run = self.finish().for_target(target).grouped_by(group_by)
+    def calibrate(self, target: Target) -> Calibration:
+        """Make a calibration of the results, and install it in the engine."""
+        policy, source = (
+            self.options.policy or RiskPolicy(),
+            self.options.source or self.engine.settings.source,
+        )
+        run = self.finish().for_target(target).grouped_by(self.options.group_by)
         notes = f"{run.left_out()} {run.counted_for_the_worst()}".strip()
         try:
             calibration = Calibration(
@@ -225,8 +225,9 @@ class Collection:
             error.args = (f"{error} The scores are kept {kept}. {notes}".rstrip(),)
             raise
         if notes:
-            warnings.warn(notes, stacklevel=4)
-        self.fingerprint.is_settled = True
+            warnings.warn(notes, stacklevel=5)
+        self.engine.fingerprint.is_settled = True
+        self.engine.install(calibration)
         return calibration
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from uasef_guard.answers.question import Arguments, Question, messages_of
 from uasef_guard.answers.values import plain
-from uasef_guard.calibration.cases import Case, Cases, Columns, column_key, read_cases
+from uasef_guard.calibration.cases import Case, Cases, column_key, read_cases
 from uasef_guard.calibration.scored import cohorts_of
 from uasef_guard.calibration.thresholds import check_can_group, check_planned, check_target
 from uasef_guard.calling.locality import way_out
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import digest
-from uasef_guard.engine.decide import Context
-from uasef_guard.engine.scorer import Scorer
+from uasef_guard.engine.engine import Engine
+from uasef_guard.engine.request import Request
 from uasef_guard.meaning import Meaning
-from uasef_guard.runs.graders import Grader
+from uasef_guard.runs.options import RunOptions
 from uasef_guard.runs.scored_run import find_column
 from uasef_guard.runs.scoring import Job, check_reference, is_graded
 from uasef_guard.signals.function import takes
@@ -31,31 +31,34 @@ _LOGGED_ANSWER = re.compile(
 
 
 def prepare_jobs(
+    engine: Engine,
     cases: Cases,
     target: Target,
-    model: Any,
-    method: Scorer,
-    grader: Grader | None,
-    ask: Callable[[Case], tuple[Question, Context]],
+    options: RunOptions,
+    read_case: Callable[[Case], Request],
+    agent: Any = None,
     other_label: str = "",
-    columns: Columns | None = None,
 ) -> list[Job]:
     """A job for each case.
 
     Args:
-        ask: The case as the guard would be asked it, and the guard's own specialty and scenario for that.
+        read_case: Gives the request that the guard would make of the case.
+        agent: What the cases are sent to, if that is not the engine's model.
         other_label: The key of a further column that labels a case.
     """
-    check_target(target, len(method.hazards))
+    scorer, grader = engine.scorer, options.grader
+    engine.chooser.check_target(target)
+    check_target(target, len(scorer.hazards))
     is_function = callable(grader) and (takes(grader, 2) or takes(grader, 3))
     if not (grader is None or is_function or isinstance(grader, Meaning)):
         raise InvalidInput(
             "grader must be a Meaning, or a function of (draft, reference) or (draft, reference, question)."
         )
-    recipients = [model, *method.helpers, *(grader.helpers if isinstance(grader, Meaning) else ())]
+    recipients = [agent or engine.model, *scorer.helpers]
+    recipients += grader.helpers if isinstance(grader, Meaning) else ()
     jobs: list[Job] = []
     repeats: Counter[str] = Counter()
-    for case in read_cases(cases, list(method.hazards), columns):
+    for case in read_cases(cases, list(scorer.hazards), options.columns):
         is_labelled = case.expected_escalate is not None or is_graded(case, grader)
         is_labelled |= case.columns.get(other_label) is not None
         if not is_labelled and not isinstance(target, EscalationBudget):
@@ -63,7 +66,7 @@ def prepare_jobs(
                 f'At {case.place} there is neither a "reference" nor an "expected_escalate". '
                 "Add one, remove the row, or use EscalationBudget, which needs no labels."
             )
-        question, context = ask(case)
+        question, context, *_ = read_case(case)
         if case.expected_escalate is not None and (logged := _logged_answer(case, question)):
             case = _without_label(case, logged, target)
         asked = digest([question.text, _data_arguments(question.input)])
@@ -72,7 +75,7 @@ def prepare_jobs(
         jobs.append(
             Job(case, question, key, case.specialty or context.specialty, case.scenario or context.scenario)
         )
-        if not is_function and method.extract is None and is_graded(case, grader):
+        if not is_function and scorer.extract is None and is_graded(case, grader):
             check_reference(jobs[-1])
     check_planned(target, len(jobs))
     if any(job.case.local_only for job in jobs) and (
@@ -82,6 +85,9 @@ def prepare_jobs(
             f"These cases must stay on this machine, but {way}. Use a local model or a server on loopback. "
             "If your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
         )
+    if options.group_by is not None:
+        check_can_group(target)
+        _check_groups(jobs, options.group_by)
     return jobs
 
 
@@ -116,20 +122,13 @@ def _without_label(case: Case, logged: str, target: Target) -> Case:
     )
 
 
-def check_grouping(jobs: Sequence[Job], target: Target, group_by: str | None) -> None:
-    if group_by is not None:
-        check_can_group(target)
-        rows = [
-            {
-                "specialty": job.specialty,
-                "scenario": job.scenario,
-                "variant": job.case.variant,
-                **job.case.traits,
-            }
-            for job in jobs
-        ]
-        name = find_column(group_by, (name for row in rows for name, value in row.items() if value))
-        cohorts_of(row.get(name) for row in rows)
+def _check_groups(jobs: Sequence[Job], group_by: str) -> None:
+    rows = [
+        {"specialty": job.specialty, "scenario": job.scenario, "variant": job.case.variant, **job.case.traits}
+        for job in jobs
+    ]
+    name = find_column(group_by, (name for row in rows for name, value in row.items() if value))
+    cohorts_of(row.get(name) for row in rows)
 
 
 def _data_arguments(input: Any) -> Any:

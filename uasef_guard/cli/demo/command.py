@@ -76,7 +76,9 @@ def _shipped_guard(is_live: bool, console: Console) -> UASEFGuard[Any, Any]:
 
 def _calibrate_live(guard: UASEFGuard[Any, Any], run: Path | None, console: Console) -> None:
     cases = questions("calibration")
-    console.print(f"Calibrating on {len(cases)} questions: up to {len(cases) * guard._method.draws:,} calls")
+    console.print(
+        f"Calibrating on {len(cases)} questions: up to {len(cases) * guard.engine.scorer.draws:,} calls"
+    )
     try:
         guard.calibrate(cases, setup.TARGET, run=run)
     except NotEnoughData as error:

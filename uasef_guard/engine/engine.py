@@ -1,0 +1,167 @@
+"""The engine that every front door holds. It yields the calls that it needs, and a driver makes them."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from uasef_guard.answers.given import for_reviewer
+from uasef_guard.answers.values import plain
+from uasef_guard.calling.anatomy import check_can_sample, check_gives_logprobs
+from uasef_guard.core.calls import Steps
+from uasef_guard.core.decision import Decision
+from uasef_guard.core.errors import GuardError
+from uasef_guard.core.logs import log_decision
+from uasef_guard.core.storage import StrPath
+from uasef_guard.engine import record
+from uasef_guard.engine.assessment import Assessment, assess
+from uasef_guard.engine.call_log import CallLog
+from uasef_guard.engine.checks import Check, check_question
+from uasef_guard.engine.conditions import Conditions, RuleChooser
+from uasef_guard.engine.early_stopping import Stopper
+from uasef_guard.engine.fingerprint import LiveFingerprint
+from uasef_guard.engine.request import Context, Request
+from uasef_guard.engine.scored_draft import ScoredDraft, keys_of, weighted_rules
+from uasef_guard.engine.scorer import Scorer
+from uasef_guard.engine.settings import GuardSettings
+from uasef_guard.engine.threshold_source import confirm, fitting, fixed_rule
+from uasef_guard.signals.base import check_model
+
+if TYPE_CHECKING:
+    from uasef_guard.calibration import Calibration
+
+Listener: TypeAlias = Callable[[Decision, float], None]
+"""Is given each finished decision, and the seconds that it took. Its errors never reach the caller."""
+
+
+class Engine:
+    """Decides on requests. It describes ``model`` in its fingerprint, and never calls it."""
+
+    def __init__(self, model: Any, settings: GuardSettings) -> None:
+        check_model(model, "The model")
+        self.model, self.settings, self.chooser = model, settings, RuleChooser(settings)
+        self.default_context = Context(settings.specialty, settings.scenario, settings.source, settings.group)
+        self.scorer = Scorer.of(settings.signal, settings.tie_breaker, settings.triggers, settings.extract)
+        check_can_sample(model)
+        if self.scorer.top_logprobs is not None:
+            check_gives_logprobs(model)
+        self.fingerprint = LiveFingerprint(model, self.scorer)
+        if settings.audit_rate:
+            self.fingerprint.read_ahead()
+        self.listeners: list[Listener] = [partial(_log, settings.log_text)]
+        self.calibration: Calibration | None = None
+        self._fixed_rule = fixed_rule(settings.threshold, self.scorer)
+        if settings.calibration is not None:
+            self.install(self.checked(settings.calibration))
+
+    def checked(self, calibration: "Calibration | StrPath") -> "Calibration":
+        """The calibration, if it fits this engine. Raises ``CalibrationMismatch`` if it doesn't."""
+        return fitting(calibration, self.scorer, self.fingerprint)
+
+    def install(self, calibration: "Calibration") -> None:
+        """Use a calibration that was just made with this engine, or that ``checked`` returned."""
+        self.chooser.prepare(calibration)
+        self.calibration = calibration
+
+    def check_ready(self) -> None:
+        """The first time, this reads the user's code. Call it before a deadline starts."""
+        confirm(self.calibration, self.fingerprint)
+        if self.calibration is None and self._fixed_rule is None:
+            raise GuardError(
+                f"{self.fingerprint['the signal']} has no threshold yet. Call calibrate(), pass "
+                "calibration=, or pass threshold= to run without a guarantee."
+            )
+
+    def assess(self, request: Request) -> Steps[Assessment]:
+        """Draw the samples and score the draft, in the same way for calibration and in use."""
+        return assess(request.question, self._scorer_for(request))
+
+    def decide(self, request: Request, checks: Sequence[Check] = ()) -> Steps[Decision]:
+        """Release or escalate: choose the rule, check the question, assess a draft, record the decision."""
+        started, calls = time.monotonic(), CallLog(self.scorer)
+        conditions = self._choose_rule(request.context)
+        conditions = yield from check_question(request, conditions, checks)
+        scored = yield from calls.watching(self._assess_under(conditions, request))
+        decision = yield from self._record(request, conditions, scored, checks, calls)
+        self._tell_listeners(decision, time.monotonic() - started)
+        return decision
+
+    def _choose_rule(self, context: Context) -> Conditions:
+        self.check_ready()
+        if calibration := self.calibration:
+            return self.chooser.calibrated(calibration, context)
+        assert self._fixed_rule is not None
+        return self.chooser.uncalibrated(self._fixed_rule, context)
+
+    def _assess_under(self, conditions: Conditions, request: Request) -> Steps[ScoredDraft | None]:
+        if not conditions.needs_draft:
+            return None
+        calibration, subject = conditions.calibration, request.question.subject
+        rules = yield from weighted_rules(conditions, subject)
+        keys = partial(
+            keys_of, self.scorer, calibration, calibration.tie_hash(subject) if calibration else None
+        )
+        if conditions.round_size:
+            assessed = Assessment(request.question, self._scorer_for(request))
+            typical = dict(
+                zip(self.scorer.parts, calibration.origin.typical if calibration else (), strict=False)
+            )
+            bounds = yield from Stopper(assessed, rules.applied, keys, typical, conditions.round_size).run()
+        else:
+            assessed, bounds = (yield from self.assess(request)), None
+        stopped_early = bounds is not None
+        return ScoredDraft(
+            assessed, rules, keys(assessed.readings) if bounds is None else bounds, stopped_early
+        )
+
+    def _record(
+        self,
+        request: Request,
+        conditions: Conditions,
+        scored: ScoredDraft | None,
+        checks: Sequence[Check],
+        calls: CallLog,
+    ) -> Steps[Decision]:
+        if scored is None:
+            decision = record.without_draft(request, conditions, self.scorer)
+        else:
+            decision = record.with_draft(request, conditions, scored)
+        self._show_monitor(decision, conditions)
+        for check in checks:
+            decision = record.with_objections(decision, (yield from check.after(decision, calls)))
+        if not (decision.escalated or decision.mark):
+            return decision
+        shown = {
+            "inputs": for_reviewer(request.inputs()),
+            "prompts": calls.messages_beside(decision.question),
+        }
+        return decision.model_copy(update=shown)
+
+    def _show_monitor(self, decision: Decision, conditions: Conditions) -> None:
+        """Skips a decision that began under an earlier calibration, or that is from another source."""
+        monitor, calibration = self.settings.monitor, conditions.calibration
+        # Only doubtful questions are repeated, so repeats would skew the scores.
+        if monitor is None or calibration is None or conditions.is_repeat:
+            return
+        if monitor.is_watching(calibration) and not monitor.watched().weighting.is_other(decision.source):
+            monitor.observe(decision)
+
+    def _tell_listeners(self, decision: Decision, seconds: float) -> None:
+        for listener in self.listeners:
+            try:
+                listener(decision, seconds)
+            except Exception as error:
+                # The error's text may quote a patient, and the log itself may be what failed.
+                with suppress(Exception):
+                    logging.getLogger("uasef_guard").error("A listener raised %s.", type(error).__name__)
+
+    def _scorer_for(self, request: Request) -> Scorer:
+        return replace(self.scorer, extract=request.extract) if request.extract else self.scorer
+
+
+def _log(with_text: bool, decision: Decision, seconds: float) -> None:
+    text = {"question": decision.question, "draft": plain(decision.draft, True)} if with_text else {}
+    log_decision(decision, seconds, text)

@@ -1,0 +1,39 @@
+"""What an engine is asked to decide on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from uasef_guard.answers.question import Question
+from uasef_guard.core.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the caller says about a question."""
+
+    specialty: str | None = None
+    scenario: str | None = None
+    source: str | None = None
+    group: str | None = None
+    idempotency_key: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not isinstance(value, str):
+                raise InvalidInput(f"The {name} must be a string or None, not {type(value).__name__}.")
+
+
+class Request(NamedTuple):
+    """One question, with what is known about it.
+
+    Attributes:
+        inputs: Returns, by name, what the model is given besides the question. It is a function because
+            only a reviewer needs that, and most answers are released.
+        extract: Replaces the guard's ``extract`` for this request. An agent's step reads its tool calls so.
+    """
+
+    question: Question
+    context: Context = Context()
+    inputs: Callable[[], dict[str, Any]] = dict
+    extract: Callable[[Any], Any] | None = None

@@ -1,0 +1,109 @@
+"""From a caller's input to the engine's ``Request``, and from the engine's settings to a driver."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+
+from uasef_guard.answers.credentials import without_credentials
+from uasef_guard.answers.given import beyond_text, for_reviewer, is_record
+from uasef_guard.answers.question import Question, text_of
+from uasef_guard.answers.sameness import whom
+from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.limits import Limits
+from uasef_guard.calling.once import OneRun
+from uasef_guard.calling.tool_use import allowed_tools, running_tools_once
+from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.storage import digest
+from uasef_guard.engine.engine import Engine
+from uasef_guard.engine.request import Context, Request
+from uasef_guard.runs.options import RunOptions
+
+if TYPE_CHECKING:
+    from uasef_guard.calibration.cases import Case, Cases
+    from uasef_guard.conformal import Target
+    from uasef_guard.runs.scoring import Job
+
+CONTEXT_NAMES = [field.name for field in fields(Context)]
+
+
+class RequestReader:
+    """Reads the input of a chain, a chat model or a function of one argument.
+
+    Args:
+        shares_a_run: The samples of one request share one run of the chain's tools.
+    """
+
+    def __init__(self, engine: Engine, shares_a_run: bool = False) -> None:
+        self._engine, self._shares_a_run = engine, shares_a_run
+
+    def read(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Request:
+        question = self._question(input)
+        context = self.context(question, config, given)
+        return Request(question, context, lambda: self._inputs(question) | configured(config))
+
+    def jobs(self, cases: "Cases", target: "Target", options: RunOptions) -> "list[Job]":
+        """Read and check the cases, as the requests that they would be in use. No model is called."""
+        from uasef_guard.runs.jobs import prepare_jobs
+
+        config = ensure_config(options.config)
+
+        def read_case(case: "Case") -> Request:
+            return self.read(self._case_input(case, options.arguments), config, {})
+
+        return prepare_jobs(self._engine, cases, target, options, read_case)
+
+    def context(self, question: Question, config: RunnableConfig, given: Mapping[str, Any]) -> Context:
+        """Each value is the call's own, or else the config's, or else the guard's default."""
+        if unknown := [name for name in given if name not in CONTEXT_NAMES]:
+            raise InvalidInput(
+                f"A guard takes {', '.join(CONTEXT_NAMES)}, but not {unknown[0]!r}. "
+                "A model's settings belong on its constructor, where the calibration can see them."
+            )
+        chosen, defaults = config.get("configurable", {}), vars(self._engine.default_context)
+        context = Context(*(given.get(n) or chosen.get(f"uasef_{n}") or defaults[n] for n in CONTEXT_NAMES))
+        if not (key := context.idempotency_key):
+            return context
+        # A key that is used twice must not hand over another patient's answer.
+        unsaid = whom(self._inputs(question) | configured(config)) | self._unsaid(question)
+        return replace(context, idempotency_key=f"{key} {digest(unsaid)}") if unsaid else context
+
+    def _question(self, input: Any) -> Question:
+        question = Question.of(input)
+        return replace(question, input=OneRun(input)) if self._shares_a_run else question
+
+    def _inputs(self, question: Question) -> dict[str, Any]:
+        """By name, the parts of the input that the question's text doesn't give in full."""
+        return beyond_text(question.asked)
+
+    def _unsaid(self, question: Question) -> dict[str, Any]:
+        """Data that makes this another request although its text is the same, such as the patient."""
+        data = for_reviewer({n: part for n, part in self._inputs(question).items() if not is_record(part)})
+        has_credentials = without_credentials(question.asked) is not question.asked
+        return data | {"": text_of(question.asked)} if has_credentials else data
+
+    def _case_input(self, case: "Case", arguments: Mapping[str, Any] | None) -> Any:
+        from uasef_guard.runs.inputs import chain_input
+
+        return chain_input(self._engine.model, case, arguments)
+
+
+def configured(config: RunnableConfig) -> dict[str, Any]:
+    """The user's configurable values, and the context of a graph's run."""
+    found = {}
+    for name, value in config.get("configurable", {}).items():
+        if name == "__pregel_runtime" and getattr(value, "context", None) is not None:
+            found["config.context"] = value.context
+        elif not name.startswith(("__", "checkpoint", "uasef_")):
+            found[f"config.{name}"] = value
+    return found
+
+
+def driver_for(engine: Engine) -> Driver:
+    """Raises InvalidInput if the model or a judge has a tool that is not declared harmless."""
+    settings, scorer = engine.settings, engine.scorer
+    allowed = allowed_tools(settings.repeatable_tools)
+    sampled = running_tools_once(engine.model, allowed, scorer.draws, scorer.helpers)
+    limits = Limits(settings.max_concurrency, settings.requests_per_second)
+    return Driver(sampled, scorer.helpers, settings.timeout, limits, allowed, allowed)

@@ -1,0 +1,28 @@
+"""The options for running cases. ``UASEFGuard.calibrate`` describes each one."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from langchain_core.runnables import RunnableConfig
+
+from uasef_guard.core.storage import StrPath
+
+if TYPE_CHECKING:
+    from uasef_guard.calibration.cases import Columns
+    from uasef_guard.calibration.tiers import RiskPolicy
+    from uasef_guard.runs.graders import Grader
+
+
+class RunOptions(NamedTuple):
+    grader: "Grader | None" = None
+    run: StrPath | None = None
+    columns: "Columns | None" = None
+    arguments: Mapping[str, Any] | None = None
+    policy: "RiskPolicy | None" = None
+    source: str | None = None
+    group_by: str | None = None
+    concurrency: int | None = None
+    executor: Executor | None = None
+    progress: bool = True
+    config: RunnableConfig | None = None
