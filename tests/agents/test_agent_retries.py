@@ -125,7 +125,7 @@ def test_a_keyed_retry_on_its_own_thread_gets_a_ticket_that_resumes_it(tmp_path)
 
 def test_a_keyed_run_is_not_released_while_the_queue_cannot_be_asked(tmp_path):
     class Down(ReviewQueue):
-        def _escalated_before(self, key, question):
+        def escalated_before(self, key, question):
             raise QueueUnavailable("It is down.")
 
     ward = Ward(then_done(order("9 g")), on_escalate=Down(tmp_path / "q.db"))

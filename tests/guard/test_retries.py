@@ -341,7 +341,7 @@ def test_a_key_that_cannot_be_looked_up_escalates(queue, monkeypatch):
     def fail(key, question):
         raise QueueUnavailable
 
-    monkeypatch.setattr(queue, "_escalated_before", fail)
+    monkeypatch.setattr(queue, "escalated_before", fail)
     guard = UASEFGuard(ScriptedModel("B"), on_escalate=queue)
     decision = escalated(guard.invoke, "q", idempotency_key="k").decision
     assert (decision.reasons, decision.draft.text) == (("queue_unavailable",), "B")
