@@ -6,7 +6,7 @@ from uasef_guard.calling.langchain_internals import model_type
 
 # The modules that parse a structured reply, and the module and function that read Ollama's stream.
 PARSERS = ("openai.lib._parsing", "anthropic.lib._parse")
-OLLAMA_STREAM_READER = ("ollama._client", "inner")  # noqa: SLF001
+OLLAMA_STREAM_READER = ("ollama._client", "inner")
 
 
 def client_of(model: Any) -> Any:
