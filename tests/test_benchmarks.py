@@ -26,6 +26,7 @@ def benchmark(tmp_path):
     return run
 
 
+@pytest.mark.live
 def test_with_no_arguments_it_needs_no_data_and_says_what_the_figures_are(
     benchmark, tmp_path, monkeypatch, capsys
 ):
@@ -111,6 +112,7 @@ def test_fusion_beats_counting_votes_and_stopping_saves_opinions(data_dir):
     assert (stopped["identical"], stopped["calls"] < 7) == (1, True)
 
 
+@pytest.mark.live
 def test_reweighting_mends_a_real_shift_and_similarity_does_not(data_dir):
     draws = [shift.one_draw(shift.LEAD, seed) for seed in range(3)]
     recall = {name: np.mean([draw[name][0] for draw in draws]) for name in draws[0]}
