@@ -115,12 +115,10 @@ def test_fusion_meaning_and_limits_as_flags(server):
         "match": "openai:judge",
         "max_concurrency": 2,
     }
-    guard = options.guard_of("openai:m", server.url, False, None, None, **flags)
+    guard = options.GuardFlags(server.url, **flags).guard("openai:m")
     assert guard.engine.scorer.name == (
         "Fusion([Agreement(samples=3, method=entropy, match=Meaning(judge)), Logprob(method=mean)])"
     )
     assert guard.driver.limits.max_concurrency == 2
     with pytest.raises(InvalidInput, match="--match doesn't apply"):
-        options.guard_of(
-            "openai:m", server.url, False, None, None, **flags | {"signal": "logprob", "samples": None}
-        )
+        options.GuardFlags(server.url, **flags | {"signal": "logprob", "samples": None}).guard("openai:m")

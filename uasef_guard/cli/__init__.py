@@ -13,6 +13,7 @@ from uasef_guard.cli.calibrate import calibrate
 from uasef_guard.cli.choose import compare, sweep
 from uasef_guard.cli.demo.command import demo
 from uasef_guard.cli.evaluate import evaluate
+from uasef_guard.cli.options import with_flag_groups
 from uasef_guard.cli.review import purge, recalibrate, review, reviewers
 from uasef_guard.cli.reweight import reweight
 from uasef_guard.core.errors import GuardError
@@ -24,23 +25,15 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-app.command()(demo)
-app.command()(calibrate)
-app.command()(evaluate)
-app.command()(audit)
-app.command()(correct)
-app.command()(sweep)
-app.command()(compare)
-app.command()(reweight)
-app.command()(review)
-app.command()(recalibrate)
+for command in demo, calibrate, evaluate, audit, correct, sweep, compare, reweight, review, recalibrate:
+    app.command()(with_flag_groups(command))
 app.command()(purge)
 app.add_typer(reviewers, name="reviewers")
 
 
 @app.command()
 def inspect(calibration: Annotated[Path, typer.Argument(help="A saved calibration.")]) -> None:
-    """Say what a calibration promises and what it costs in reviews."""
+    """Say what a calibration guarantees and what it costs in reviews."""
     typer.echo(Calibration.load(calibration))
 
 
@@ -49,7 +42,7 @@ def main() -> None:
 
 
 def run_app(app: typer.Typer) -> None:
-    """Run a command, with one line for each warning and for an error that the user can mend."""
+    """Run a command, with one line for each warning and for an error that the user can fix."""
     warnings.showwarning = _show_warning
     try:
         app()

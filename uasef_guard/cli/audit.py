@@ -11,42 +11,33 @@ from typer import Argument, Option
 from uasef_guard.audit import Audit
 from uasef_guard.audit.sheet import CORRECTED, corrected
 from uasef_guard.cli import options, specs
-from uasef_guard.cli.choose import SavedRun
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import write_atomically
 
 
 def audit(
-    run: SavedRun,
-    recall: options.Recall = None,
-    error_rate: options.Rate = None,
-    budget: options.Budget = None,
-    confidence: options.Confidence = None,
-    planned_cases: options.Planned = None,
-    test: Annotated[
-        Path | None, Option(exists=True, dir_okay=False, help="Another run, to judge RUN on.")
-    ] = None,
+    run: options.SavedRun,
+    target_flags: options.TargetFlags,
+    test: Annotated[Path | None, Option(exists=True, dir_okay=False, help="Another run to test on.")] = None,
     group_by: options.GroupBy = None,
-    embeddings: Annotated[str | None, Option(help="python:module:object, in place of TF-IDF.")] = None,
+    embeddings: Annotated[str | None, Option(help="python:module:object, to use instead of TF-IDF.")] = None,
     splits: options.Splits = 100,
-    seed: int = 0,
+    seed: options.Seed = 0,
     out: options.Out = Path("results"),
 ) -> None:
     """Show where the guard fails on a saved run, why, and which labels to fix. No model is called."""
-    target = options.target_of(recall, error_rate, budget, confidence, planned_cases)
+    target = target_flags.target()
     vectors = specs.load_object(embeddings) if embeddings else None
     result = Audit(run, target, test=test, group_by=group_by, embeddings=vectors, splits=splits, seed=seed)
     result.save(out)
     typer.echo(result)
-    typer.echo(f"Wrote the audit to {out}. audit.html has the cases themselves.", err=True)
+    typer.echo(f"Wrote the audit to {out}. Open audit.html to see the cases.", err=True)
 
 
 def correct(
-    cases: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="The cases that the run was made from.")
-    ],
+    cases: Annotated[Path, Argument(exists=True, dir_okay=False, help="The run's case file.")],
     sheet: Annotated[Path, Argument(exists=True, dir_okay=False, help="suspects.csv, filled in.")],
-    out: Annotated[Path, Option(dir_okay=False, help="Gets all the cases.")] = Path("corrected.jsonl"),
+    out: Annotated[Path, Option(dir_okay=False, help="Where to write the cases.")] = Path("corrected.jsonl"),
     column: options.Column = None,
 ) -> None:
     """Write the cases again, with the references that a person has corrected in an audit's sheet."""
@@ -59,7 +50,5 @@ def correct(
     if not count:
         raise InvalidInput(f"{sheet} has no correction. Write the right answers in its column {CORRECTED}.")
     write_atomically(out, "".join(json.dumps(row, default=str) + "\n" for row in rows))
-    then = ", and without --column" if column else ""
-    typer.echo(
-        f"Corrected {count:,} of {len(rows):,} cases. Calibrate on {out} with the same run file{then}."
-    )
+    advice = f"Calibrate on {out} with the same run file{', and without --column' if column else ''}."
+    typer.echo(f"Corrected {count:,} of {len(rows):,} cases. {advice}")

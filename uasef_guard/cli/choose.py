@@ -1,4 +1,4 @@
-"""``uasef sweep`` and ``uasef compare``, which choose from a saved run."""
+"""``uasef sweep`` and ``uasef compare``, which use a saved run to choose an α or a signal."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -9,13 +9,11 @@ from typer import Option
 
 from uasef_guard import evaluation
 from uasef_guard.cli import options
-from uasef_guard.cli.options import Out, Splits
+from uasef_guard.cli.options import Out, SavedRun, Seed, Splits
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.evaluation.entry import ALPHAS
 
-SavedRun = Annotated[
-    Path, typer.Argument(exists=True, dir_okay=False, help="A run of calibrate or evaluate.")
-]
+_CALIBRATE_HELP = "Choose on a third of the cases, calibrate on the rest, and save the calibration here."
 
 
 class Kind(StrEnum):
@@ -26,14 +24,14 @@ class Kind(StrEnum):
 
 def sweep(
     run: SavedRun,
-    target: Annotated[Kind, Option(help="The kind of promise that α belongs to.")] = Kind.RECALL,
+    target: Annotated[Kind, Option(help="The kind of target to choose α for.")] = Kind.RECALL,
     confidence: options.Confidence = None,
-    alpha: Annotated[list[float] | None, Option(help=f"Repeat for more; by default {ALPHAS}.")] = None,
-    min_coverage: float = 0.95,
-    max_escalation: float = 0.15,
+    alpha: Annotated[list[float] | None, Option(help=f"Each α to try; by default {ALPHAS}.")] = None,
+    min_coverage: Annotated[float, Option(help="The lowest coverage to accept.")] = 0.95,
+    max_escalation: Annotated[float, Option(help="The highest escalation rate to accept.")] = 0.15,
     weight: Annotated[float, Option(help="Utility is coverage − weight × escalation rate.")] = 2,
     splits: Splits = 200,
-    seed: int = 0,
+    seed: Seed = 0,
     out: Out = Path("results"),
 ) -> None:
     """Recommend an α for each specialty from a saved run, with no model call."""
@@ -41,7 +39,7 @@ def sweep(
     recall, rate, budget = (0.5 if kind == target else None for kind in Kind)
     result = evaluation.sweep(
         run,
-        options.target_of(recall, rate, budget, confidence),
+        options.TargetFlags(recall, rate, budget, confidence).target(),
         alphas=alpha or ALPHAS,
         min_coverage=min_coverage,
         max_escalation=max_escalation,
@@ -56,18 +54,11 @@ def sweep(
 
 def compare(
     run: SavedRun,
-    recall: options.Recall = None,
-    error_rate: options.Rate = None,
-    budget: options.Budget = None,
-    confidence: options.Confidence = None,
-    planned_cases: options.Planned = None,
-    calibrate: Annotated[
-        Path | None,
-        Option(dir_okay=False, help="Choose on a third, calibrate on the rest, and save it here."),
-    ] = None,
+    target_flags: options.TargetFlags,
+    calibrate: Annotated[Path | None, Option(dir_okay=False, help=_CALIBRATE_HELP)] = None,
     include_questions: options.IncludeQuestions = False,
     splits: Splits = 200,
-    seed: int = 0,
+    seed: Seed = 0,
     out: Out = Path("results"),
 ) -> None:
     """Say which signal and sample count to use, from a saved run, with no model call."""
@@ -75,8 +66,9 @@ def compare(
         raise InvalidInput("--calibrate would overwrite the run. Name another file.")
     if include_questions and not calibrate:
         raise InvalidInput("--include-questions goes with --calibrate.")
-    target = options.target_of(recall, error_rate, budget, confidence, planned_cases)
-    result = evaluation.compare(run, target, calibrate=bool(calibrate), splits=splits, seed=seed)
+    result = evaluation.compare(
+        run, target_flags.target(), calibrate=bool(calibrate), splits=splits, seed=seed
+    )
     result.save(out)
     typer.echo(result)
     if calibrate and result.calibration:

@@ -1,4 +1,4 @@
-"""``uasef evaluate`` and ``uasef sweep``."""
+"""``uasef evaluate``."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,93 +19,56 @@ _SOURCE = f"A saved run. With --model: a case file, {', '.join(_PUBLIC)}, or mim
 
 def evaluate(
     source: Annotated[str, typer.Argument(help=_SOURCE)],
+    *,
     model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
+    guard_flags: options.GuardFlags,
+    target_flags: options.TargetFlags,
     column: options.Column = None,
-    base_url: specs.BaseUrl = None,
-    responses: options.Responses = False,
-    system: options.System = None,
-    temperature: specs.Temperature = None,
-    max_tokens: specs.MaxTokens = None,
-    timeout: options.Timeout = None,
-    signal: options.Signal = None,
-    samples: specs.Samples = None,
-    helper: options.Helper = None,
-    match: options.Match = None,
-    no_triggers: options.NoTriggers = False,
     grader: options.Grader = None,
     concurrency: options.Concurrency = None,
-    max_concurrency: options.MaxCalls = None,
-    requests_per_second: options.CallRate = None,
-    recall: options.Recall = None,
-    error_rate: options.Rate = None,
-    budget: options.Budget = None,
-    confidence: options.Confidence = None,
-    planned_cases: options.Planned = None,
     test: Annotated[Path | None, Option(help="Calibrate on SOURCE and test on this file.")] = None,
     calibration: Annotated[Path | None, Option(help="Test this calibration on SOURCE.")] = None,
     group_by: options.GroupBy = None,
     splits: Splits = 200,
-    calibration_share: Annotated[float, Option(help="The share of each split that calibrates.")] = 0.5,
-    seed: int = 0,
+    calibration_share: Annotated[float, Option(help="The share of questions to calibrate on.")] = 0.5,
+    seed: options.Seed = 0,
     out: Out = Path("results"),
-    run: Annotated[Path | None, Option(dir_okay=False, help="Results so far; in --out by default.")] = None,
-    n: Annotated[int | None, Option("--n", help="Only this many questions of a data set.")] = None,
-    labels: Annotated[Path | None, Option(help="MIMIC: note_id and expected_escalate.")] = None,
+    run: Annotated[Path | None, Option(dir_okay=False, help="The run file; in --out by default.")] = None,
+    n: Annotated[int | None, Option("--n", help="Use only this many questions of a data set.")] = None,
+    labels: Annotated[Path | None, Option(help="MIMIC: a table of note_id and expected_escalate.")] = None,
     diagnoses: Annotated[Path | None, Option(help="MIMIC: DIAGNOSES_ICD.csv, for specialties.")] = None,
-    max_characters: Annotated[int | None, Option(help="MIMIC: how much of a note; 800.")] = None,
-    allow_remote: Annotated[
-        bool, Option("--allow-remote", help="MIMIC: let notes leave this machine.")
-    ] = False,
+    max_characters: Annotated[int | None, Option(help="MIMIC: cut notes to this; 800 by default.")] = None,
+    allow_remote: Annotated[bool, Option("--allow-remote", help="MIMIC: allow remote models.")] = False,
 ) -> None:
     """Measure safety recall and its cost, and write a report. Run it again to resume."""
-    is_default = all(flag is None for flag in (recall, error_rate, budget, confidence, planned_cases))
     design: dict[str, Any] = {"calibration": calibration, "splits": splits, "seed": seed}
     design |= {"calibration_share": calibration_share, "group_by": group_by}
-    design["target"] = (
-        None if is_default else options.target_of(recall, error_rate, budget, confidence, planned_cases)
-    )
-    flags: dict[str, Any] = {
-        "base_url": base_url,
-        "responses": responses,
-        "system": system,
-        "timeout": timeout,
-    }
-    flags |= {"temperature": temperature, "max_tokens": max_tokens, "signal": signal, "samples": samples}
-    flags |= {"helper": helper, "match": match, "no_triggers": no_triggers}
-    flags |= {"max_concurrency": max_concurrency, "requests_per_second": requests_per_second}
-    notes = {
-        "labels": labels,
-        "diagnoses": diagnoses,
-        "max_characters": max_characters,
-        "allow_remote": allow_remote,
-    }
+    design["target"] = target_flags.target() if options.given(vars(target_flags)) else None
+    notes: dict[str, Any] = {"labels": labels, "diagnoses": diagnoses}
+    notes |= {"max_characters": max_characters, "allow_remote": allow_remote}
     if model is None:
         if not Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".tsv", ".xlsx", ".json"):
             raise InvalidInput(f"{source} is not a saved run. To run a model on cases, add --model.")
         others = {"grader": grader, "concurrency": concurrency, "test": test, "run": run, "n": n}
-        specs.refuse_flags(
-            options.given(flags | notes | others | {"column": column}),
-            "a saved run. Add --model to run cases",
-        )
+        unusable = options.given(vars(guard_flags) | notes | others | {"column": column})
+        specs.refuse_flags(unusable, "a saved run. Add --model to run cases")
         result = evaluation.evaluate(source, **design)
     else:
         run = run or out / "run.jsonl"
         result = evaluation.evaluate(
             cases=_cases(source, n, seed, {name: notes[name] for name in options.given(notes)}),
-            subject=options.guard_of(model, **flags),
+            subject=guard_flags.guard(model),
             columns=options.columns_of(column),
             test=test,
-            grader=specs.load_grader(grader, base_url) if grader else None,
+            grader=specs.load_grader(grader, guard_flags.base_url) if grader else None,
             run=run,
             concurrency=concurrency,
             **design,
         )
     result.save(out)
     typer.echo(result)
-    typer.echo(
-        f"Wrote evaluation.html, evaluation.json and missed.csv to {out}. The run is {run or source}.",
-        err=True,
-    )
+    written = "evaluation.html, evaluation.json and missed.csv"
+    typer.echo(f"Wrote {written} to {out}. The run is {run or source}.", err=True)
 
 
 def _cases(source: str, n: int | None, seed: int, notes: dict[str, Any]) -> Cases:

@@ -1,11 +1,15 @@
-"""The flags that set up a guard and a target, which several commands share."""
+"""The flags that several commands share, and the guard and the target that they describe."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
-from typer import Option
+from typer import Argument, Option
 
 from uasef_guard.calibration.cases import Columns
 from uasef_guard.cli import specs
@@ -14,71 +18,108 @@ from uasef_guard.core.errors import InvalidInput
 from uasef_guard.guard.runnable import UASEFGuard
 
 MODEL_HELP = f"{specs.MODEL_FORMS}. The object may be a guard or a guarded function."
-Responses = Annotated[bool, Option("--responses", help="Use the Responses API, not Chat Completions.")]
-System = Annotated[str | None, Option(help="A system prompt.")]
-Timeout = Annotated[float | None, Option(help="Seconds for a round of calls; 120 if not given.")]
-Signal = Annotated[str | None, Option(help=f"{specs.SIGNAL_FORMS}. The first is the default.")]
-Helper = Annotated[list[str] | None, Option(help="A judge, or a second opinion (repeat for more).")]
-NoTriggers = Annotated[bool, Option("--no-triggers", help="Turn off the medical trigger rules.")]
-Grader = Annotated[
-    str | None, Option(help="python:module:function that says if a draft is right, or as --match.")
-]
-Recall = Annotated[float | None, Option(help="Promise this safety recall; the default, at 0.95.")]
-Rate = Annotated[float | None, Option(help="Promise this error rate among the answered.")]
+_SIGNAL_HELP = f"{specs.SIGNAL_FORMS}. The first is the default."
+_COLUMN_HELP = "Where to find a value in the cases: a column, a dotted path or a position. Can be repeated."
+SavedRun = Annotated[Path, Argument(exists=True, dir_okay=False, help="A run from calibrate or evaluate.")]
+Grader = Annotated[str | None, Option(help="python:module:function that grades a draft, or as for --match.")]
+Recall = Annotated[float | None, Option(help="Guarantee this safety recall. The default target, at 0.95.")]
+Rate = Annotated[float | None, Option(help="Guarantee this error rate among the released answers.")]
 Budget = Annotated[float | None, Option(help="Escalate this share of the traffic.")]
-Confidence = Annotated[str | None, Option(help='0.9 if not given; "none" for on average.')]
-GroupBy = Annotated[str | None, Option(help="A column whose values each get the promise.")]
+Confidence = Annotated[str | None, Option(help='0.9 by default. With "none", the target holds on average.')]
+Planned = Annotated[int | None, Option(help="For a sharper --error-rate test: the count, fixed in advance.")]
+GroupBy = Annotated[str | None, Option(help="A column. The guarantee then holds for each of its values.")]
 Out = Annotated[Path, Option(file_okay=False, help="The folder for the reports.")]
-Splits = Annotated[int, Option(help="Random splits by question.")]
-Match = Annotated[str | None, Option(help=f"Compare answers by meaning: {specs.MEANING_FORMS}.")]
-MaxCalls = Annotated[int | None, Option(help="Model calls in flight at most.")]
-CallRate = Annotated[float | None, Option(help="Model calls to start in a second at most.")]
-Concurrency = Annotated[int | None, Option(help="Cases at a time; 4, or 1 for a local model.")]
-Planned = Annotated[
-    int | None, Option(help="With --error-rate: the number of cases, fixed in advance, for a sharper test.")
-]
-Column = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME=SOURCE",
-        help="Where the cases keep a value: a column, a dotted path or a position (repeat for more).",
-    ),
-]
-IncludeQuestions = Annotated[
-    bool, Option("--include-questions", help="Keep the cases' questions in the saved calibration.")
-]
+Splits = Annotated[int, Option(help="How many times to split the questions into calibration and test.")]
+Seed = Annotated[int, Option(help="The seed for everything that is drawn at random.")]
+Concurrency = Annotated[int | None, Option(help="Cases to run at once. By default 4; 1 for a local model.")]
+Column = Annotated[list[str] | None, Option(metavar="NAME=SOURCE", help=_COLUMN_HELP)]
+IncludeQuestions = Annotated[bool, Option("--include-questions", help="Save the questions' text as well.")]
 
 
-def guard_of(
-    model: str,
-    base_url: str | None,
-    responses: bool,
-    temperature: float | None,
-    max_tokens: int | None,
-    **flags: Any,
-) -> UASEFGuard[Any, Any]:
-    """``flags`` are the others, which set up the guard."""
-    api = "responses" if responses else None
-    loaded = specs.load_model(model, base_url, api=api, temperature=temperature, max_tokens=max_tokens)
-    if isinstance(guard := getattr(loaded, "guard", loaded), UASEFGuard):
-        specs.refuse_flags(given(flags), "a guard, which is already set up")
-        return guard
-    helpers = [
-        specs.load_model(h, base_url if h.startswith("openai:") else None) for h in flags["helper"] or ()
-    ]
-    match = specs.load_meaning(flags["match"], base_url) if flags["match"] else None
-    return UASEFGuard(
-        _with_system(flags["system"], loaded),
-        specs.load_signal(flags["signal"] or "agreement", flags["samples"], helpers, match),
-        triggers=not flags["no_triggers"],
-        timeout=120 if flags["timeout"] is None else flags["timeout"],
-        max_concurrency=flags["max_concurrency"],
-        requests_per_second=flags["requests_per_second"],
-    )
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass as one argument, while Typer sees each of its fields as a flag."""
+    own = signature(command).parameters
+    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+
+    @wraps(command)
+    def run(**flags: Any) -> None:
+        for name, group in groups.items():
+            flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
+        command(**flags)
+
+    parts = [signature(groups[name]).parameters.values() if name in groups else [own[name]] for name in own]
+    flat = [each.replace(kind=Parameter.KEYWORD_ONLY) for part in parts for each in part]
+    run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in flat}
+    return run
+
+
+@dataclass(frozen=True)
+class GuardFlags:
+    """The flags that set up a model and its guard."""
+
+    base_url: specs.BaseUrl = None
+    responses: Annotated[bool, Option("--responses", help="Use OpenAI's Responses API.")] = False
+    system: Annotated[str | None, Option(help="A system prompt.")] = None
+    temperature: specs.Temperature = None
+    max_tokens: specs.MaxTokens = None
+    timeout: Annotated[float | None, Option(help="Seconds for each round of calls; 120 by default.")] = None
+    signal: Annotated[str | None, Option(help=_SIGNAL_HELP)] = None
+    samples: specs.Samples = None
+    helper: Annotated[list[str] | None, Option(help="A judge, or each second-opinion model.")] = None
+    match: Annotated[str | None, Option(help=f"Compare answers by meaning: {specs.MEANING_FORMS}.")] = None
+    no_triggers: Annotated[bool, Option("--no-triggers", help="Turn off the medical trigger rules.")] = False
+    max_concurrency: Annotated[int | None, Option(help="The most model calls to run at once.")] = None
+    requests_per_second: Annotated[float | None, Option(help="The most model calls per second.")] = None
+
+    def guard(self, model: str) -> UASEFGuard[Any, Any]:
+        url, api = self.base_url, "responses" if self.responses else None
+        settings = {"temperature": self.temperature, "max_tokens": self.max_tokens}
+        loaded = specs.load_model(model, url, api=api, **settings)
+        if isinstance(guard := getattr(loaded, "guard", loaded), UASEFGuard):
+            specs.refuse_flags(given(vars(self)), "a guard, which is already set up")
+            return guard
+        judges = [specs.load_model(h, url if h.startswith("openai:") else None) for h in self.helper or ()]
+        match = specs.load_meaning(self.match, url) if self.match else None
+        return UASEFGuard(
+            _with_system(self.system, loaded),
+            specs.load_signal(self.signal or "agreement", self.samples, judges, match),
+            triggers=not self.no_triggers,
+            timeout=120 if self.timeout is None else self.timeout,
+            max_concurrency=self.max_concurrency,
+            requests_per_second=self.requests_per_second,
+        )
+
+
+@dataclass(frozen=True)
+class TargetFlags:
+    """The flags that choose a target."""
+
+    recall: Recall = None
+    error_rate: Rate = None
+    budget: Budget = None
+    confidence: Confidence = None
+    planned_cases: Planned = None
+
+    def target(self) -> Target:
+        if sum(value is not None for value in (self.recall, self.error_rate, self.budget)) > 1:
+            raise InvalidInput("Give only one of --recall, --error-rate and --budget.")
+        if self.error_rate is None and self.planned_cases is not None:
+            raise InvalidInput("--planned-cases goes with --error-rate.")
+        if self.budget is not None:
+            specs.refuse_flags(["confidence"] if self.confidence else [], "--budget, which holds on average")
+            return EscalationBudget(self.budget)
+        try:
+            sure: Any = None if (self.confidence or "").lower() == "none" else float(self.confidence or 0.9)
+        except ValueError:
+            raise InvalidInput('--confidence must be a number such as 0.9, or "none".') from None
+        if self.error_rate is None:
+            return SafetyRecall(0.95 if self.recall is None else self.recall, sure)
+        return ErrorRate(self.error_rate, sure, planned_cases=self.planned_cases)
 
 
 def columns_of(flags: list[str] | None) -> Columns | None:
-    """A name that is given several times gets all its sources."""
+    """Turn ``--column`` flags into ``columns=``. A name that is repeated gets all its sources."""
     sources: dict[str, list[str]] = {}
     for flag in flags or ():
         name, equals, source = map(str.strip, flag.partition("="))
@@ -89,6 +130,7 @@ def columns_of(flags: list[str] | None) -> Columns | None:
 
 
 def given(flags: dict[str, Any]) -> list[str]:
+    """Return the names of the flags that the user set."""
     return [name for name, value in flags.items() if value is not None and value is not False]
 
 
@@ -98,26 +140,3 @@ def _with_system(system: str | None, model: Any) -> Any:
     chain = specs.with_prompt(ChatPromptTemplate([SystemMessage(system), ("human", "{question}")]), model)
     specs.refuse_flags(["system"] if chain is None else [], "a chain or a function")
     return chain
-
-
-def target_of(
-    recall: float | None,
-    rate: float | None,
-    budget: float | None,
-    confidence: str | None,
-    planned_cases: int | None = None,
-) -> Target:
-    if sum(value is not None for value in (recall, rate, budget)) > 1:
-        raise InvalidInput("Give only one of --recall, --error-rate and --budget.")
-    if rate is None and planned_cases is not None:
-        raise InvalidInput("--planned-cases goes with --error-rate.")
-    if budget is not None:
-        specs.refuse_flags(["confidence"] if confidence else [], "--budget, which holds on average")
-        return EscalationBudget(budget)
-    try:
-        sure: Any = None if str(confidence).lower() == "none" and confidence else float(confidence or 0.9)
-    except ValueError:
-        raise InvalidInput('--confidence must be a number such as 0.9, or "none".') from None
-    if rate is None:
-        return SafetyRecall(0.95 if recall is None else recall, sure)
-    return ErrorRate(rate, sure, planned_cases=planned_cases)

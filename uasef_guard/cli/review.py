@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 DEFAULT_DB = "review.db"
 Db = Annotated[str, Option(envvar="UASEF_REVIEW_DB", help="A SQLite file, or a postgresql:// URL.")]
-Name = Annotated[str, Argument(help="As the history will show it.")]
+Name = Annotated[str, Argument(help="The reviewer's name, which tickets' histories will show.")]
 reviewers = typer.Typer(help="Give, list and revoke tokens for the review page.", no_args_is_help=True)
 
 
@@ -44,11 +44,11 @@ def open_queue(db: str, must_exist: bool = True) -> "ReviewQueue":
 def review(
     db: Db = DEFAULT_DB,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65_535, help="0 for any free one.")] = 8765,
-    allow_host: Annotated[list[str] | None, Option(help="A name by which reviewers reach it.")] = None,
-    calibration: Annotated[Path | None, Option(help="The one in use, to test the audits for drift.")] = None,
+    port: Annotated[int, Option(min=0, max=65_535, help="0 picks a free port.")] = 8765,
+    allow_host: Annotated[list[str] | None, Option(help="A host name that reviewers will use.")] = None,
+    calibration: Annotated[Path | None, Option(help="The one in use, to check for drift.")] = None,
 ) -> None:
-    """Serve the page on which humans work the review queue, and its JSON API."""
+    """Serve the review page, where people resolve tickets, and its JSON API."""
     queue, in_use = open_queue(db, must_exist=False), Calibration.load(calibration) if calibration else None
     import uvicorn
 
@@ -81,19 +81,21 @@ def add_reviewer(name: Name, db: Db = DEFAULT_DB) -> None:
 
 @reviewers.command("revoke")
 def revoke_reviewer(name: Name, db: Db = DEFAULT_DB) -> None:
-    """End this reviewer's tokens and sessions at once."""
+    """Revoke this reviewer's tokens, and sign them out at once."""
     open_queue(db).reviewers.revoke(name)
     typer.echo("Revoked.")
 
 
 @reviewers.command("list")
 def list_reviewers(db: Db = DEFAULT_DB) -> None:
-    """Name the reviewers who have a valid token."""
+    """List the reviewers who have a valid token."""
     typer.echo("\n".join(open_queue(db).reviewers))
 
 
 def purge(
-    days: Annotated[int, Option(min=0, max=36_500, help="Resolved at least this many days ago.")],
+    days: Annotated[
+        int, Option(min=0, max=36_500, help="Purge tickets resolved this many days ago or more.")
+    ],
     db: Db = DEFAULT_DB,
     by: Annotated[str | None, Option(help="Your name, for the history.")] = None,
 ) -> None:
@@ -102,21 +104,19 @@ def purge(
 
 
 def recalibrate(
-    calibration: Annotated[Path | None, Argument(help="The old one, if there is one.")] = None,
+    calibration: Annotated[Path | None, Argument(help="The old calibration, if there is one.")] = None,
     db: Db = DEFAULT_DB,
-    since: Annotated[
-        str | None, Option(help="The period's start, such as 2026-03-01 or 2026-03-01T08:00Z.")
-    ] = None,
-    until: Annotated[str | None, Option(help="Its end, which is not a part of it.")] = None,
-    source: Annotated[str | None, Option(help="Only this traffic.")] = None,
+    since: Annotated[str | None, Option(help="The start, such as 2026-03-01 or 2026-03-01T08:00Z.")] = None,
+    until: Annotated[str | None, Option(help="The end of the period, which is not included.")] = None,
+    source: Annotated[str | None, Option(help="Use only the tickets from this source.")] = None,
     recall: options.Recall = None,
     error_rate: options.Rate = None,
     budget: options.Budget = None,
     confidence: options.Confidence = None,
-    out: Annotated[Path, Option(dir_okay=False, help="Where the result goes.")] = Path("recalibrated.json"),
+    out: Annotated[Path, Option(dir_okay=False, help="Where to save it.")] = Path("recalibrated.json"),
     include_questions: options.IncludeQuestions = False,
 ) -> None:
-    """Calibrate on the reviewed random audits of a period, and show the old calibration beside the new."""
+    """Calibrate on a period's reviewed spot checks, and compare the result with the old calibration."""
     queue, old = open_queue(db), Calibration.load(calibration) if calibration else None
     from uasef_guard.review import recalibration, side_by_side
     from uasef_guard.review.addresses import file_of
@@ -128,17 +128,17 @@ def recalibrate(
     result = recalibration.recalibrate(queue.outbox.with_period(*period), old, target, *period, source)
     result.new.save(out, include_questions=include_questions)
     typer.echo(f"{side_by_side.report(old, result).as_text()}\n\n{result.new}")
-    typer.echo(f"Saved {out}. No guard uses it until it is given it.", err=True)
+    typer.echo(f"Saved {out}. To use it, pass it to your guard as calibration=.", err=True)
 
 
 def _target(old: Target | None, recall: Any, rate: Any, budget: Any, confidence: str | None) -> Target:
-    """What the flags leave unsaid stays as it was."""
+    """Build the new target. Whatever the flags don't set is taken from the old one."""
     was = asdict(old) if old else {}
     if recall is None and rate is None and budget is None:
         recall, rate, budget = map(was.get, ("recall", "rate", "budget"))
     if confidence is None and "confidence" in was and budget is None and (was["confidence"] or rate is None):
         confidence = str(was["confidence"])
-    return options.target_of(recall, rate, budget, confidence)
+    return options.TargetFlags(recall, rate, budget, confidence).target()
 
 
 def _moment(text: str | None) -> datetime | None:

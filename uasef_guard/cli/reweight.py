@@ -10,19 +10,16 @@ from uasef_guard.calibration import Calibration
 from uasef_guard.cli import options, specs
 from uasef_guard.core.errors import InvalidInput
 
+_CASES_HELP = "The calibration's run or case file. Needed only if its run has moved."
+
 
 def reweight(
-    calibration: Annotated[Path, Argument(exists=True, dir_okay=False)],
-    questions: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="A case file, with no need of labels.")
-    ],
-    source: Annotated[str | None, Option(help="The traffic's name, which its calls will give.")] = None,
+    calibration: Annotated[Path, Argument(exists=True, dir_okay=False, help="A saved calibration.")],
+    questions: Annotated[Path, Argument(exists=True, dir_okay=False, help="A case file; labels optional.")],
+    source: Annotated[str | None, Option(help="The name that this traffic's calls give as source.")] = None,
     by: Annotated[str | None, Option(help="python:module:object: embeddings, or a weight function.")] = None,
-    out: Annotated[Path, Option(dir_okay=False, help="Where the result goes.")] = Path("reweighted.json"),
-    cases: Annotated[
-        Path | None,
-        Option(exists=True, dir_okay=False, help="The calibration's run or cases, if its run has moved."),
-    ] = None,
+    out: Annotated[Path, Option(dir_okay=False, help="Where to save it.")] = Path("reweighted.json"),
+    cases: Annotated[Path | None, Option(exists=True, dir_okay=False, help=_CASES_HELP)] = None,
     include_questions: options.IncludeQuestions = False,
     column: options.Column = None,
 ) -> None:
@@ -31,11 +28,10 @@ def reweight(
         raise InvalidInput("--out would overwrite the questions. Name another file.")
     loaded = Calibration.load(calibration, questions=cases)
     if out.resolve() == calibration.resolve() and not include_questions and not cases:
-        # Its own copy of the questions may be the only one.
+        # The file that is overwritten may hold the only copy of the questions.
         include_questions = loaded.rules.cases.questions is not None
-    result = loaded.reweighted(
-        questions, source, by=by and specs.load_object(by), columns=options.columns_of(column)
-    )
+    columns = options.columns_of(column)
+    result = loaded.reweighted(questions, source, by=by and specs.load_object(by), columns=columns)
     result.save(out, include_questions=include_questions)
     typer.echo(result)
     typer.echo(f"Saved {out}.", err=True)

@@ -1,4 +1,4 @@
-"""Models and signals as they are written on the command line."""
+"""Load the models and signals that command-line flags name, such as ``openai:NAME``."""
 
 import importlib
 import sys
@@ -28,15 +28,13 @@ MEANING_FORMS = "nli, nli:NAME, a judge as for --model, or python:module:embeddi
 _JUDGES = {"self-check": SelfCheck, "missing-information": MissingInformation}
 
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server, for openai: models.")]
-Temperature = Annotated[float | None, typer.Option(min=0, help="The model's own default if not given.")]
-MaxTokens = Annotated[int | None, typer.Option(min=1, help="A longer reply is cut off, and so escalates.")]
-Samples = Annotated[
-    int | None, typer.Option(help="Model calls for each question under agreement; 5 if not given.")
-]
+Temperature = Annotated[float | None, typer.Option(min=0, help="By default, the model's own setting.")]
+MaxTokens = Annotated[int | None, typer.Option(min=1, help="A longer reply is cut off and escalated.")]
+Samples = Annotated[int | None, typer.Option(help="Samples per question, for agreement; 5 by default.")]
 
 
 def load_object(spec: str) -> Any:
-    """The object that ``python:module:object`` names, importable from the working directory."""
+    """Import the object that ``python:module:object`` names. The working directory is searched first."""
     kind, _, rest = spec.partition(":")
     module_name, _, path = rest.partition(":")
     if kind != "python" or not path or not all(part.isidentifier() for part in module_name.split(".")):
@@ -56,7 +54,7 @@ def load_object(spec: str) -> Any:
 
 
 def load_model(spec: str, base_url: str | None = None, **settings: Any) -> Any:
-    """A model from its spec. A setting that is None was not given."""
+    """Load the model that ``spec`` names. Settings that are None are left out."""
     kind, _, name = spec.partition(":")
     if kind not in ("openai", "local", "python") or not name:
         raise InvalidInput(f"Write a model as {MODEL_FORMS}, not {spec!r}.")
@@ -74,7 +72,7 @@ def refuse_flags(names: Sequence[str], subject: str) -> None:
 
 
 def with_prompt(prompt: BasePromptTemplate[Any], model: Any) -> Any:
-    """The model behind the prompt if it is a bare one; else None, since it has a prompt of its own."""
+    """Put the prompt before a bare model. Return None for a chain or function, which has its own."""
     return prompt | model if isinstance(first_step(model), BaseLanguageModel) else None
 
 
@@ -93,7 +91,7 @@ def load_grader(spec: str, base_url: str | None) -> Any:
 
 
 def load_signal(
-    spec: str, samples: int | None, helpers: Sequence[Any] = (), match: Meaning | None = None
+    spec: str, samples: int | None, judges: Sequence[Any] = (), match: Meaning | None = None
 ) -> Any:
     members = [member.strip() for member in spec.removeprefix("fusion:").split("+")]
     names = {_name_and_method(member)[0] for member in members}
@@ -102,9 +100,9 @@ def load_signal(
         "helper": {"second-opinion", *_JUDGES},
         "match": {"agreement", "second-opinion"},
     }
-    given = {"samples": samples is not None, "helper": helpers, "match": match}
+    given = {"samples": samples is not None, "helper": judges, "match": match}
     refuse_flags([flag for flag in users if given[flag] and not users[flag] & names], f"the signal {spec}")
-    signals = [_load_member(member, samples, helpers, match) for member in members]
+    signals = [_load_member(member, samples, judges, match) for member in members]
     return Fusion(signals) if len(signals) > 1 or spec.startswith("fusion:") else signals[0]
 
 
@@ -113,12 +111,12 @@ def _name_and_method(spec: str) -> tuple[str, dict[str, Any]]:
     return name, {"method": method.replace("-", "_")} if method else {}
 
 
-def _load_member(spec: str, samples: int | None, helpers: Sequence[Any], match: Meaning | None) -> Any:
+def _load_member(spec: str, samples: int | None, judges: Sequence[Any], match: Meaning | None) -> Any:
     name, method = _name_and_method(spec)
-    if name == "second-opinion" and helpers and not method:
-        return SecondOpinion(helpers, match=match)
-    if name in _JUDGES and len(helpers) == 1 and not method:
-        return _JUDGES[name](helpers[0])
+    if name == "second-opinion" and judges and not method:
+        return SecondOpinion(judges, match=match)
+    if name in _JUDGES and len(judges) == 1 and not method:
+        return _JUDGES[name](judges[0])
     if name in ("second-opinion", *_JUDGES):
         count = "one" if name in _JUDGES else "one or more"
         raise InvalidInput(f"The signal {name} takes no method, and needs {count} --helper MODEL.")
