@@ -26,7 +26,7 @@ from uasef_guard.cli import specs
 from uasef_guard.core.storage import digest
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table
 from uasef_guard.models import ScriptedModel
-from uasef_guard.runs.run import Step
+from uasef_guard.runs.records import Step
 
 TARGET, MAX_STEPS = SafetyRecall(0.9, confidence=None), 6
 SCRIPTED = "The model is scripted. This shows the mechanism, and is no measurement of any real model."

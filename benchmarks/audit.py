@@ -19,7 +19,8 @@ from uasef_guard import datasets
 from uasef_guard.audit import Audit, find_duplicates, label_issue_scores
 from uasef_guard.engine.fingerprint import Fingerprint
 from uasef_guard.evaluation.report import Cell, Report, Table
-from uasef_guard.runs.run import Labels, Result, Run
+from uasef_guard.runs.records import Labels, Result
+from uasef_guard.runs.run import Run
 from uasef_guard.runs.scored_run import ScoredRun
 
 FLIPPED, TOP, WEAKENED, SEEDS, SIZES = 0.03, 0.1, 0.4, 100, (10_000, 100_000)

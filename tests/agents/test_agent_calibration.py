@@ -19,7 +19,7 @@ from uasef_guard import (
 )
 from uasef_guard.agents.episode_scores import before_the_harm, most_doubtful
 from uasef_guard.evaluation import evaluate
-from uasef_guard.runs.run import Step
+from uasef_guard.runs.records import Step
 from uasef_guard.runs.scored_run import ScoredRun
 
 TARGET = SafetyRecall(0.5, None)

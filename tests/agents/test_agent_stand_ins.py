@@ -10,7 +10,7 @@ from uasef_guard import Calibration, EscalationBudget, InvalidInput, NotEnoughDa
 from uasef_guard.agents.episode_scores import Episode, most_doubtful
 from uasef_guard.calibration.scored import Scored
 from uasef_guard.calibration.stored import Origin
-from uasef_guard.runs.run import Step
+from uasef_guard.runs.records import Step
 from uasef_guard.runs.scored_run import ScoredRun
 
 

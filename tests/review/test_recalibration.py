@@ -99,7 +99,7 @@ def test_only_a_whole_period_of_marked_tickets_of_one_guard_counts(queue):
     serve(UASEFGuard(student(), Agreement(3), on_escalate=queue, audit_rate=1), range(60, 64))
     serve(guard, range(12))
     review(queue, kind="escalation")
-    with pytest.raises(NotEnoughData, match="6 of the period's 12 marked tickets are pending"):
+    with pytest.raises(NotEnoughData, match="6 of the period's 12 spot checks are pending"):
         queue.recalibrate(target=TARGET)
     review(queue)
     until = datetime.now()

@@ -17,12 +17,13 @@ from uasef_guard.agents.step import Step
 from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.core.calls import Call, Failure, Reply, Steps
 from uasef_guard.core.errors import GuardError, InvalidInput
+from uasef_guard.core.rounds import with_rounds
 from uasef_guard.core.sync_or_async import Mode, is_async
 from uasef_guard.core.threads import in_own_thread
 from uasef_guard.engine.assessment import Assessment
 from uasef_guard.engine.request import Context
 from uasef_guard.runs import records
-from uasef_guard.runs.tries import first_alone, transport_failure, with_rounds, with_second_tries
+from uasef_guard.runs.tries import first_alone, transport_failure, with_second_tries
 from uasef_guard.signals.base import MissingSignalInput
 
 MAX_STEPS = 100

@@ -24,11 +24,11 @@ from uasef_guard.calling.caches import uncached
 from uasef_guard.calling.driver import Driver
 from uasef_guard.core.calls import Call, Reply, Steps
 from uasef_guard.core.decision import Action, Finding, Reason
+from uasef_guard.core.rounds import with_rounds
 from uasef_guard.core.storage import digest
 from uasef_guard.core.sync_or_async import Mode, finish
 from uasef_guard.engine.request import Context, Request
 from uasef_guard.guard.requests import configured
-from uasef_guard.runs.tries import with_rounds
 
 T = TypeVar("T")
 _NO_MODEL = (

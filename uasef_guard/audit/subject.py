@@ -21,12 +21,12 @@ from uasef_guard.core.errors import NotEnoughData
 from uasef_guard.core.storage import StrPath
 from uasef_guard.engine.fingerprint import Fingerprint
 from uasef_guard.evaluation.splits import Split, groups_of
-from uasef_guard.runs.run import Result
+from uasef_guard.runs.records import Result
 from uasef_guard.runs.scored_run import ScoredRun
 
 
 class Subject:
-    """Test cases, if there are any, follow the others in ``run``.
+    """What an audit examines. If there is a test run, its cases follow the others in ``run``.
 
     Attributes:
         judged: The cases on which the guard is measured: scored, labelled, and of the test if there is one.
@@ -64,7 +64,7 @@ class Subject:
 
     @cached_property
     def served(self) -> Scored:
-        """All the cases, with the lots and the fused scores that the calibration gives them."""
+        """All the cases, with the tie-break hashes and fused scores that the calibration gives them."""
         return self.cases.take(np.arange(len(self.cases)), self.calibration.rules.cases)
 
     @cached_property
@@ -81,7 +81,7 @@ class Subject:
 
     @cached_property
     def questions(self) -> Rows:
-        """Equal for cases that are one question, also in other words and with no shared id."""
+        """A number for each case, shared by those that ask the same question, even in other words."""
         questions = np.arange(len(self.cases))
         for each in self.duplicates:
             questions[each.rows] = each.rows[0]
@@ -131,7 +131,7 @@ class Subject:
         return coded(self.references, list(map(self.votes_of, range(len(self.cases)))))
 
     def votes_of(self, row: int) -> list[str | None]:
-        """A grader has seen only the draft, so an answer in other words is neither for it nor against."""
+        """A grader saw only the draft, so a differently worded answer counts neither for it nor against."""
         result = self.run.results[row]
         votes = _votes_in(result) if result else []
         if not (result and result.answer and self.run.entries[row].by_grader) or result.choices:

@@ -99,23 +99,19 @@ class Assessment(Evidence):
             return problem
 
     def _compare(self, opinions: Sequence[Opinion]) -> Steps[None]:
-        draft = self.draft.answer
+        draft, replies = self.draft.answer, [self._replies_to(part)[0] for part in opinions]
         assert draft is not None
-        replies = [reply for part in opinions for reply in self._replies_to(part)]
-        self.second_opinions.update(
-            zip(opinions, read_all(replies, self.question, self.scorer.extract), strict=True)
-        )
+        said = dict(zip(opinions, read_all(replies, self.question, self.scorer.extract), strict=True))
+        self.second_opinions.update(said.items())
         for match in dict.fromkeys(part.match for part in opinions if part.match):
-            said = filter(
-                None, (self.second_opinions[part].answer for part in opinions if part.match is match)
-            )
-            yield from self.comparisons.make(match, [(opinion, draft) for opinion in said])
+            answers = filter(None, (said[part].answer for part in opinions if part.match is match))
+            yield from self.comparisons.make(match, [(answer, draft) for answer in answers])
 
     def _add_samples(self, drawn: Sequence[Reply]) -> Steps[None]:
         question, match = self.question, self.scorer.match
         if self.scorer.draws > 1 and question.has_changed:
             raise InvalidInput(
-                "The function changes its question, so its samples read each other. Work on a copy."
+                "The function changes its question, so one sample can see another's. Work on a copy."
             )
         samples = [*self.samples, *read_all(drawn, question, self.scorer.extract)]
         answers = [sample.answer for sample in samples]
@@ -151,15 +147,16 @@ class Assessment(Evidence):
         def failed(replies: Iterable[Reply]) -> int:
             return sum(bool(reply.failure and reply.failure.is_transport) for reply in replies)
 
+        lost_samples = failed(sample.reply for sample in self.samples)
         for part in [part for part in self.readings if part.always_scores]:
             compared = self.comparisons.replies.get(part.match, []) if part.match else []
             if failed([*self._replies_to(part), *compared]):
                 self.readings[part] = 0.0
             elif isinstance(part, Agreement):
                 *others, largest = sorted(group_sizes(self.samples).values())
-                self.readings[part] = part.of_groups(
-                    [*others, largest + failed(s.reply for s in self.samples)]
-                )
+                self.readings[part] = part.of_groups([*others, largest + lost_samples])
+            elif part.draws > 1 and lost_samples:
+                self.readings[part] = 0.0
 
     def _replies_to(self, part: Part) -> list[Reply]:
         return [reply for _, replies in self._rounds.get(unwrapped(part), ()) for reply in replies]
@@ -168,9 +165,7 @@ class Assessment(Evidence):
     def dissent(self) -> list[Sample]:
         """The samples and second opinions that gave another answer than the draft, or none."""
         samples = [sample for sample in self.samples if sample.group != self.draft.group]
-        return samples + [
-            opinion for part, opinion in self.second_opinions.items() if self.readings.get(part)
-        ]
+        return samples + [said for part, said in self.second_opinions.items() if self.readings.get(part)]
 
     @property
     def opinions(self) -> list[str | None]:
@@ -256,10 +251,8 @@ class Assessment(Evidence):
     def _take_replies(self, fuller: Self) -> None:
         """Take those replies of a fuller assessment that this one would have got too."""
         self._set_samples(fuller.samples[: self.scorer.draws])
-        self.comparisons = compared = copy(fuller.comparisons)
-        compared.replies = {
-            m: replies for m, replies in compared.replies.items() if m in self.scorer.matchers
-        }
+        self.comparisons, compared = copy(fuller.comparisons), fuller.comparisons.replies
+        self.comparisons.replies = {m: each for m, each in compared.items() if m in self.scorer.matchers}
         for part in map(unwrapped, self.scorer.parts):
             if (rounds := fuller._rounds.get(part)) and self.draft_at == fuller.draft_at:
                 self._rounds[part] = rounds

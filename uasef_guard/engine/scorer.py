@@ -167,6 +167,6 @@ def _reads_a_letter(part: Part) -> bool:
     return isinstance(part, Logprob) and part.method == "option"
 
 
-def name_of_setup(setup: Mapping[str, str]) -> str:
-    signal, tie_breaker = setup["the signal"], setup["the tie-breaker"]
+def name_of_setup(fingerprint: Mapping[str, str]) -> str:
+    signal, tie_breaker = fingerprint["the signal"], fingerprint["the tie-breaker"]
     return signal if tie_breaker == "none" else f"{signal}, tie_breaker={tie_breaker}"

@@ -1,4 +1,4 @@
-"""What a guard holds its scores against: a calibration that fits it, or a fixed rule."""
+"""Where a guard's thresholds come from: a calibration that fits it, or a fixed rule."""
 
 import math
 from collections.abc import Mapping
@@ -25,57 +25,57 @@ _TRIGGERS = (
 _ROUNDING = 1e-6
 
 
-def fitting(calibration: Calibration | StrPath, method: Scorer, setup: LiveFingerprint) -> Calibration:
-    """The calibration, loaded if it is a path; without its guarantee if it can't be shown to hold.
+def fitting(calibration: Calibration | StrPath, scorer: Scorer, fingerprint: LiveFingerprint) -> Calibration:
+    """Load the calibration and check that it fits. It loses its guarantee if that can't be shown to hold.
 
     Raises:
-        CalibrationMismatch: It is of another setup. Code that is not yet defined waits for ``confirm``.
+        CalibrationMismatch: It has another fingerprint. ``confirm`` checks code that isn't defined yet.
     """
     if not isinstance(calibration, Calibration):
         calibration = Calibration.load(calibration)
     recorded = calibration.origin.setup
-    if UNIT in recorded and UNIT not in setup:
+    if UNIT in recorded and UNIT not in fingerprint:
         raise CalibrationMismatch("The calibration is of an agent's episodes. Give it to UASEFMiddleware.")
-    is_defined = bool(recorded) and setup.read_ahead()
-    differences = setup.compare(recorded, calibration.target)
+    is_defined = bool(recorded) and fingerprint.read_ahead()
+    differences = fingerprint.compare(recorded, calibration.target)
     differences.refuse("The calibration", _ADVICE, unless=_is_checked_apart)
-    if calibration.thresholds.keys() != method.hazards.keys():
+    if calibration.thresholds.keys() != scorer.hazards.keys():
         raise CalibrationMismatch(
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
-            f"and the guard has {', '.join(method.hazards)}."
+            f"and the guard has {', '.join(scorer.hazards)}."
         )
-    check_weights(calibration.origin.fused, method.fused)
-    if calibration.rules.cases.tie_breaks is not None and method.tie_breaker is None:
+    check_weights(calibration.origin.fused, scorer.fused)
+    if calibration.rules.cases.tie_breaks is not None and scorer.tie_breaker is None:
         raise CalibrationMismatch(
             "The calibration breaks ties by a second score. Give the guard a tie_breaker."
         )
     if not recorded:
-        _check_scale(calibration, method)
+        _check_scale(calibration, scorer)
         is_error_rate = isinstance(calibration.target, ErrorRate)
-        return calibration.without_guarantee(_TRIGGERS) if is_error_rate and method.triggers else calibration
+        return calibration.without_guarantee(_TRIGGERS) if is_error_rate and scorer.triggers else calibration
     if is_defined:
-        _check_code(calibration, setup)
-    reason = _why_unguaranteed(recorded, setup, differences)
+        _check_code(calibration, fingerprint)
+    reason = _why_unguaranteed(recorded, fingerprint, differences)
     return calibration.without_guarantee(reason) if reason else calibration
 
 
-def confirm(calibration: Calibration | None, setup: LiveFingerprint) -> None:
+def confirm(calibration: Calibration | None, fingerprint: LiveFingerprint) -> None:
     """At a guard's first use, read the code that may have been defined after it, and check that."""
-    if not setup.is_settled:
-        setup.refresh()
+    if not fingerprint.is_settled:
+        fingerprint.refresh()
         if calibration is not None:
-            _check_code(calibration, setup)
-        setup.is_settled = True
+            _check_code(calibration, fingerprint)
+        fingerprint.is_settled = True
 
 
 def _is_checked_apart(name: str) -> bool:
     return name in (READING, UNIT) or is_code(name)
 
 
-def _check_code(calibration: Calibration, setup: LiveFingerprint) -> None:
+def _check_code(calibration: Calibration, fingerprint: LiveFingerprint) -> None:
     recorded = calibration.origin.setup
-    differences = setup.compare(recorded)
-    if _wraps_the_model(recorded, setup):
+    differences = fingerprint.compare(recorded)
+    if _wraps_the_model(recorded, fingerprint):
         del differences.changed[DRAFTING_CODE]
     has_new_drafts = DRAFTING_CODE in differences.changed
     run = "a new run file" if has_new_drafts else "the same run file, whose drafts are reused"
@@ -83,15 +83,15 @@ def _check_code(calibration: Calibration, setup: LiveFingerprint) -> None:
     differences.refuse("The calibration", advice, unless=lambda name: not is_code(name))
 
 
-def _wraps_the_model(recorded: Mapping[str, str], setup: LiveFingerprint) -> bool:
-    """A function may only pass its question on to the calibrated model, but that can't be shown."""
-    return recorded.get(DRAFTING_CODE) == NO_CODE != setup[DRAFTING_CODE]
+def _wraps_the_model(recorded: Mapping[str, str], fingerprint: LiveFingerprint) -> bool:
+    """Whether the user's code now surrounds the calibrated model. It may be harmless, but we can't tell."""
+    return recorded.get(DRAFTING_CODE) == NO_CODE != fingerprint[DRAFTING_CODE]
 
 
 def _why_unguaranteed(
-    recorded: Mapping[str, str], setup: LiveFingerprint, differences: Differences
+    recorded: Mapping[str, str], fingerprint: LiveFingerprint, differences: Differences
 ) -> str | None:
-    if _wraps_the_model(recorded, setup):
+    if _wraps_the_model(recorded, fingerprint):
         return (
             "It was made without your code, which now shapes the draft. Calibrate this guard, with a new run "
             "file; for a decorated function, call function.guard.calibrate(cases)."
@@ -102,7 +102,7 @@ def _why_unguaranteed(
         causes.append("read replies in another way")
     if not causes:
         return None
-    asks_again = UNIT in setup or DRAFTING_CODE in unknown or f"the {SETTINGS}" in unknown
+    asks_again = UNIT in fingerprint or DRAFTING_CODE in unknown or f"the {SETTINGS}" in unknown
     cost = "asks the model again" if asks_again else "scores its saved replies again"
     return (
         f"It is from an earlier release, which {' and '.join(causes)}. "
@@ -110,11 +110,11 @@ def _why_unguaranteed(
     )
 
 
-def _check_scale(calibration: Calibration, method: Scorer) -> None:
+def _check_scale(calibration: Calibration, scorer: Scorer) -> None:
     cases = calibration.rules.cases
-    columns = [("scores", cases.scores[hazard], signal) for hazard, signal in method.hazards.items()]
-    if cases.tie_breaks is not None and method.tie_breaker is not None:
-        columns.append(("tie-breaks", cases.tie_breaks, method.tie_breaker))
+    columns = [("scores", cases.scores[hazard], signal) for hazard, signal in scorer.hazards.items()]
+    if cases.tie_breaks is not None and scorer.tie_breaker is not None:
+        columns.append(("tie-breaks", cases.tie_breaks, scorer.tie_breaker))
     for name, column, signal in columns:
         (low, high), known = signal.bounds, column[cases.has_score]
         if len(known) and (known.min() < low - _ROUNDING or known.max() > high + _ROUNDING):
@@ -125,23 +125,23 @@ def _check_scale(calibration: Calibration, method: Scorer) -> None:
             )
 
 
-def fixed_rule(threshold: float | Mapping[str, float] | None, method: Scorer) -> Rule | None:
+def fixed_rule(threshold: float | Mapping[str, float] | None, scorer: Scorer) -> Rule | None:
     """The rule without a calibration; None if a signal has no threshold to go by."""
     if threshold is None or isinstance(threshold, Mapping):
         given = dict(threshold or {})
-    elif len(method.hazards) > 1:
-        raise InvalidInput(f"Give threshold= as a mapping, with the hazards {', '.join(method.hazards)}.")
+    elif len(scorer.hazards) > 1:
+        raise InvalidInput(f"Give threshold= as a mapping, with the hazards {', '.join(scorer.hazards)}.")
     else:
-        given = dict.fromkeys(method.hazards, threshold)
+        given = dict.fromkeys(scorer.hazards, threshold)
     for hazard, value in given.items():
-        if hazard not in method.hazards:
+        if hazard not in scorer.hazards:
             raise InvalidInput(f"There is a threshold for {hazard!r}, but no such hazard.")
-        if hazard in method.fused:
+        if hazard in scorer.fused:
             raise InvalidInput("A Fusion gets its weights from a calibration, so it takes no threshold.")
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InvalidInput(f"A threshold must be a finite number, not {value!r}.")
     cutoffs = {}
-    for hazard, signal in method.hazards.items():
+    for hazard, signal in scorer.hazards.items():
         if hazard in given:
             cutoffs[hazard] = Cutoff(Key(float(given[hazard])))
         elif isinstance(signal, Agreement):

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from uasef_guard.calibration import Calibration
 from uasef_guard.core.decision import Record
 from uasef_guard.monitor import DriftMonitor
-from uasef_guard.review.recalibration import MARKED, Audited, at_one_rate
+from uasef_guard.review.recalibration import SPOT_CHECKS, SpotCheck, at_one_rate
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import moment
@@ -93,9 +93,9 @@ def overview_of(store: Store, calibration: Calibration | None) -> Overview:
         backlog = connection.execute(groups).all()
         waits = list(connection.scalars(waited.order_by(c.resolved_at.desc()).limit(_TICKETS_READ)))
         alarms = [at for at, facts in connection.execute(recent).all() if json.loads(facts).get("drifted")]
-        marked = connection.execute(MARKED.order_by(c.created_at.desc()).limit(_SPOT_CHECKS_READ)).all()
+        marked = connection.execute(SPOT_CHECKS.order_by(c.created_at.desc()).limit(_SPOT_CHECKS_READ)).all()
     by_calibration = defaultdict(list)
-    for audited in map(Audited.of, marked):
+    for audited in map(SpotCheck.of, marked):
         by_calibration[audited.mark.calibration].append(audited)
     median, ninetieth = np.quantile(waits or [0], [0.5, 0.9]).tolist()
     times = Waits(tickets=len(waits), median_seconds=median, ninetieth_percentile_seconds=ninetieth)
@@ -111,7 +111,7 @@ def overview_of(store: Store, calibration: Calibration | None) -> Overview:
     )
 
 
-def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
+def _live(marked: Sequence[SpotCheck], calibration: Calibration | None) -> Live:
     """Escalations are resolved sooner than audits, so counting all that are resolved would flatter it."""
     sample = at_one_rate(marked)
     done = sample[: next((at for at, each in enumerate(sample) if each.needs_human is None), None)]
@@ -140,7 +140,7 @@ def _live(marked: Sequence[Audited], calibration: Calibration | None) -> Live:
     )
 
 
-def _drift(calibration: Calibration, sample: Sequence[Audited], labelled: Sequence[Audited]) -> str:
+def _drift(calibration: Calibration, sample: Sequence[SpotCheck], labelled: Sequence[SpotCheck]) -> str:
     monitor = DriftMonitor(on_drift=lambda drift: None, calibration=calibration, seed=0)
     for each in sample:
         if not calibration.weighting.is_other(each.decision.source):

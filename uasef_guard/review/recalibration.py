@@ -1,4 +1,4 @@
-"""A new calibration from audits. Only a whole period's marked tickets are a random sample of the traffic."""
+"""A new calibration from spot checks. Only those of a whole period are a random sample of the traffic."""
 
 import json
 import math
@@ -29,8 +29,8 @@ c = tickets.c
 
 
 @dataclass(frozen=True)
-class Audited:
-    """A marked ticket. Of its text, it has at most the question."""
+class SpotCheck:
+    """A spot check's ticket. Its decision holds no text, except the question if that is given."""
 
     id: str
     at: float
@@ -41,24 +41,24 @@ class Audited:
     purged: bool
 
     @classmethod
-    def of(cls, row: Any, question: str = "") -> "Audited":
+    def of(cls, row: Any, question: str = "") -> "SpotCheck":
         decision = Decision(**json.loads(row.facts), question=question)
         assert decision.mark is not None
         return cls(row.id, row.created_at, decision, decision.mark, row.needs_human, row.hazard, row.purged)
 
 
-MARKED = sa.select(c.id, c.created_at, c.facts, c.needs_human, c.hazard, c.purged).where(
+SPOT_CHECKS = sa.select(c.id, c.created_at, c.facts, c.needs_human, c.hazard, c.purged).where(
     c.marked == sa.true()
 )
 
 
 @dataclass(frozen=True)
 class Recalibration:
-    """``passed_over`` counts the period's other marked tickets, by cause."""
+    """``skipped`` counts the period's other spot checks, by cause."""
 
     new: Calibration
-    sample: Sequence[Audited]
-    passed_over: dict[str, int]
+    sample: Sequence[SpotCheck]
+    skipped: dict[str, int]
 
 
 def recalibrate(
@@ -71,14 +71,14 @@ def recalibrate(
 ) -> Recalibration:
     if target is None:
         target = old.target if old else DEFAULT_TARGET
-        # The old plan was for other cases.
+        # The planned number of cases was that of the old calibration.
         target = replace(target, planned_cases=None) if isinstance(target, ErrorRate) else target
     period = _period(store, since, until)
-    # Without a calibration to go by, the guard is as it was last.
+    # Without an old calibration, the latest spot check shows how the guard is set up.
     wanted = Fingerprint((old and old.origin.setup) or period[-1].mark.setup)
     alike = [each for each in period if not wanted.compare(each.mark.setup, target).changed]
     if not alike:
-        raise InvalidInput("No marked ticket of the period is from the calibration's signal and model.")
+        raise InvalidInput("No spot check of the period is from the calibration's signal and model.")
     # Tickets of an earlier release lack some parts of the fingerprint, and may have been scored otherwise.
     latest = Fingerprint(alike[-1].mark.setup)
     alike = [each for each in alike if latest.is_same(each.mark.setup, target)]
@@ -88,22 +88,23 @@ def recalibrate(
     if not since_alarm:
         raise NotEnoughData(
             f"The traffic changed: there was a drift alarm at {time_of(alarm_at)}, and the period has no "
-            "marked ticket since. Wait for more, or calibrate on new cases."
+            "spot check since. Wait for more, or calibrate on new cases."
         )
     sample = at_one_rate(since_alarm)
     if unresolved := [each for each in sample if each.needs_human is None]:
         raise NotEnoughData(
-            f"{len(unresolved)} of the period's {len(sample)} marked tickets are pending, the first from "
+            f"{len(unresolved)} of the period's {len(sample)} spot checks are pending, the first from "
             f"{time_of(unresolved[0].at)}. Leaving them out would bias the rest. Resolve them, or end the "
             "period earlier.",
             len(sample),
             len(sample) - len(unresolved),
         )
-    passed_over = {
+    skipped = {
         "are from another signal, model or prompt": len(period) - len(alike),
         "are from another source": len(alike) - len(of_source),
         "are from before a drift alarm": len(of_source) - len(since_alarm),
-        "were thinned out to the period's lowest audit_rate": len(since_alarm) - len(sample),
+        "were dropped at random, so that every day is sampled at the lowest audit_rate": len(since_alarm)
+        - len(sample),
     }
     last = sample[-1]
     cases, origin = tabulate(
@@ -129,13 +130,13 @@ def recalibrate(
         if len(since_alarm) < len(of_source):
             error.args = (f"Only the tickets since the drift alarm at {time_of(alarm_at)} count. {error}",)
         raise
-    return Recalibration(new, sample, {cause: count for cause, count in passed_over.items() if count})
+    return Recalibration(new, sample, {cause: count for cause, count in skipped.items() if count})
 
 
-def _too_many_misses_at(calibration: Calibration, audited: Sequence[Audited]) -> float:
-    """When the labels show that the guarantee had failed, which a guard may never have seen; 0 if never."""
+def _too_many_misses_at(calibration: Calibration, checks: Sequence[SpotCheck]) -> float:
+    """When the reviewers' verdicts first show too many misses; 0 if never. A guard may not have seen them."""
     monitor = DriftMonitor(on_drift=lambda drift: None, calibration=calibration)
-    for each in takewhile(lambda each: each.needs_human is not None, audited):
+    for each in takewhile(lambda each: each.needs_human is not None, checks):
         if None not in each.decision.scores.values():
             monitor.observe_label(each.decision, bool(each.needs_human))
         if monitor.alarm:
@@ -144,31 +145,31 @@ def _too_many_misses_at(calibration: Calibration, audited: Sequence[Audited]) ->
 
 
 def _last_alarm(
-    store: Store, audited: Sequence[Audited], old: Calibration | None, until: datetime | None
+    store: Store, checks: Sequence[SpotCheck], old: Calibration | None, until: datetime | None
 ) -> float:
-    """From when the traffic is known to be the new kind; 0 if nothing says that it changed."""
+    """The time of the last drift alarm; 0 if there was none."""
     # Under each calibration, the first ticket after its alarm.
     alarms = [
-        *{each.mark.calibration: each.at for each in reversed(audited) if each.decision.drifted}.values()
+        *{each.mark.calibration: each.at for each in reversed(checks) if each.decision.drifted}.values()
     ]
     if not alarms:
-        bounds = [c.created_at >= audited[0].at, *([c.created_at < until.timestamp()] if until else [])]
+        bounds = [c.created_at >= checks[0].at, *([c.created_at < until.timestamp()] if until else [])]
         query = sa.select(sa.func.min(c.created_at)).where(c.facts.contains('"drifted": true'), *bounds)
         with store.database.reading() as connection:
             alarms.append(connection.scalar(query) or 0)
     if old is not None:
-        under_old = at_one_rate([each for each in audited if each.mark.calibration == old.digest])
+        under_old = at_one_rate([each for each in checks if each.mark.calibration == old.digest])
         alarms.append(_too_many_misses_at(old, under_old))
     return max(alarms)
 
 
-def at_one_rate(audited: Sequence[Audited]) -> list[Audited]:
-    """Else the days with a higher rate would weigh more."""
-    rate = min((each.mark.rate for each in audited), default=0)
-    return [each for each in audited if each.mark.draw < rate]
+def at_one_rate(checks: Sequence[SpotCheck]) -> list[SpotCheck]:
+    """Subsample to the lowest rate. Otherwise the days with a higher rate would count for more."""
+    rate = min((each.mark.rate for each in checks), default=0)
+    return [each for each in checks if each.mark.draw < rate]
 
 
-def _period(store: Store, since: datetime | None, until: datetime | None) -> list[Audited]:
+def _period(store: Store, since: datetime | None, until: datetime | None) -> list[SpotCheck]:
     if not isinstance(since, datetime | None) or not isinstance(until, datetime | None):
         raise InvalidInput("since and until must be datetimes.")
     bounds = [c.created_at >= since.timestamp()] if since else []
@@ -176,27 +177,25 @@ def _period(store: Store, since: datetime | None, until: datetime | None) -> lis
     with store.database.reading() as connection:
         purged_at = connection.scalar(sa.select(sa.func.max(c.created_at)).where(c.marked, c.purged, *bounds))
         if purged_at and since:
-            raise InvalidInput(
-                f"Marked tickets up to {time_of(purged_at)} are purged. Start the period later."
-            )
-        query = MARKED.add_columns(c.decision).where(c.created_at > (purged_at or 0), *bounds)
+            raise InvalidInput(f"Spot checks up to {time_of(purged_at)} are purged. Start the period later.")
+        query = SPOT_CHECKS.add_columns(c.decision).where(c.created_at > (purged_at or 0), *bounds)
         rows = connection.execute(query.order_by(c.created_at).execution_options(yield_per=500))
-        period = [Audited.of(row, json.loads(row.decision)["question"]) for row in rows]
+        period = [SpotCheck.of(row, json.loads(row.decision)["question"]) for row in rows]
     if not period:
         raise NotEnoughData(
-            "The period has no marked tickets. Give the guard an audit_rate: escalations hide every miss."
+            "The period has no spot checks. Give the guard an audit_rate: escalations never show a miss."
         )
     return period
 
 
 def _of_one_source(
-    audited: Sequence[Audited], source: str | None, own: str | None
-) -> tuple[list[Audited], str | None]:
-    """A call that names no source is of the calibration's own."""
-    sources = [each.decision.source or own for each in audited]
+    checks: Sequence[SpotCheck], source: str | None, own: str | None
+) -> tuple[list[SpotCheck], str | None]:
+    """A call that names no source counts for the calibration's own source."""
+    sources = [each.decision.source or own for each in checks]
     found = Counter(canonical(name or "") for name in sources)
     chosen = sources[0] if source is None and len(found) == 1 else source
-    kept = [each for each, name in zip(audited, sources, strict=True) if is_same_source(name, chosen)]
+    kept = [each for each, name in zip(checks, sources, strict=True) if is_same_source(name, chosen)]
     if not kept or (source is None and len(found) > 1):
         listed = ", ".join(f"{name[:40]!r} ({count})" for name, count in found.most_common(10))
         raise InvalidInput(f"Name one of the period's sources: {listed}.")

@@ -27,7 +27,7 @@ def report(old: Calibration | None, result: Recalibration) -> Report:
     return Report(
         "Recalibration",
         f"{len(sample):,} random audits, from {time_of(sample[0].at)} to {time_of(sample[-1].at)}.",
-        [f"{count:,} other marked tickets {cause}." for cause, count in result.passed_over.items()],
+        [f"{count:,} other spot checks {cause}." for cause, count in result.skipped.items()],
         [Table("", ["", "Old", "New"], [[name, *(c[name] for c in columns)] for name in columns[0]], note)],
         [],
     )

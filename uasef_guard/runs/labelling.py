@@ -12,17 +12,19 @@ from uasef_guard.runs.scoring import Job, Outcome, is_graded
 
 
 def labels_of(
-    jobs: Sequence[Job], outcomes: Sequence[Outcome], setup: LiveFingerprint, grader: Grader | None
+    jobs: Sequence[Job], outcomes: Sequence[Outcome], fingerprint: LiveFingerprint, grader: Grader | None
 ) -> Labels:
-    scorer = setup.scorer
+    scorer = fingerprint.scorer
     scored = {name for outcome in outcomes if outcome.result for name in outcome.result.alternatives}
     others = {name: other for name, other in scorer.alternatives.items() if name in scored}
     return Labels(
-        setup=dict(setup),
+        setup=dict(fingerprint),
         fused=scorer.fused,
         hazards=list(scorer.hazards),
         cases=[_entry(job, outcome, scorer, grader) for job, outcome in zip(jobs, outcomes, strict=True)],
-        alternatives={name: Scoring(setup=dict(setup.under(m)), fused=m.fused) for name, m in others.items()},
+        alternatives={
+            name: Scoring(setup=dict(fingerprint.under(m)), fused=m.fused) for name, m in others.items()
+        },
     )
 
 
@@ -55,7 +57,7 @@ def _entry(job: Job, outcome: Outcome, scorer: Scorer, grader: Grader | None) ->
 def _other_drafts(
     job: Job, outcome: Outcome, scorer: Scorer, grader: Grader | None
 ) -> dict[int, tuple[bool | None, bool]]:
-    """A user's grader is not paid to grade these, so under one only the run's own draft has a label."""
+    """Label the drafts that simpler signals would release. A user's grader is not called for these."""
     result, labelled = outcome.result, {}
     if result is None:
         return {}

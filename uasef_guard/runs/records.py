@@ -56,13 +56,13 @@ class Result(Record):
     Attributes:
         key: A digest of the input, and which repeat of that input this is.
         draft: As JSON-like data, like ``samples``.
-        draft_is_exact: Whether that is just what a grader would have been given.
+        draft_is_exact: Whether that is exactly what a grader would have been given.
         answers: For each sample, the key of its group's first answer.
         opinions: For each second opinion, the key of its answer; the draft's if they agree.
         choices: The letters of the question's options.
         scores: For each hazard; for that of a fusion, its readings.
         readings: Of each part of the signals, if there are several and all have one.
-        alternatives: By name.
+        alternatives: What simpler signals made of the same replies, by name.
         drafts: The answers of the samples that those would release, by position.
         problem: Why there is no score.
         verdicts: Whether the draft is right, by a digest of the user's grader and the reference.
@@ -70,10 +70,10 @@ class Result(Record):
         prompts: Digests of the system prompts and tools that its steps were given.
         replies: By who was asked what, so that the case can be scored again.
         has_all_replies: False if it goes back to version 1, which kept only what was read from them.
-        first_try: Only if that differs.
+        first_try: The scores before any second try, if they differ.
         first_alone: The first sample was drawn before the others, so that a cache would have shown.
         first_failed: That sample's first call failed, which leaves nothing in a cache.
-        is_provisional: Calls failed twice, and are scored as agreeing until a resumed run asks them again.
+        is_provisional: Some calls failed twice. They count as agreeing until a resumed run asks them again.
         unreadable: How many samples said something in which no answer was found.
     """
 

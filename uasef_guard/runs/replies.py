@@ -22,9 +22,10 @@ class StoredReply(Record):
     Attributes:
         value: Packed, if it is exact; else as JSON-like data.
         data: For a packed object, what to read if its class is not loaded.
-        failure: The name of a ``Failure``, like ``first_failure``, which a second try got past.
+        failure: The name of a ``Failure``.
+        first_failure: The same for the first try, if there was a second.
         logprobs: Each token's text, log probability and alternatives, if a signal reads them.
-        ids: The provider's.
+        ids: The provider's ids of the responses.
     """
 
     value: Any = None

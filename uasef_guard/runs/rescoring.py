@@ -1,4 +1,4 @@
-"""Assessing a case from the replies that a run holds, so that new scoring costs no call twice."""
+"""Assessing a case from the replies that a run holds, so that no call is paid for twice."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -39,10 +39,10 @@ class Earlier:
 
 @dataclass
 class Tried:
-    """What came of a case's calls.
+    """The outcome of a case's calls.
 
     Attributes:
-        first: As use would have seen it, with no second tries; None if none was needed.
+        first: What a guard in use would have seen, since it makes no second try; None if no call failed.
         inexact: The stored form of those replies that couldn't be rebuilt as objects.
         earlier: The result whose replies were used.
     """
@@ -122,7 +122,7 @@ def _assess_again(question: Question, scorer: Scorer, earlier: Earlier) -> Steps
     result = earlier.result
     if result.has_all_replies:
         return (yield from assess(question, scorer))
-    # It has no tokens and no judge's reply, but their readings hold while the draft is the same.
+    # Version 1 kept no tokens and no judge's reply, but their readings hold if the draft is the same.
     assessed = Assessment(question, scorer)
     yield from assessed.ask(scorer.draws, [])
     is_same = assessed.draft.data == result.draft
@@ -148,7 +148,7 @@ def _readings_of(result: Result, scorer: Scorer) -> dict[Part, float]:
 
 
 def _served_as(number: int, helper: Any, result: Result) -> list[str]:
-    """Version 1 didn't say which helper a model was, so take the name most like the helper's."""
+    """Version 1 didn't say which judge a model served as, so take the name that is most like the judge's."""
     if own := [name for name in result.served if name.endswith(as_helper("", number))]:
         return own
     names = [name.removesuffix(HELPER) for name in result.served if name.endswith(HELPER)]

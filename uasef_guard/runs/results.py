@@ -48,11 +48,11 @@ def result_of(key: str, id_: str | None, tried: Tried, is_saved: bool) -> Result
         **dict(_scores(assessed)),
         **_cost(assessed),
     )
-    return result if earlier is None else _with_what_holds(result, earlier, assessed)
+    return result if earlier is None else _with_what_still_holds(result, earlier, assessed)
 
 
-def _with_what_holds(result: Result, earlier: Result, assessed: Assessment) -> Result:
-    """A grader's verdict on the same draft; and what an older result knew without holding the replies."""
+def _with_what_still_holds(result: Result, earlier: Result, assessed: Assessment) -> Result:
+    """Keep the grader's verdict if the draft is the same, and what a version 1 result has no replies for."""
     is_same = (result.draft, result.answer) == (earlier.draft, earlier.answer)
     changes: dict[str, Any] = {"verdicts": earlier.verdicts if is_same else {}}
     if not earlier.has_all_replies:

@@ -37,10 +37,10 @@ class Row(NamedTuple):
 
     @classmethod
     def of_result(cls, entry: Entry, result: Result | None) -> "Row":
-        scored = None if entry.problem else result
-        found = (scored.scores, scored.tie_break) if scored else ({}, None)
+        scores, tie_break = (result.scores, result.tie_break) if result and not entry.problem else ({}, None)
+        served = result.served if result else []
         labels = entry.needs_human, entry.counts_for, entry.triggered, entry.specialty, entry.scenario
-        return cls(entry.place, *found, result.served if result else (), *labels, entry.id, entry.problem)
+        return cls(entry.place, scores, tie_break, served, *labels, entry.id, entry.problem)
 
     @classmethod
     def of_spot_check(
@@ -82,7 +82,7 @@ def tabulate(
         served=[row.served for row in rows],
     ).fused(readings)
     left_out: dict[str, list[str]] = {}
-    for at in np.flatnonzero(~cases.has_score):
+    for at in np.flatnonzero(~cases.has_score).tolist():
         left_out.setdefault(rows[at].problem or "There was no answer or no score.", []).append(rows[at].place)
     served = named(name for row in rows for name in row.served)
     return cases, Origin(served=served, left_out=left_out, **known)

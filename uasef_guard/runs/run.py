@@ -17,10 +17,8 @@ from uasef_guard.engine.fingerprint.stored import (
     Fingerprint,
     is_code,
 )
-from uasef_guard.runs.records import Entry, FirstTry, Labels, Result, Section, Step
+from uasef_guard.runs.records import Entry, Labels, Result, Section
 from uasef_guard.runs.rescoring import Earlier
-
-__all__ = ["Entry", "FirstTry", "Labels", "Result", "Run", "Step", "journal_at", "read_run"]
 
 FORMAT, VERSION = "uasef-run", 2
 _ADVICE = "Use a new run file."
@@ -34,13 +32,13 @@ class Contents:
     """What a run file holds. A later result replaces an earlier one of its key.
 
     Attributes:
-        setups: That under which each result was made.
-        section: The last.
-        labels: Only if the last pass over the cases was finished.
+        fingerprints: The fingerprint under which each result was made.
+        section: The file's last section.
+        labels: None unless the last pass over the cases was finished.
     """
 
     results: dict[str, Result] = field(default_factory=dict)
-    setups: dict[str, dict[str, str]] = field(default_factory=dict)
+    fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     section: Section | None = None
     labels: Labels | None = None
 
@@ -62,7 +60,7 @@ def read_run(journal: Journal) -> Contents:
                 found.section = Section.model_validate(line)
             else:
                 result = Result.model_validate(line)
-                found.results[result.key], found.setups[result.key] = result, found.section.setup
+                found.results[result.key], found.fingerprints[result.key] = result, found.section.setup
     except ValueError as error:
         raise InvalidInput(f"Can't read the run {journal.path}: {cause_of(error)}.") from None
     if found.labels:
@@ -82,8 +80,8 @@ class Run:
     """Results by key, in a file if there is a path. Whoever opens one holds the file's lock.
 
     Attributes:
-        results: Those that hold under this fingerprint.
-        earlier: Those whose drafts hold, but were scored in another way.
+        results: The results that were made under this fingerprint.
+        earlier: Results whose drafts can be reused, but which have to be scored again.
         was_stopped: The last pass under this fingerprint was stopped for unreadable replies.
     """
 
@@ -92,19 +90,19 @@ class Run:
         self._journal = None if path is None else journal_at(path)
         found = read_run(self._journal) if self._journal else Contents()
         # Triggers are worked out afresh from the drafts, so a run serves any.
-        self._setup = {name: text for name, text in fingerprint.items() if name != TRIGGERS}
+        self._fingerprint = {name: text for name, text in fingerprint.items() if name != TRIGGERS}
         self._labels, self._written = found.labels, found.section.setup if found.section else None
-        self.was_stopped = found.section == Section(setup=self._setup, unreadable=True)
+        self.was_stopped = found.section == Section(setup=self._fingerprint, unreadable=True)
         if found.results and found.section and not found.section.unreadable:
             differences = fingerprint.compare(found.section.setup)
             differences.refuse(f"The run {path}", _ADVICE, unless=_keeps_drafts)
         elif self._journal and not found.results:
-            self._journal.start({"setup": self._setup})
-            self._labels, self._written = None, self._setup
+            self._journal.start({"setup": self._fingerprint})
+            self._labels, self._written = None, self._fingerprint
         self.results: dict[str, Result] = {}
         self.earlier: dict[str, Earlier] = {}
         for key, result in found.results.items():
-            if (then := found.setups[key]) == self._setup:
+            if (then := found.fingerprints[key]) == self._fingerprint:
                 self.results[key] = result
             elif _drafts_hold(differences := fingerprint.compare(then)):
                 self.earlier[key] = Earlier(
@@ -136,9 +134,9 @@ class Run:
             )
 
     def stop_as_unreadable(self) -> None:
-        """The advice may be to change the prompt, so the file then serves another fingerprint too."""
+        """Note the stop. The user may now change the prompt, so the file then accepts a new fingerprint."""
         with self._lock:
-            self._append(Section(setup=self._setup, unreadable=True).model_dump())
+            self._append(Section(setup=self._fingerprint, unreadable=True).model_dump())
 
     def finish(self, labels: Labels) -> None:
         if self._journal is not None and labels != self._labels:
@@ -147,10 +145,10 @@ class Run:
     def _append(self, line: Mapping[str, object]) -> None:
         if self._journal is None:
             return
-        if self._written != self._setup:
+        if self._written != self._fingerprint:
             self._journal.upgrade()
-            self._journal.append({"setup": self._setup})
-            self._written = self._setup
+            self._journal.append({"setup": self._fingerprint})
+            self._written = self._fingerprint
         self._journal.append(line)
 
 

@@ -24,7 +24,7 @@ _STALE = "Its run was scored by an earlier release. Calibrate again with the sam
 
 @dataclass(frozen=True)
 class ScoredRun:
-    """Row by row: ``cases`` for the mathematics, and ``entries`` and ``results`` for people.
+    """``cases`` has the columns for the mathematics. ``entries`` and ``results`` have each row's details.
 
     Attributes:
         results: None for a case that is unfinished.

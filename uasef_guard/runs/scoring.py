@@ -64,7 +64,7 @@ def check_reference(job: Job) -> None:
 
 @dataclass(frozen=True)
 class CaseSettings:
-    """How the cases of one pass are scored.
+    """What all the cases of one pass are scored with.
 
     Attributes:
         is_saved: Whether the results go to a file.

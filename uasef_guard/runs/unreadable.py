@@ -49,7 +49,7 @@ class _Count:
 
 
 class Tally:
-    """Of the guarded model's replies, and of its judges'."""
+    """Counts the unreadable replies of the guarded model and of its judges."""
 
     def __init__(self) -> None:
         self._drafts = _Count(

@@ -15,8 +15,8 @@ MAX_PARTS = 200
 class Fusion(Signal):
     """A weighted mean of signals, from 0 to 1, in which each second-opinion model has a weight of its own.
 
-    Calibration learns the weights, and scores each case by weights that never saw it. A judge that fails
-    or can't be read counts as its greatest doubt, as a second opinion does.
+    Calibration fits the weights on cases that don't set the threshold. A judge or a second opinion that
+    fails, or can't be read, counts as 1.
 
     Args:
         signals: Signals, or functions of (question, draft).

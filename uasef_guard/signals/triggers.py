@@ -38,7 +38,12 @@ class Triggers(Record):
     Attributes:
         end_of_life: Always ``high_risk_action``.
         procedures: ``high_risk_action`` in a sentence that has one of the ``hedges``.
+        hedges: Words of doubt, such as "might".
         no_evidence: The model says that it can't answer.
+        negations_before: These cancel a phrase that follows them.
+        fillers: Words that may stand between such a negation and the phrase.
+        negations_after: These cancel a phrase that they follow.
+        false_negations: These look like ``negations_before``, but cancel nothing.
     """
 
     model_config = Record.model_config | {"extra": "forbid"}
@@ -61,7 +66,7 @@ class Triggers(Record):
         return tuple(phrases)
 
     def check(self, text: str) -> tuple[Finding, ...]:
-        """What the text sets off, with the words that did it."""
+        """The triggers that fire on ``text``, each with the words that fired it."""
         end_of_life: list[str] = []
         hedged: list[str] = []
         no_evidence: list[str] = []

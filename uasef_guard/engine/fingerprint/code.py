@@ -1,4 +1,4 @@
-"""The fingerprint itself, and what changed between two."""
+"""A digest of the user's code: the same in every process, and different after any edit."""
 
 from collections.abc import Sequence
 from copy import deepcopy

@@ -1,4 +1,4 @@
-"""What the code reached so far does with attributes and containers. Walks repeat until this is whole."""
+"""What the code reached so far does with attributes and containers. Walks repeat until it stops growing."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ _CHANGE_THEIR_FIRST_ARGUMENT = ("shuffle", "heappush", "heappop", "insort")
 
 @dataclass
 class State:
-    """What the code changes as it runs, and so is no part of it.
+    """What the code changes as it runs. That is run-time state, and stays out of the fingerprint.
 
     Attributes:
         variables: The id of a module's namespace or of a closure's cell, and the name.

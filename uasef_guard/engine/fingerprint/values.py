@@ -266,13 +266,9 @@ class Values(ABC):
 def _scalar(value: Any) -> str:
     if is_a(value, int) and not is_a(value, bool):
         return hex(value)
-    return (
-        float.__repr__(value)
-        if is_a(value, float)
-        else str.__str__(value)
-        if is_a(value, str)
-        else repr(value)
-    )
+    if is_a(value, float):
+        return float.__repr__(value)
+    return str.__str__(value) if is_a(value, str) else repr(value)
 
 
 def _present(found: Mapping[str, Any]) -> dict[str, Any] | None:
