@@ -1,4 +1,4 @@
-"""Where a guard fails, why, and which labels to fix, from a saved run and with no model call."""
+"""Find where a guard fails, why, and which labels to fix. It uses a saved run, and calls no model."""
 
 from uasef_guard.audit.audit import Audit
 from uasef_guard.audit.cooks import cooks_distance

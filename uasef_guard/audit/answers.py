@@ -30,7 +30,7 @@ class Bin(Record):
 
 
 class Probabilities(Record):
-    """Of the chance that the draft is right. ``calibration_error`` is the expected one, over ten bins."""
+    """How good the confidence in a draft is. ``calibration_error`` is the expected one over ten bins."""
 
     source: str
     log_loss: float
@@ -65,20 +65,16 @@ def probabilities_of(subject: Subject) -> Probabilities:
     source, chances = _confidence(subject)
     chances, is_right = chances[graded], ~subject.cases.is_positive[graded]
     bin_of = np.minimum(chances * _BINS, _BINS - 1).astype(int)
-    bins = [
-        Bin(
-            cases=here.sum(),
-            confidence=chances[here].mean(),
-            accuracy=estimate([is_right[here].mean()], here.sum()),
-        )
-        for here in (bin_of == each for each in np.unique(bin_of))
-    ]
+    bins = []
+    for here in (bin_of == each for each in np.unique(bin_of)):
+        accuracy = estimate([is_right[here].mean()], here.sum())
+        bins.append(Bin(cases=here.sum(), confidence=chances[here].mean(), accuracy=accuracy))
+    gaps = math.fsum(each.cases * abs(each.confidence - each.accuracy.value) for each in bins)
     return Probabilities(
         source=source,
         log_loss=-np.log(np.where(is_right, chances, 1 - chances).clip(_LEAST_CHANCE)).mean(),
         brier_score=((chances - is_right) ** 2).mean(),
-        calibration_error=math.fsum(b.cases * abs(b.confidence - b.accuracy.value) for b in bins)
-        / len(chances),
+        calibration_error=gaps / len(chances),
         bins=bins,
     )
 
@@ -93,10 +89,8 @@ def _confidence(subject: Subject) -> tuple[str, Numbers]:
             for result in subject.run.results
             for votes in [[*result.answers, *result.opinions] if result else []]
         ]
-        return (
-            "the share of the samples and opinions that back it, with half a vote added to each side",
-            np.array(shares),
-        )
+        source = "the share of the samples and opinions that back it, with half a vote added to each side"
+        return source, np.array(shares)
     is_other = len(cases.scores) > 1 or signal.startswith(("Logprob", "Fusion", "Missing"))
     if not is_stated and (is_other or np.nanmin(scores) < 0 or np.nanmax(scores) > 1):
         raise NotEnoughData(

@@ -33,17 +33,21 @@ T = TypeVar("T")
 
 
 class Audit:
-    """Where a guard fails on a saved run, and why. No model is called, and no label is changed.
+    """Shows where a guard fails on a saved run, and why. No model is called, and no label is changed.
 
-    Each part is computed when it is first asked for, and raises ``NotEnoughData`` if it can't be. Printing
-    or saving gives all that can, and says why not for the others. A ``row`` is a case's position in the run.
+    Each part is computed on first use, and raises ``NotEnoughData`` if the run can't support it. Printing or
+    saving includes every part that can be computed, and says why the others can't. In the results, a ``row``
+    is a case's position in the run.
 
     Args:
-        run: The run file of ``calibrate`` or ``evaluate``.
-        test: Another run, on which to judge the first one's calibration. Its rows follow the first's.
-        group_by: As for ``calibrate``, to see what promises for a column's values would change.
-        embeddings: A LangChain ``Embeddings``, to compare questions by in place of TF-IDF.
-        splits: For the evaluation with which the report ends.
+        run: A run file from ``calibrate`` or ``evaluate``.
+        target: The guarantee to calibrate for.
+        test: Another run on which to test the first one's calibration. Its rows come after the first's.
+        policy: The risk tiers, as for ``calibrate``.
+        group_by: A column, as for ``calibrate``, to see what a guarantee for each value would change.
+        embeddings: A LangChain ``Embeddings`` to compare questions with, instead of TF-IDF.
+        splits: How many random splits the evaluation at the end of the report uses.
+        seed: The seed for everything that is drawn at random.
     """
 
     def __init__(
@@ -78,10 +82,11 @@ class Audit:
         return found  # type: ignore[no-any-return]
 
     def evaluation(self) -> Evaluation:
+        """The guard's measures, on random splits or on the test run."""
         return self._once(_evaluation_of, self._splits, self._seed)
 
     def slices(self) -> list[Slice]:
-        """Each value of each column, worst first."""
+        """The guard's measures for each value of each column, worst first."""
         return self._once(slices_of)
 
     def classes(self) -> Classes:
@@ -89,10 +94,11 @@ class Audit:
         return self._once(classes_of)
 
     def probabilities(self) -> Probabilities:
+        """How well the confidence in a draft matches the chance that it is right."""
         return self._once(probabilities_of)
 
     def discovered_slices(self) -> list[FoundSlice]:
-        """Only those that were confirmed on cases that did not find them."""
+        """Groups of similar questions that fail more often, each confirmed on held-out cases."""
         return self._once(discover, self._seed)
 
     def suspects(self) -> list[Suspect]:
@@ -100,41 +106,44 @@ class Audit:
         return self._once(suspects_of)
 
     def influence(self) -> Influence:
+        """How much each case moves the threshold and the review load."""
         return self._once(influence_of, self._seed)
 
     def misses(self) -> list[Miss]:
-        """Each with its likely cause: those of the whole calibration, and then those of any split."""
+        """The missed cases with their likely causes. Those that only some splits missed come last."""
         rates = np.zeros(len(self._subject.cases))
         with suppress(NotEnoughData):
             rates = self.evaluation().trial.miss_rates()
         return self._once(misses_of, rates, self._seed)
 
     def duplicates(self) -> list[Duplicates]:
+        """The sets of cases that are the same question, or nearly so."""
         return self._subject.duplicates
 
     def learning_curves(self) -> list[Curve]:
-        """For all the traffic, and for the worst slices."""
+        """The review load to expect with more or fewer labels, overall and for the worst slices."""
         slices = []
         with suppress(NotEnoughData):
             slices = self.slices()
         return self._once(curves_of, slices)
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON-like data. It holds ids, column values and the terms of found slices, but no question."""
+        """Return JSON-like data. It holds ids, column values and the slices' key words, but no question."""
         return findings.as_data(self._subject, self._findings())
 
     def save(self, folder: StrPath) -> None:
-        """Write ``audit.html``, ``audit.json`` and ``suspects.csv``, unless that has corrections in it."""
+        """Write ``audit.html``, ``audit.json`` and ``suspects.csv`` to ``folder``.
+
+        A ``suspects.csv`` that already holds corrections is kept.
+        """
         write_atomically(Path(folder, "audit.json"), json.dumps(self.to_dict(), indent=1, allow_nan=False))
-        write_atomically(
-            Path(folder, "audit.html"), findings.report(self._subject, self._findings(), True).as_html()
-        )
+        report = findings.report(self._subject, self._findings(), with_figures=True)
+        write_atomically(Path(folder, "audit.html"), report.as_html())
         with suppress(NotEnoughData):
             sheet, path = sheet_of(self._subject, self.suspects(), self._seed), Path(folder, "suspects.csv")
             if _is_worked_on(path):
-                warnings.warn(
-                    f"{path} has been worked on, so it is kept. Move it to get a new one.", stacklevel=2
-                )
+                warning = f"{path} has been worked on, so it is kept. Move it to get a new one."
+                warnings.warn(warning, stacklevel=2)
             else:
                 write_atomically(path, sheet.as_csv())
 
@@ -142,7 +151,7 @@ class Audit:
         return findings.report(self._subject, self._findings(), False).as_text()
 
     def _findings(self) -> dict[str, Any]:
-        """Each part, or why there is none."""
+        """Return each part, or the error that says why it can't be computed."""
         found = {}
         for name in findings.PARTS:
             try:
@@ -159,9 +168,8 @@ def _evaluation_of(subject: Subject, splits: int, seed: int) -> Evaluation:
         return Evaluation(Trial(subject.run, [subject.split], subject.target, subject.policy), design)
     if len(set(subject.groups.tolist())) < 2:
         raise NotEnoughData("One question can't be split into calibration and test.")
-    trial = Trial(
-        subject.run, random_splits(subject.cases, splits, 0.5, seed), subject.target, subject.policy
-    )
+    halves = random_splits(subject.cases, splits, 0.5, seed)
+    trial = Trial(subject.run, halves, subject.target, subject.policy)
     return Evaluation(trial, random_design(splits, 0.5, seed))
 
 

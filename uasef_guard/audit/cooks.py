@@ -10,24 +10,23 @@ from uasef_guard.core.errors import InvalidInput, NotEnoughData
 
 
 def cooks_distance(readings: Any, needs_human: Any) -> Numbers:
-    """For each case, the sum of squared changes in all fused scores when the weights are fitted without it.
+    """Measure how much each case moves a ``Fusion``'s weights.
 
-    The weights are those for safety recall, which only the cases that need no human move.
-    As in Cook's distance for a regression, that is divided by the number of weights and by the scores'
-    variance within the two kinds of case. The refit is exact, with the readings' scale held.
+    For each case, the weights are fitted again without it, and the squared changes in all fused scores are
+    summed. As in Cook's distance for a regression, the sum is divided by the number of weights and by the
+    scores' variance within the two kinds of case. The refit is exact, and keeps the readings' scale. These
+    are the weights for safety recall, so only the cases that need no human move them.
 
     Args:
         readings: A row for each case, with a column for each part of the ``Fusion``.
+        needs_human: True or False for each case.
     """
     try:
         given, labels = np.asarray(readings, dtype=float), np.asarray(needs_human, dtype=float)
     except (TypeError, ValueError):
         raise InvalidInput("readings must be rows of numbers, and needs_human True or False.") from None
-    if (
-        given.ndim != 2
-        or labels.shape != given.shape[:1]
-        or not (np.isfinite(given).all() and np.isin(labels, (0, 1)).all())
-    ):
+    is_aligned = given.ndim == 2 and labels.shape == given.shape[:1]
+    if not (is_aligned and np.isfinite(given).all() and np.isin(labels, (0, 1)).all()):
         raise InvalidInput("Give a row of finite readings, and True or False, for each case.")
     if labels.sum() < 2 or (1 - labels).sum() < 3:
         raise NotEnoughData("Cook's distance needs two cases that need a human, and three that don't.")

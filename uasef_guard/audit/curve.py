@@ -15,7 +15,7 @@ _SLICES = 4
 
 
 class Point(Record):
-    """``review_load`` is None if so many cases are too few for the promise."""
+    """``review_load`` is None if this many cases are too few for the guarantee."""
 
     times: float
     cases: int
@@ -23,7 +23,7 @@ class Point(Record):
 
 
 class Curve(Record):
-    """For all the traffic; or for one slice with a promise of its own, and its load alone."""
+    """The curve for all traffic, or for one slice's own traffic under a guarantee of its own."""
 
     column: str | None = None
     value: str | None = None
@@ -37,12 +37,8 @@ def curves_of(subject: Subject, slices: Sequence[Slice]) -> list[Curve]:
 
     def points(among: Mask | None) -> list[Point]:
         count = subject.calibrating if among is None else among.sum()
-        return [
-            Point(
-                times=times, cases=round(times * count), review_load=projected_load(thresholds, times, among)
-            )
-            for times in TIMES
-        ]
+        loads = {times: projected_load(thresholds, times, among) for times in TIMES}
+        return [Point(times=n, cases=round(n * count), review_load=load) for n, load in loads.items()]
 
     curves, columns = [Curve(points=points(None))], columns_of(subject)
     for each in [each for each in slices if each.need_human][:_SLICES]:

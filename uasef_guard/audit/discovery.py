@@ -1,8 +1,8 @@
-"""Weak groups that nobody named, in the manner of Domino (Eyuboglu et al., arXiv:2203.14960).
+"""Find weak groups that no column names, in the manner of Domino (Eyuboglu et al., arXiv:2203.14960).
 
-A mixture is fitted to the questions' vectors together with their loss, on half of the cases. Its clusters
-are candidates, and so are the cases with some related words. Membership goes by text alone, so the other
-half is a fair test of the best of them. Then the halves swap, and Holm's correction covers all the tests.
+On half of the cases, a mixture model is fitted to the questions' vectors and their failures. Its clusters are
+the candidates, along with groups that share a few related words. Membership depends on the text alone, so the
+other half is a fair test of the best ones. Then the halves swap. Holm's correction covers all the tests.
 """
 
 from collections.abc import Iterator
@@ -27,13 +27,13 @@ _MOST_WORDS, _LEAST_MERIT = 4, 4
 
 
 class FoundSlice(Record):
-    """A group of like questions that fails more often than the rest.
+    """A group of similar questions that fails more often than the rest.
 
     Attributes:
-        loss: Whether its cases more often need a human, or more often are missed.
-        rate: Of that loss in the half that did not find it, and ``rest`` in that half's other cases.
-        p_value: From that half, after the correction.
-        rows: Its cases in both halves, and ``examples`` the most typical of those with the loss.
+        loss: How its cases fail: they more often need a human (``error``), or are more often ``missed``.
+        rate: The rate of that failure in the held-out half. ``rest`` is that of the half's other cases.
+        p_value: From the held-out half, after Holm's correction.
+        rows: Its cases in both halves. ``examples`` are the most typical of those that failed.
     """
 
     terms: list[str] = Field(repr=False)
@@ -99,7 +99,7 @@ def _rate(losses: Mask) -> Estimate:
 
 
 def _candidates(texts: Texts, loss: Mask, finding: Mask, chance: np.random.Generator) -> Iterator[Mask]:
-    """The most promising few, by the finding half alone."""
+    """Yield the few most promising groups, judged only on the cases in ``finding``."""
     if finding.sum() < max(_CLUSTERS) or not 0 < (usual := loss[finding].mean()) < 1:
         return
     clusters = [
@@ -108,16 +108,15 @@ def _candidates(texts: Texts, loss: Mask, finding: Mask, chance: np.random.Gener
         for cluster_of in [_mixture(texts.topics, loss, finding, count, chance)]
         for cluster in range(count)
     ]
-    sizes, losses = (
-        np.array([(each & among).sum() for each in clusters]) for among in (finding, finding & loss)
-    )
+    sizes = np.array([(each & finding).sum() for each in clusters])
+    losses = np.array([(each & finding & loss).sum() for each in clusters])
     for at in _best(losses, sizes, usual, _CLUSTERS_TESTED):
         yield clusters[at]
     yield from _by_words(texts, loss, finding)
 
 
 def _by_words(texts: Texts, loss: Mask, finding: Mask) -> list[Mask]:
-    """The cases with the best word; and with it or a few words that go with it and add losses."""
+    """Return two groups: the cases with the best word, and those with it or a few related words."""
     members, steps = np.zeros(len(loss), dtype=bool), list[Mask]()
     while len(steps) < _MOST_WORDS and (left := finding & ~members).any():
         inside, sizes, losses = (
@@ -132,7 +131,7 @@ def _by_words(texts: Texts, loss: Mask, finding: Mask) -> list[Mask]:
 
 
 def _best(losses: Any, sizes: Any, usual: float, count: int, least: float = 0) -> list[int]:
-    """By the likelihood ratio of a higher rate than the usual one."""
+    """Pick the groups with the strongest evidence (likelihood ratio) of a higher rate than usual."""
     from scipy.special import rel_entr
 
     merit = rel_entr(losses, sizes * usual) + rel_entr(sizes - losses, sizes * (1 - usual))
@@ -141,15 +140,13 @@ def _best(losses: Any, sizes: Any, usual: float, count: int, least: float = 0) -
 
 
 def _mixture(topics: Numbers, loss: Mask, finding: Mask, count: int, chance: np.random.Generator) -> Any:
-    """Every case's cluster by its text, from round Gaussians that each have a rate of loss as well."""
+    """Fit spherical Gaussians that each have a rate of loss, then assign every case by its text alone."""
     from scipy.special import softmax
 
     points, lost = topics[finding], loss[finding]
     # Half of the clusters start at a loss.
-    starts = [
-        *chance.choice(np.flatnonzero(lost), count // 2),
-        *chance.choice(len(points), count - count // 2),
-    ]
+    at_losses = chance.choice(np.flatnonzero(lost), count // 2)
+    starts = [*at_losses, *chance.choice(len(points), count - count // 2)]
     means, usual = points[starts], lost.mean()
     variance = max(float(points.var(axis=0).mean()), 1e-6)
     shares, rates = np.full(count, 1 / count), np.full(count, usual)

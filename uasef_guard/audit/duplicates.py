@@ -15,18 +15,18 @@ from uasef_guard.core.decision import Record
 from uasef_guard.core.storage import StrPath
 from uasef_guard.evaluation.splits import groups_of
 
-# A phrase in more questions than this is a template's, and says nothing. That also keeps the work linear.
+# A phrase in more questions than this comes from a template. Skipping it also keeps the work linear.
 _MOST_USES = 30
 _PHRASE, _BLOCK = 3, 500
 _OF_THE_SHORTER, _OF_THE_LONGER, _FEWEST_SHARED = 0.6, 0.25, 5
 
 
 class Duplicates(Record):
-    """Cases that are one question.
+    """A set of cases that are the same question.
 
     Attributes:
-        rows: Their positions, with the test cases after the others.
-        leaks: Some of them calibrate and some test.
+        rows: Their positions. The test cases are numbered after the others.
+        leaks: Some of them are calibration cases, and some are test cases.
         counted_once: They share an id or a question, so calibration and random splits keep them together.
     """
 
@@ -41,10 +41,16 @@ def find_duplicates(
     test: StrPath | Iterable[Any] | None = None,
     columns: Columns | None = None,
 ) -> list[Duplicates]:
-    """Within and across two case files, or lists of cases or questions. Those that leak come first.
+    """Find duplicate questions within and across two sets of cases. Those that leak come first.
 
-    Two questions are near if 60% of the shorter's runs of three words are in the longer, and are a quarter of
-    that and at least five. Runs that more than 30 questions have are passed over.
+    Questions are compared by their three-word phrases. Two are near duplicates if they share at least five,
+    which make up 60% of the shorter question and a quarter of the longer. Phrases that occur in more than 30
+    questions are skipped.
+
+    Args:
+        cases: A case file, or a list of cases or of questions.
+        test: The test cases, in the same forms.
+        columns: Where to find each value, as for ``calibrate``.
     """
     sides = [
         read_cases(
@@ -72,9 +78,8 @@ def duplicates_in(texts: Texts, groups: Rows, calibrating: int) -> list[Duplicat
     by_text = _linked(len(same), [(everyone, same), *_near_pairs(texts, same == everyone)])
     _, first_of_text = np.unique(by_text, return_index=True)
     clusters = defaultdict(list)
-    for row, cluster in enumerate(
-        _linked(len(same), [(everyone, first_of_text[by_text]), (everyone, groups)])
-    ):
+    by_text_or_id = _linked(len(same), [(everyone, first_of_text[by_text]), (everyone, groups)])
+    for row, cluster in enumerate(by_text_or_id):
         clusters[cluster].append(row)
     found = [
         Duplicates(
@@ -114,11 +119,8 @@ def _near_pairs(texts: Texts, is_distinct: Any) -> Iterator[tuple[Rows, Rows]]:
     hashes, owners = hashes[is_whole], owners[:count][is_whole]
     order = np.argsort(hashes)
     starts = np.flatnonzero(np.diff(hashes[order], prepend=hashes[order[:1]] + np.uint64(1)))
-    entries = (
-        np.ones(len(order), dtype=np.int32),
-        owners[order],
-        np.append(starts, len(order)).astype(np.int32),
-    )
+    bounds = np.append(starts, len(order)).astype(np.int32)
+    entries = np.ones(len(order), dtype=np.int32), owners[order], bounds
     users = csr_array(entries, shape=(len(starts), len(is_distinct)))
     users.sum_duplicates()
     users.data[:] = 1
@@ -130,7 +132,6 @@ def _near_pairs(texts: Texts, is_distinct: Any) -> Iterator[tuple[Rows, Rows]]:
         shared = (phrases[start : start + _BLOCK] @ users).tocoo()
         a, b = shared.row + start, shared.col
         shorter, longer = np.minimum(sizes[a], sizes[b]), np.maximum(sizes[a], sizes[b])
-        is_near = shared.data >= np.maximum(_OF_THE_SHORTER * shorter, _OF_THE_LONGER * longer).clip(
-            _FEWEST_SHARED
-        )
+        needed = np.maximum(_OF_THE_SHORTER * shorter, _OF_THE_LONGER * longer).clip(_FEWEST_SHARED)
+        is_near = shared.data >= needed
         yield a[is_near], b[is_near]

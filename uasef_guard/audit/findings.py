@@ -31,13 +31,13 @@ PARTS = {
 NEVER_DROP = (
     "Nothing was dropped or relabelled. Correct a reference only if a person finds it wrong, and never "
     "remove a case because the model fails it: confident errors set the threshold, and without them the "
-    "guarantee is void."
+    "guarantee doesn't hold."
 )
 _METHOD = (
     "A slice is flagged if it is worse than the other cases by Fisher's exact test at 5%, after Holm's "
-    "correction for all slices and measures, counting each question once. Unnamed groups have a 5% of "
-    "their own. An audit's small print is Wilson's 95% interval. No flag doesn't mean no weakness: a slice "
-    "with few errors can't be judged."
+    "correction for all slices and measures, counting each question once. Unnamed groups are tested "
+    "separately, also at 5%. The small figures in the audit are Wilson's 95% intervals. A slice without a "
+    "flag may still be weak: one with few errors can't be judged."
 )
 
 
@@ -64,7 +64,7 @@ def _design(subject: Subject) -> str:
         "judged on the test run"
         if subject.has_test
         else "judged on those same cases. So the audit shows which kinds of case it misses, and the "
-        "evaluation how many there would be among new ones"
+        "evaluation shows how many new cases it would miss"
     )
     return (
         f"The guard is calibrated on all {subject.calibrating:,} cases of the run for "

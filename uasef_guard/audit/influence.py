@@ -1,7 +1,7 @@
-"""What each case of a calibration does to its pooled threshold, and so to the review load.
+"""How each case of a calibration affects the pooled threshold, and so the review load.
 
-Every case keeps its lot and its fused score, and loads are measured on all the cases, before tiers. Of the
-cases that share an id or a question, the one that counts stands for them all.
+Every case keeps its hash-based tie-break and its fused score. Loads are measured on all the cases, before
+tiers. Where cases share an id or a question, the one that calibration counts stands for them all.
 """
 
 import heapq
@@ -30,7 +30,7 @@ class LeaveOneOut:
 
     Attributes:
         thresholds: For each hazard. NaN where too few cases would be left, and everything would escalate.
-        load_change: The review load without the case, less the load with it.
+        load_change: The review load without the case, minus the load with it.
     """
 
     thresholds: dict[str, Numbers]
@@ -39,14 +39,14 @@ class LeaveOneOut:
 
 @dataclass(frozen=True)
 class Shapley:
-    """Each case's part of the share answered. One that is far below the others' costs reviews."""
+    """Each case's contribution to the share answered. A value far below the others' costs reviews."""
 
     values: Numbers
     standard_errors: Numbers
 
 
 def leave_one_out(calibration: Calibration) -> LeaveOneOut:
-    """Exact, and without refitting for each case."""
+    """Compute the thresholds and review load of ``calibration`` without each case. It is exact and fast."""
     thresholds = _thresholds_of(calibration)
     cases, pooled = thresholds.cases, thresholds.pooled
     setters = np.column_stack([_setters_without_each(thresholds, hazard) for hazard in cases.scores])
@@ -68,13 +68,15 @@ def leave_one_out(calibration: Calibration) -> LeaveOneOut:
 
 
 def data_shapley(calibration: Calibration, permutations: int | None = None, seed: int = 0) -> Shapley:
-    """Monte Carlo Data Shapley (Ghorbani and Zou 2019): a case's mean effect over random orders of them all.
+    """Estimate each case's mean effect over random orders (Data Shapley; Ghorbani and Zou 2019).
 
-    A subset is worth the share that its threshold would answer, and nothing if it is too small for one.
-    With several hazards, each is valued with the others' thresholds as they are.
+    A subset of cases is worth the share that its threshold would answer, or nothing if it is too small to
+    give a threshold. With several hazards, each is valued while the others' thresholds stay fixed.
 
     Args:
-        permutations: By default from 100 to 2,000, the fewer the more cases count.
+        calibration: One for ``SafetyRecall`` or ``EscalationBudget``.
+        permutations: How many random orders. By default 100 to 2,000, with fewer for more cases.
+        seed: The seed for the orders.
     """
     thresholds = _thresholds_of(calibration)
     if isinstance(thresholds.target, ErrorRate):
@@ -108,7 +110,7 @@ def _thresholds_of(calibration: Calibration) -> Thresholds:
 
 
 def _ranking(thresholds: Thresholds) -> Callable[[int], int]:
-    """From the number of cases that count to the threshold's rank among them; 0 if there is none."""
+    """Return a function from a number of cases to the threshold's rank among them, or 0 if none."""
     target = thresholds.target
     if isinstance(target, SafetyRecall):
         return lambda count: recall_rank(count, 1 - exact(target.recall), thresholds.delta(target))
@@ -121,9 +123,8 @@ def _setters_without_each(thresholds: Thresholds, hazard: str) -> Rows:
     cases, target = thresholds.cases, thresholds.target
     if isinstance(target, ErrorRate):
         return _error_rate_setters(thresholds, hazard, target)
-    found = np.array(
-        [_setters(thresholds, each) for each in thresholds.pooled.ladders if each.hazard == hazard]
-    )
+    ladders = [each for each in thresholds.pooled.ladders if each.hazard == hazard]
+    found = np.array([_setters(thresholds, ladder) for ladder in ladders])
     places = np.argsort(cases.ascending(hazard, np.arange(len(cases))))[found]
     binding = places.argmin(axis=0) if isinstance(target, SafetyRecall) else places.argmax(axis=0)
     return np.where((found == _NONE).any(axis=0), _NONE, found[binding, np.arange(len(cases))])
@@ -138,9 +139,11 @@ def _setters(thresholds: Thresholds, ladder: Ladder) -> Rows:
 
 
 def _error_rate_setters(thresholds: Thresholds, hazard: str, target: ErrorRate) -> Rows:
-    """Among cases of one label, the number released moves one way with the score of the one left out.
+    """Find each case's threshold by bisection, instead of refitting for each.
 
-    So where both ends of a stretch give the same, all between do. With tied scores that is nearly always so.
+    Among cases with the same label, the number released is monotone in the score of the case left out. So if
+    both ends of a range give the same number, all cases between them do. With tied scores that is nearly
+    always so.
     """
     cases, samples = thresholds.cases, [view.releasable(hazard) for view in thresholds.views]
     rows = cases.ascending(hazard, np.unique(np.concatenate(samples)))
@@ -163,7 +166,7 @@ def _error_rate_setters(thresholds: Thresholds, hazard: str, target: ErrorRate) 
 
 
 def _without_each(setters: Rows, rows: Rows, ranks: Rows) -> Rows:
-    """Fills in, for each of the ascending rows, the one that has its rank among the others."""
+    """For each of the ascending ``rows``, fill in the row that has the given rank once it is left out."""
     setters[rows] = np.where(ranks > 0, rows[ranks - 1 + (np.arange(len(rows)) < ranks)], _NONE)
     return setters
 
@@ -182,7 +185,7 @@ def _answered(thresholds: Thresholds, hazard: str, setters: Rows) -> Numbers:
 
 
 def _running(places: list[int], ranks: list[int]) -> Iterator[int]:
-    """After each arrival, the place that has the rank for so many. Ranks never fall."""
+    """After each case is added, yield the place of the one that sets the threshold. Ranks never fall."""
     lower: list[int] = []
     upper: list[int] = []
     for place, rank in zip(places, ranks, strict=True):

@@ -11,14 +11,17 @@ from uasef_guard.core.errors import InvalidInput
 
 
 def knn_shapley(train_x: Any, train_y: Any, test_x: Any, test_y: Any, k: int = 5) -> Numbers:
-    """One value for each training row, averaged over the test rows. A negative one does harm.
+    """Return each training row's value, averaged over the test rows. A row with a negative value does harm.
 
-    A subset's worth is its labels among the k nearest that match the test row's, divided by k. Distance is
-    Euclidean, and of two rows that are equally far the earlier is nearer. Each test row takes O(n log n).
+    A subset is worth the number of its k nearest rows whose label matches the test row's, divided by k.
+    Distance is Euclidean, and a tie goes to the earlier row. Each test row takes O(n log n).
 
     Args:
-        train_x: A row of numbers, or one number, for each case; or a sparse matrix. ``test_x`` likewise.
-        train_y: Labels of any kind.
+        train_x: A row of numbers, or one number, for each case; or a sparse matrix.
+        train_y: A label of any kind for each training row.
+        test_x: The test rows, in the same form as ``train_x``.
+        test_y: A label for each test row.
+        k: The number of neighbours.
     """
     if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
         raise InvalidInput(f"k must be a whole number from 1, not {k!r}.")
@@ -64,7 +67,7 @@ def _labels(values: Any, matrix: Any, codes: dict[Any, int], side: str) -> Any:
 
 
 def _distances(train: Any, row: Any) -> Numbers:
-    """Squared, and for a sparse matrix less the row's own length, neither of which changes the order."""
+    """Return squared distances. For a sparse matrix they omit a constant, which keeps their order."""
     from scipy.spatial.distance import cdist
 
     row = row if isinstance(row, np.ndarray) else row.toarray()

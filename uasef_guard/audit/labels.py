@@ -11,24 +11,22 @@ from uasef_guard.answers.vectors import Codes, Numbers
 from uasef_guard.core.errors import InvalidInput
 
 MISSING = -1
-# A voter is taken to be as accurate as the average one, with the force of this many cases.
+# Each voter's accuracy is shrunk towards the average, by a prior that is worth this many cases.
 _PRIOR_CASES = 20
 
 
 def label_issue_scores(references: Iterable[Any], answers: Iterable[Iterable[Any]]) -> Numbers:
-    """For each case, from 0 if all the answers back its reference to 1 if all agree on another.
+    """Score each reference, from 0 if all the answers back it to 1 if they all agree on another.
 
-    It is half of 1 + the share for the strongest rival - the share for the reference, so answers that
-    merely scatter count for less. A column weighs more the more often it matches the references.
+    The score is (1 + the strongest rival's share - the reference's share) / 2, so answers that merely
+    scatter count for less. A column gets more weight the more often it matches the references.
 
     Args:
         references: One for each case. A case without one scores 0.
         answers: A row for each case, with a column for each model or sample. None, NaN and "" are no vote.
     """
-    wanted, rows = (
-        _listed(references, "references"),
-        [_listed(row, "answers") for row in _listed(answers, "answers")],
-    )
+    wanted = _listed(references, "references")
+    rows = [_listed(row, "answers") for row in _listed(answers, "answers")]
     if len(wanted) != len(rows):
         raise InvalidInput(f"There are {len(wanted)} references but {len(rows)} rows of answers.")
     if rows and all(map(_are_chances, rows)):
@@ -65,7 +63,7 @@ def _key(value: Any) -> str | None:
 
 
 def coded(references: list[str | None], answers: list[list[str | None]]) -> tuple[Codes, Codes]:
-    """As numbers, with short rows filled up."""
+    """Encode references and answers as numbers, padding short rows with ``MISSING``."""
     codes: dict[str | None, int] = {None: MISSING}
     votes = np.full((len(answers), max(map(len, answers), default=0)), MISSING)
     for row, keys in enumerate(answers):

@@ -1,4 +1,4 @@
-"""The sheet on which a person corrects suspect references, and feeding it back into the cases."""
+"""The spreadsheet in which a person corrects suspect references, and how the corrections are applied."""
 
 import os
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from pydantic import Field
 
 from uasef_guard.audit.labels import MISSING
 from uasef_guard.audit.subject import Subject
-from uasef_guard.calibration.case_files.cells import column_key, is_blank
+from uasef_guard.calibration.case_files.cells import by_key, column_key, is_blank
 from uasef_guard.calibration.case_files.headers import Header
 from uasef_guard.calibration.cases import Cases, Columns, read_cases, rows_of, with_reference
 from uasef_guard.calibration.tables import read_rows
@@ -22,7 +22,7 @@ from uasef_guard.evaluation.report import Cell, Table
 from uasef_guard.guard.reviewing import as_text
 
 CORRECTED = "corrected_reference"
-_SPOT_CHECKS = 20
+_RANDOM_CASES = 20
 
 
 class Suspect(Record):
@@ -49,39 +49,35 @@ def suspects_of(subject: Subject) -> list[Suspect]:
 
 def _suspect(subject: Subject, row: int) -> Suspect:
     votes, reference = subject.votes_of(row), subject.references[row]
-    ((rival, count),) = Counter(key for key in votes if key not in (None, reference)).most_common(1) or [
-        ("", 0)
-    ]
+    rivals = Counter(key for key in votes if key not in (None, reference))
+    rival, count = rivals.most_common(1)[0] if rivals else ("", 0)
     counts = {"for_rival": count, "for_reference": votes.count(reference), "votes": len(votes)}
     return Suspect(row=row, case=subject.name(row), score=subject.suspicion[row], rival=rival, **counts)
 
 
 def sheet_of(subject: Subject, suspects: Sequence[Suspect], seed: int) -> Table:
-    """With some other cases at random: a wrong reference that the model shares is never a suspect."""
+    """List the suspects and some random cases: a wrong reference that the model shares is never suspect."""
     others = np.flatnonzero((subject.votes[0] != MISSING) & (subject.suspicion <= 0.5))
-    spot_checks = np.random.default_rng(seed).permutation(others)[:_SPOT_CHECKS].tolist()
+    at_random = np.random.default_rng(seed).permutation(others)[:_RANDOM_CASES].tolist()
     rows: list[list[str | Cell]] = []
-    for at, each in enumerate([*suspects, *(_suspect(subject, row) for row in spot_checks)]):
+    for at, each in enumerate([*suspects, *(_suspect(subject, row) for row in at_random)]):
         entry = subject.run.entries[each.row]
         why = f"{each.for_rival} of {each.votes} answers say {subject.spelt(each.row, each.rival)}"
         texts = [each.case, subject.question(each.row), as_text(entry.reference), ""]
-        rows.append(
-            [
-                *texts,
-                why if at < len(suspects) else "Picked at random",
-                Cell(f"{each.score:.2f}"),
-                entry.place,
-                entry.fingerprint,
-            ]
-        )
+        why = why if at < len(suspects) else "Picked at random"
+        rows.append([*texts, why, Cell(f"{each.score:.2f}"), entry.place, entry.fingerprint])
     return Table("", ["case", "question", "reference", CORRECTED, "why", "suspicion", "place", "key"], rows)
 
 
 def apply_corrections(cases: Cases, sheet: StrPath, columns: Columns | None = None) -> list[dict[str, Any]]:
-    """All the cases, with the references that a person has written in the sheet's ``corrected_reference``.
+    """Return all the cases, with the references that a person has corrected in an audit's sheet.
 
-    No file is changed. Calibrating on the result with the same ``run`` costs no model call.
-    ``columns`` is as in ``calibrate``, and the result no longer needs it.
+    No file is changed. Calibrating on the result with the same ``run`` makes no model call.
+
+    Args:
+        cases: The cases that the run was made from.
+        sheet: ``suspects.csv``, with its ``corrected_reference`` column filled in.
+        columns: As for ``calibrate``. The returned cases no longer need it.
 
     Raises:
         InvalidInput: A correction fits no case, or contradicts another.
@@ -93,13 +89,13 @@ def corrected(cases: Cases, sheet: Path, columns: Columns | None = None) -> tupl
     """The cases, and how many have a correction."""
     is_once_only = isinstance(cases, Iterator) and not isinstance(cases, os.PathLike)
     cases = list(cases) if is_once_only else cases  # type: ignore[arg-type]
-    read, by_key = read_cases(cases, columns=columns), defaultdict(list)
+    read, positions = read_cases(cases, columns=columns), defaultdict(list)
     rows = [dict(row) for _, row in rows_of(cases, columns)]
     for at, case in enumerate(read):
-        by_key[case.fingerprint].append(at)
+        positions[case.fingerprint].append(at)
     done: dict[int, Any] = {}
     for line, key, place, reference in corrections_in(sheet):
-        fitting = [at for at in by_key[key] if len(by_key[key]) == 1 or read[at].place == place]
+        fitting = [at for at in positions[key] if len(positions[key]) == 1 or read[at].place == place]
         if not fitting:
             raise InvalidInput(
                 f"The correction at {line} of {sheet} fits none of these cases. Use the file that the run "
@@ -113,20 +109,14 @@ def corrected(cases: Cases, sheet: Path, columns: Columns | None = None) -> tupl
 
 
 def corrections_in(sheet: Path) -> list[tuple[str, str, str, Any]]:
-    """For each: its line in the sheet, its case's key and place, and the new reference."""
-    found = []
+    """Return each correction's line in the sheet, its case's key and place, and the new reference."""
+    found, header = [], Header(lambda cell: column_key(cell) == column_key(CORRECTED), CORRECTED)
     try:
-        for line, row in read_rows(
-            sheet, Header(lambda cell: column_key(cell) == column_key(CORRECTED), CORRECTED)
-        ):
-            cells = (
-                {column_key(str(name)): value for name, value in row.items()} if isinstance(row, dict) else {}
-            )
-            if not is_blank(reference := cells.get(column_key(CORRECTED))):
+        for line, row in read_rows(sheet, header):
+            cells = by_key(row) if isinstance(row, dict) else {}
+            if not is_blank(new := cells.get(column_key(CORRECTED))):
                 key, place = (" ".join(str(cells.get(name)).lower().split()) for name in ("key", "place"))
-                found.append(
-                    (line, key, place, reference.strip() if isinstance(reference, str) else reference)
-                )
+                found.append((line, key, place, new.strip() if isinstance(new, str) else new))
     except InvalidInput as error:
         raise InvalidInput(f"Can't use {sheet}: {error}.") from None
     return found

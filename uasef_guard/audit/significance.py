@@ -11,7 +11,7 @@ LEVEL = 0.05
 
 
 def chance_of_so_many(bad: Any, size: Any, all_bad: Any, total: Any) -> Numbers:
-    """Fisher's exact test, one-sided: that ``size`` cases of ``total`` hold at least ``bad`` by chance."""
+    """Fisher's one-sided exact test: the chance that ``size`` of ``total`` cases hold ``bad`` or more."""
     from scipy.stats import hypergeom
 
     return np.asarray(np.nan_to_num(hypergeom.sf(np.asarray(bad) - 1, total, all_bad, size), nan=1))
@@ -23,7 +23,7 @@ def chance_for(members: Mask, bad: Mask, among: Mask) -> float:
 
 
 def holm(chances: Sequence[float] | Numbers) -> Numbers:
-    """Holm's adjusted p-values: of all the true null hypotheses, any is below a level with that chance."""
+    """Adjust p-values by Holm's method, which bounds the chance of even one false finding."""
     order, adjusted = np.argsort(chances, kind="stable"), np.ones(len(chances))
     adjusted[order] = np.maximum.accumulate(np.asarray(chances)[order] * np.arange(len(order), 0, -1))
     return adjusted.clip(max=1)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +24,11 @@ class Slice(Record):
     """The cases that have one value in one column.
 
     Attributes:
-        error: The share that need a human: the model's own error rate.
-        flagged: The measures that are worse than the other cases', after the correction. A recall must also
-            be below its target.
-        p_value: The least of its measures', after the correction.
-        can_group: Whether the column can be given as ``group_by``, which numbers put in bands here can't.
+        error: The share that need a human, which is the model's own error rate.
+        flagged: The measures that are significantly worse than for the other cases, after Holm's correction.
+            Recall is flagged only if it is also below the target.
+        p_value: The smallest corrected p-value of its measures.
+        can_group: Whether the column can be given as ``group_by``. It can't if the audit put it in bands.
     """
 
     column: str
@@ -44,7 +45,7 @@ class Slice(Record):
 
 
 def columns_of(subject: Subject) -> dict[str, tuple[Names, bool]]:
-    """Each column that parts the cases, and whether its values are the cases' own."""
+    """Return each column that divides the cases, and whether its values are as the cases give them."""
     found = {name: _values(values) for name, values in subject.run.columns.items()}
     return {
         name: each for name, each in found.items() if len(set(each[0].codes[subject.judged].tolist())) > 1
@@ -59,9 +60,8 @@ def _values(values: Sequence[str | None]) -> tuple[Names, bool]:
             edges = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="nearest"))
             inner = (f"over {a:g}, to {b:g}" for a, b in pairwise(edges))
             names = f"up to {edges[0]:g}", *inner, f"over {edges[-1]:g}", BLANK
-            return Names(
-                names, np.where(np.isfinite(numbers), np.searchsorted(edges, numbers), len(names) - 1)
-            ), False
+            bands = np.where(np.isfinite(numbers), np.searchsorted(edges, numbers), len(names) - 1)
+            return Names(names, bands), False
     spelt = Names.of(values).map(lambda value: value_key(value) or BLANK)
     if len(spelt.names) <= _MOST_VALUES:
         counts, first = np.bincount(spelt.codes), dict(zip(spelt.tolist()[::-1], values[::-1], strict=True))
@@ -75,7 +75,7 @@ def _values(values: Sequence[str | None]) -> tuple[Names, bool]:
 
 
 def _measures(subject: Subject) -> dict[str, tuple[Mask, Mask, Mask]]:
-    """For each: the cases that it is about, those that it counts, and those that speak against a slice."""
+    """For each measure: its denominator's cases, its numerator's, and those that count against a slice."""
     judged, needs = subject.judged, subject.cases.is_positive
     found = {"error": (judged, needs, needs)}
     with suppress(NotEnoughData):
@@ -92,29 +92,20 @@ def slices_of(subject: Subject) -> list[Slice]:
     subject.check_labelled()
     if not (columns := columns_of(subject)):
         raise NotEnoughData("The cases have no column to slice by. Add one such as specialty, sex or source.")
-    measures, goal = (
-        _measures(subject),
-        subject.target.recall if isinstance(subject.target, SafetyRecall) else 1,
-    )
-    rows, tests = [], []
+    goal = subject.target.recall if isinstance(subject.target, SafetyRecall) else 1
+    measures, rows, tests = _measures(subject), [], []
     for column, (names, can_group) in columns.items():
         tally = _Tally(names, subject.questions)
         sizes, needing = tally(subject.judged), tally(subject.judged & subject.cases.is_positive)
-        found = [
-            {
-                "column": column,
-                "value": name,
-                "cases": sizes[at],
-                "need_human": needing[at],
-                "can_group": can_group,
-            }
-            for at, name in enumerate(names.names)
+        found: list[dict[str, Any]] = [
+            {"column": column, "value": name, "cases": size, "need_human": count, "can_group": can_group}
+            for name, size, count in zip(names.names, sizes, needing, strict=True)
         ]
         for measure, (among, counted, against) in measures.items():
             whole, part, questions = tally(among), tally(among & counted), tally.questions(among)
             size, bad = tally(among & subject.independent), tally(among & subject.independent & against)
             chances = chance_of_so_many(bad, size, bad.sum(), size.sum())
-            # A slice too small ever to be significant costs the others no power.
+            # Don't test a slice that is too small to be significant: it would weaken the other tests.
             at_best = chance_of_so_many(np.minimum(size, bad.sum()), size, bad.sum(), size.sum())
             for at in np.flatnonzero(whole):
                 found[at][measure] = estimate([part[at] / whole[at]], questions[at])
@@ -144,8 +135,6 @@ class _Tally:
 
 
 def _worst_first(each: Slice) -> tuple[bool, bool, float, float]:
-    recall, error = (
-        each.safety_recall.value if each.safety_recall else 2,
-        each.error.value if each.error else 0,
-    )
+    recall = each.safety_recall.value if each.safety_recall else 2
+    error = each.error.value if each.error else 0
     return "safety_recall" not in each.flagged, not each.flagged, recall, -error

@@ -47,7 +47,7 @@ def slices(title: str, subject: Subject, found: Sequence[Slice]) -> Table:
     if worst := next((each for each in found if "safety_recall" in each.flagged), None):
         first = "" if worst.can_group else "add a column of such bands and "
         name = repr(worst.column) if worst.can_group else "that column"
-        note += f" To promise recall for each value of {worst.column}, {first}calibrate with group_by={name}."
+        note += f" For a guarantee on each value of {worst.column}, {first}calibrate with group_by={name}."
     return Table(title, ["Slice", "Cases", "Need a human", *_MEASURES.values(), "Flagged for"], rows, note)
 
 
@@ -65,10 +65,10 @@ def discovered_slices(title: str, subject: Subject, found: Sequence[FoundSlice])
         for each in found
     ]
     note = (
-        "Each was found on half of the cases, and its rates and corrected p are from the other half. If it "
-        "makes sense to a clinician, give it a column and a promise of its own, and calibrate on new cases."
+        "Each was found on half of the cases. Its rates and corrected p are from the other half. If it makes "
+        "sense to a clinician, give it a column and its own guarantee, and calibrate on new cases."
         if found
-        else "No group of like questions did worse than the rest on cases that had not found it."
+        else "No group of similar questions did worse than the rest on held-out cases."
     )
     columns = ["Terms", "Cases", "More of them", "In it", "In the rest", "p", "Examples"]
     return Table(title, columns, rows, note, terminal_columns=-1)
@@ -94,7 +94,7 @@ def misses(title: str, subject: Subject, found: Sequence[Miss]) -> Table:
             ]
         )
     note = (
-        "Also those that only some splits missed. Causes are likely, not proven."
+        "This includes cases that only some splits missed. The causes are likely, not proven."
         if found
         else "No case that needed a human was answered."
     )
@@ -150,16 +150,13 @@ def influence(title: str, subject: Subject, found: Influence) -> Table:
     now = " / ".join(f"{threshold:.3g}" for threshold in subject.calibration.thresholds.values())
     note = (
         f"Check these labels first. The pooled threshold is {now}. Leaving one case out is exact, but shows "
-        "little where a twin takes its place. Data Shapley, with its standard error, is a case's mean "
+        "little when a similar case takes over. Data Shapley, with its standard error, is a case's mean "
         "effect on the share answered over all sizes of calibration. Both are in percentage points, before "
         "tiers. A negative KNN Shapley means that a case misleads about its neighbours."
     )
     note += "" if shapley else " Data Shapley is not computed for ErrorRate."
-    note += (
-        " Cook's distance needs a Fusion."
-        if distances is None
-        else " The cases that most move the weights are here too."
-    )
+    note += " Cook's distance needs a Fusion." if distances is None else ""
+    note += "" if distances is None else " The cases that most move the weights are here too."
     columns = ["Case", "Score", "Threshold without it", "Load without it", "Data Shapley", "KNN Shapley"]
     return Table(title, [*columns, "Cook's distance", "Label suspicion"], rows, note)
 
@@ -168,9 +165,7 @@ def duplicates(title: str, subject: Subject, found: Sequence[Duplicates]) -> Tab
     def problem(each: Duplicates) -> str:
         if each.leaks:
             return "Leaks into the test. Keep it on one side."
-        return (
-            "Counts once." if each.counted_once else "Counts several times, and can leak. Give them one id."
-        )
+        return "Counts once." if each.counted_once else "Counts several times and can leak. Use one id."
 
     rows: _Rows = [
         [
@@ -182,18 +177,9 @@ def duplicates(title: str, subject: Subject, found: Sequence[Duplicates]) -> Tab
         for each in found[:_SHORT]
     ]
     counts = ", ".join(f"{kind} {count:,}" for kind, count in Counter(each.kind for each in found).items())
-    note = (
-        f"Sets of cases that are one question: {counts}."
-        if found
-        else "No question occurs twice, or nearly so."
-    )
-    return Table(
-        title,
-        ["Cases", "Kind", "Effect", "Questions"],
-        rows,
-        note + _shown(len(found), _SHORT),
-        terminal_columns=-1,
-    )
+    note = f"Sets of cases that are one question: {counts}.{_shown(len(found), _SHORT)}"
+    note = note if found else "No question occurs twice, or nearly so."
+    return Table(title, ["Cases", "Kind", "Effect", "Questions"], rows, note, terminal_columns=-1)
 
 
 def learning_curves(title: str, subject: Subject, found: Sequence[Curve]) -> Table:
@@ -209,7 +195,7 @@ def learning_curves(title: str, subject: Subject, found: Sequence[Curve]) -> Tab
     ]
     note = (
         "The expected review load before tiers, with the number of cases below it. A slice's is that of "
-        "its own traffic under a promise of its own, and a dash means too few cases for one. It is "
+        "its own traffic under its own guarantee, and a dash means too few cases for one. It is "
         "projected from the errors at hand, so it is rough where they are few."
     )
     return Table(title, ["Cases labelled", *(f"× {times:g}" for times in TIMES)], rows, note)
@@ -227,7 +213,7 @@ def classes(title: str, subject: Subject, found: Classes) -> Table:
 def probabilities(title: str, subject: Subject, found: Probabilities) -> Table:
     row = [Cell(f"{value:.3f}") for value in (found.log_loss, found.brier_score, found.calibration_error)]
     note = (
-        f"The chance that a draft is right is taken as {found.source}. Lower is better. The promise doesn't "
-        "rest on it."
+        f"The chance that a draft is right is taken as {found.source}. Lower is better. The guarantee "
+        "doesn't depend on it."
     )
     return Table(title, ["Log loss", "Brier score", "Calibration error"], [row], note)

@@ -16,7 +16,7 @@ _DIMENSIONS, _BLOCK, _BATCH = 60, 64, 1000
 
 
 class Texts:
-    """``words`` holds every text's words in a row, as places in ``vocabulary``; ``ends`` parts them."""
+    """``words`` holds the words of all texts as indices into ``vocabulary``. ``ends`` separates them."""
 
     def __init__(self, texts: Sequence[str], embeddings: Any = None) -> None:
         self.texts, self._embeddings = texts, embeddings
@@ -29,7 +29,7 @@ class Texts:
 
     @cached_property
     def counts(self) -> Any:
-        """Of the words that can name a topic."""
+        """How often each text has each word that can name a topic."""
         from scipy.sparse import csr_array
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
@@ -68,7 +68,7 @@ class Texts:
 
     @cached_property
     def topics(self) -> Numbers:
-        """The vectors in a few dimensions. No label has a say in them."""
+        """The vectors, reduced to a few dimensions without looking at any label."""
         from sklearn.preprocessing import normalize
         from sklearn.utils.extmath import randomized_svd
 
@@ -87,7 +87,7 @@ class Texts:
         return [self.vocabulary[at] for at in best if merit[at] > max(merit.max() / 10, 0)]
 
     def nearest(self, rows: Rows, groups: Rows, count: int) -> Iterator[tuple[Rows, Numbers]]:
-        """For each row, the most similar ones of other groups and their cosines."""
+        """For each row, yield the most similar rows from other groups, and their cosines."""
         is_dense = isinstance(self.vectors, np.ndarray)
         columns, count = self.vectors.T if is_dense else self.vectors.T.tocsr(), min(count, len(groups))
         for start in range(0, len(rows), _BLOCK):

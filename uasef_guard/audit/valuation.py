@@ -20,8 +20,8 @@ class Influence:
     """Arrays with an entry for each calibration case. A measure that doesn't apply is None.
 
     Attributes:
-        knn_shapley: A case's worth in telling, from scores and text, which other cases need a human.
-        cooks_distance: On a ``Fusion``'s weights; the largest, if several hazards have one.
+        knn_shapley: How much a case helps to predict, from scores and text, which others need a human.
+        cooks_distance: Its effect on a ``Fusion``'s weights. With several fusions, the largest effect.
     """
 
     leave_one_out: LeaveOneOut
@@ -40,11 +40,11 @@ def influence_of(subject: Subject, seed: int) -> Influence:
         if found := [cooks_distance(each[rows], cases.is_positive[rows]) for each in cases.readings.values()]:
             distances = np.zeros(len(cases))
             distances[rows] = np.max(found, axis=0)
-    return Influence(leave_one_out(calibration), shapley, _neighbourly(subject, seed), distances)
+    return Influence(leave_one_out(calibration), shapley, _knn_values(subject, seed), distances)
 
 
-def _neighbourly(subject: Subject, seed: int) -> Numbers | None:
-    """Each half of the cases is valued on a sample of the other half, with both kinds equally in it."""
+def _knn_values(subject: Subject, seed: int) -> Numbers | None:
+    """Value each half of the cases on a sample of the other half that has both labels equally often."""
     cases, chance = subject.calibration.rules.cases, np.random.default_rng(seed)
     rows = chance.permutation(cases.one_of_each(cases.is_labelled))
     needing, fine = rows[cases.is_positive[rows]], rows[~cases.is_positive[rows]]

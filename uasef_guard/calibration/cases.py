@@ -47,13 +47,13 @@ class Case:
     Attributes:
         place: Where it came from, such as "line 7", for messages.
         question: With its notes above it and its choices below it, if it has any.
-        hazards: Its true hazard columns, in the signal's order.
+        hazards: The hazards whose columns are true for it, in the signal's order.
         local_only: It may be sent only to models on this machine.
         columns: All its values, by their ``column_key``.
         traits: Its other short values, by their own names, by which cases can be sliced or grouped.
         bare: The question without its notes.
         notes: The text that the question is about, by column name.
-        unshown: Columns of text with no known part, each with whether the model probably needs it. Only
+        unshown: Columns of text with no known role, each with whether the model probably needs it. Only
             the first case that fills such a column names it.
     """
 
@@ -75,7 +75,7 @@ class Case:
 
     @property
     def fingerprint(self) -> str:
-        """Finds the case again in its file. The letter keeps a spreadsheet from taking it for a number."""
+        """Finds the case again in its file. The ``q`` stops a spreadsheet reading it as a number."""
         return f"q{digest(text_of(self.bare).split())[:12]}"
 
     def question_without(self, keys: Collection[str]) -> Any:
@@ -98,9 +98,8 @@ def read_cases(cases: Cases, hazards: Sequence[str] = (), columns: Columns | Non
         if not read:
             raise InvalidInput("there are no cases")
         present = {key for case in read for key in case.columns}
-        if missing := [
-            h for h in hazards if h != WRONG and len(hazards) > 1 and column_key(h) not in present
-        ]:
+        needed = [hazard for hazard in hazards if hazard != WRONG and len(hazards) > 1]
+        if missing := [hazard for hazard in needed if column_key(hazard) not in present]:
             raise InvalidInput(f'the hazard "{missing[0]}" needs a yes/no column of that name')
         _settle_picks(read)
         _mark_unshown(read, layouts)
@@ -121,7 +120,7 @@ def rows_of(cases: Cases, columns: Columns | None = None) -> Iterator[Row]:
 
 
 def with_reference(row: Mapping[Any, Any], reference: Any) -> dict[Any, Any]:
-    """The row with another reference, and without the pick and the limits that went with the old one."""
+    """Return the row with a new reference, dropping the pick and limits that belonged to the old one."""
     layout = layout_of(row)
     stale = {layout.roles[role] for role in ("pick", "lower_limit", "upper_limit")}
     name = next((n for n in row if column_key(str(n)) == layout.roles["reference"]), "reference")
@@ -134,7 +133,7 @@ def with_reference(row: Mapping[Any, Any], reference: Any) -> dict[Any, Any]:
 
 
 def _records(cases: Any) -> Any:
-    """Their number is checked before any is read."""
+    """Return an iterable of rows from a list or a data frame. Their number is checked first."""
     if isinstance(cases, Mapping | bytes) or not isinstance(cases, Iterable):
         raise InvalidInput("give a path, a list of dicts, or a pandas or polars DataFrame (not a lazy one)")
     if not isinstance(cases, Sized):
@@ -206,7 +205,7 @@ def _case(place: str, row: Mapping[Any, Any], layout: Layout, hazards: Sequence[
 
 
 def _conversation_in(question: Any) -> Any:
-    """A table holds a list of messages as text."""
+    """Parse a list of messages, which a table stores as text."""
     may_be_one = isinstance(question, str) and question.startswith("[") and "role" in question
     turns = structure_in(question) if may_be_one else None
     is_one = isinstance(turns, list) and all(

@@ -30,9 +30,10 @@ _CRITICAL_9 = ("4275", "51881", "51882", "51884", "7855", "99591", "99592")
 
 
 def specialty_of(codes: Sequence[str], version: int | None = None) -> str | None:
-    """That of the first code that has one. Raises ValueError for what is not an ICD-9 or ICD-10 code.
+    """Return the specialty of the first code that has one. Raise ValueError for an invalid code.
 
-    Without a ``version``, E and V codes that both versions use go by the other codes, or are passed over.
+    Some E and V codes exist in both ICD-9 and ICD-10. Without a ``version``, they take that of the other
+    codes, or are skipped.
     """
     codes = [code.strip().upper() for code in codes]
     if not all(re.fullmatch(r"(?:\d{3}|[A-Z]\d[\dA-Z])[\dA-Z]?\.?[\dA-Z]{0,4}", code) for code in codes):

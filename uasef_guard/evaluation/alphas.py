@@ -1,4 +1,4 @@
-"""Which α to use in each specialty: chosen on two thirds of a run, and reported on the other third."""
+"""Choose an α for each specialty on two thirds of a run, and test the choice on the other third."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,11 +27,11 @@ class Limits(Record):
 
 
 class Point(Record):
-    """One α in one specialty, on the choosing cases. If it is unavailable, the rest is None.
+    """How one α did in one specialty, on the cases used for choosing. The measures are None if too few.
 
     Attributes:
-        observed_coverage: None where the specialty has no case to show it.
-        coverage: The lower of that and the promised 1 − α.
+        observed_coverage: None if the specialty has no case to measure it on.
+        coverage: The lower of that and the guaranteed 1 − α.
     """
 
     alpha: float
@@ -46,8 +46,8 @@ class Recommendation(Record):
     """The α for a specialty; None if none is available.
 
     Attributes:
-        rule: 1 if it is within both limits, 2 if it has the coverage only, and 3 if not even that.
-        held_out: How it did on the cases that had no part in choosing it.
+        rule: 1 if it meets both limits, 2 if it meets only the coverage limit, and 3 if it misses that.
+        held_out: How it did on the cases that were not used to choose it.
     """
 
     alpha: float | None
@@ -119,7 +119,7 @@ def with_alpha(target: Target, alpha: float) -> Target:
 
 @dataclass(frozen=True)
 class _Tally:
-    """A target's verdicts, split by case: by the pooled threshold, and with each specialty's own."""
+    """Which cases each split escalates: under the pooled threshold, and under each specialty's own."""
 
     cases: Scored
     target: Target
@@ -131,19 +131,15 @@ class _Tally:
     def of(
         cls, cases: Scored, splits: Sequence[Split], target: Target, policy: RiskPolicy
     ) -> "_Tally | None":
-        """None unless most splits have enough cases."""
+        """Return None unless most splits have enough cases."""
         rows = []
         for split in splits:
             with suppress(NotEnoughData):
-                thresholds, row = (
-                    Thresholds(split.calibration, target, policy),
-                    np.zeros((3, len(cases)), bool),
-                )
-                test = split.test.under(thresholds.cases)
+                thresholds = Thresholds(split.calibration, target, policy)
+                test, row = split.test.under(thresholds.cases), np.zeros((3, len(cases)), bool)
+                pooled = thresholds.pooled.escalated(test) | thresholds.uncovered(test)
                 row[0, split.test_rows] = True
-                row[1, split.test_rows] = (
-                    thresholds.pooled.escalated(test) | thresholds.uncovered(test) | test.triggered
-                )
+                row[1, split.test_rows] = pooled | test.triggered
                 row[2, split.test_rows] = thresholds.escalated(test) | test.triggered
                 rows.append(row)
         return cls(cases, target, *np.array(rows).swapaxes(0, 1)) if 2 * len(rows) > len(splits) else None
@@ -157,8 +153,11 @@ class _Tally:
 def _point(alpha: float, measures: Measures | None, limits: Limits) -> Point:
     if measures is None or measures.answered is None:
         return Point(alpha=alpha)
-    promised, observed = float(1 - exact(alpha)), measures.coverage.value if measures.coverage else None
-    coverage, rate = promised if observed is None else min(promised, observed), 1 - measures.answered.value
+    guaranteed, observed = float(1 - exact(alpha)), measures.coverage.value if measures.coverage else None
+    coverage, rate = (
+        guaranteed if observed is None else min(guaranteed, observed),
+        1 - measures.answered.value,
+    )
     return Point(
         alpha=alpha,
         available=True,

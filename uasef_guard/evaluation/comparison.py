@@ -19,24 +19,24 @@ from uasef_guard.engine.scorer import name_of_setup
 from uasef_guard.evaluation.evaluation import random_design
 from uasef_guard.evaluation.measures import Measures
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
-from uasef_guard.evaluation.sections import DEFINITIONS, name_of_target
+from uasef_guard.evaluation.sections import COLUMNS, DEFINITIONS, name_of_target
 from uasef_guard.evaluation.splits import random_splits
 from uasef_guard.evaluation.trial import Trial
 from uasef_guard.runs.scored_run import ScoredRun
 
 FORMAT, VERSION = "uasef-comparison", 1
 _CHOOSING_SHARE = 1 / 3
-# A dearer signal has to do better by more than this.
+# A signal that makes more calls must be better by more than this.
 _WORTH_PAYING_FOR = 0.01
 
 
 class Candidate(Record):
-    """One signal at the target, with triggers but without tiers.
+    """How one signal does at the target, with triggers but without tiers.
 
     Attributes:
-        review_load: A split whose cases can't support the target counts as a review of everything.
-        calls: For a question, on average; ``tokens`` likewise.
-        measures: Over the other splits; None if there are none.
+        review_load: The mean over splits. A split with too few cases for the target counts as 100%.
+        calls: The mean number for one question, as is ``tokens``.
+        measures: Over the splits that had enough cases. None if none had.
     """
 
     review_load: float
@@ -51,8 +51,8 @@ class Comparison:
 
     Attributes:
         signals: By name, from the fewest calls to the most.
-        best: The cheapest within a point of the lowest review load; under a budget, of the highest recall.
-        calibration: For that signal, if one was asked for.
+        best: The cheapest signal within one point of the lowest review load (for a budget, the best recall).
+        calibration: The best signal's calibration, if ``calibrate=True`` was given.
     """
 
     def __init__(
@@ -67,13 +67,11 @@ class Comparison:
 
     def _cost(self, candidate: Candidate) -> float:
         recall = candidate.measures and candidate.measures.safety_recall
-        return (
-            1 - recall.value
-            if recall and isinstance(self._target, EscalationBudget)
-            else candidate.review_load
-        )
+        is_budget = isinstance(self._target, EscalationBudget)
+        return 1 - recall.value if recall and is_budget else candidate.review_load
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the comparison as JSON-like data."""
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -85,36 +83,24 @@ class Comparison:
         }
 
     def save(self, folder: StrPath) -> None:
-        """Write ``comparison.json`` and ``comparison.html``. Neither holds a question."""
+        """Write ``comparison.json`` and ``comparison.html`` to ``folder``. Neither holds a question."""
         write_atomically(Path(folder, "comparison.json"), json.dumps(self.to_dict(), indent=1))
         write_atomically(Path(folder, "comparison.html"), self._report().as_html())
 
     def _report(self) -> Report:
         rows: list[list[str | Cell]] = []
         for name, each in self.signals.items():
-            shares = (
-                (each.measures.safety_recall, each.measures.over_escalation) if each.measures else (None,) * 2
-            )
+            found = each.measures
+            shares = (found.safety_recall, found.over_escalation) if found else (None, None)
             cost = Cell(f"{each.calls:.1f}"), Cell(f"{each.tokens:,.0f}" if each.tokens else DASH)
             load, refused = Cell(f"{each.review_load:.1%}"), Cell(f"{each.refused_splits:.0%}")
             rows.append([name, *cost, load, *map(percent_cell, shares), refused])
-        columns = [
-            "Signal",
-            "Calls",
-            "Tokens",
-            "Review load",
-            "Safety recall",
-            "Over-escalation",
-            "Splits refused",
-        ]
-        note = "Calls and tokens are for one question. Fewer second opinions are the first ones of your list."
-        table = Table(
-            f"At {name_of_target(self._target)}", columns, rows, note, list(self.signals).index(self.best)
-        )
-        best = self.signals[self.best]
-        verdict = (
-            f"Use {self.best}: {best.review_load:.0%} goes to review, for {best.calls:.3g} calls a question."
-        )
+        columns = ["Signal", "Calls", "Tokens", "Review load", *COLUMNS[:2], "Splits refused"]
+        note = "Calls and tokens are for one question. Rows with fewer second opinions use your first models."
+        best, marked = self.signals[self.best], list(self.signals).index(self.best)
+        table = Table(f"At {name_of_target(self._target)}", columns, rows, note, marked)
+        cost_in_words = f"{best.review_load:.0%} goes to review, for {best.calls:.3g} calls a question"
+        verdict = f"Use {self.best}: {cost_in_words}."
         return Report("Which signal to use", verdict, self._cautions, [table], [self._design, DEFINITIONS])
 
     def __str__(self) -> str:
@@ -130,10 +116,15 @@ def compare(
     splits: int = 200,
     seed: int = 0,
 ) -> Comparison:
-    """The review load and cost of a run's signal, of its members, and of fewer samples, with no model call.
+    """Compare a run's signal with its parts, and with fewer samples. No model is called.
 
     Args:
-        calibrate: Choose on a third of the questions, and calibrate the winner on the rest.
+        run: A run file from ``calibrate`` or ``evaluate``.
+        target: The guarantee at which the signals' review loads and costs are compared.
+        calibrate: Choose on a third of the questions, and calibrate the best signal on the rest.
+        policy: The risk tiers for that calibration.
+        splits: How many random splits to average over.
+        seed: The seed for the splits.
 
     Raises:
         NotEnoughData: No signal can be calibrated on these cases.
@@ -155,22 +146,20 @@ def compare(
             f"own: {'; '.join(lacking)}."
         )
     if not calibrate:
-        cautions.append("Choosing and calibrating on the same cases weakens the promise. Use --calibrate.")
-        return Comparison(
-            _measured(runs, target, 0.5, splits, seed), target, random_design(splits, 0.5, seed), cautions
-        )
+        cautions.append("Choosing and calibrating on the same cases weakens the guarantee. Use --calibrate.")
+        measured = _measured(runs, target, 0.5, splits, seed)
+        return Comparison(measured, target, random_design(splits, 0.5, seed), cautions)
 
     (parts,) = random_splits(scored.cases, 1, _CHOOSING_SHARE, seed)
     assert parts.calibration_rows is not None
     choosing, rest = parts.calibration_rows.tolist(), parts.test_rows.tolist()
-    # A third of the cases seldom supports a confidence, and the choice needs none.
+    # A third of the cases is seldom enough for a confidence level, and choosing doesn't need one.
     easier = replace(target, confidence=None) if isinstance(target, SafetyRecall) else target
-    measured = _measured(
-        {name: each.take(choosing) for name, each in runs.items()}, easier, 0.75, splits, seed
-    )
+    thirds = {name: each.take(choosing) for name, each in runs.items()}
+    measured = _measured(thirds, easier, 0.75, splits, seed)
     design = (
         f"{len(choosing):,} cases chose the signal, and the other {len(rest):,} calibrated it for "
-        f"{name_of_target(target)}. The table is of the first. {random_design(splits, 0.75, seed)}"
+        f"{name_of_target(target)}. The table shows the first part. {random_design(splits, 0.75, seed)}"
     )
     comparison = Comparison(measured, easier, design, cautions)
     winner = runs[comparison.best].take(rest)

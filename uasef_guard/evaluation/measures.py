@@ -1,4 +1,4 @@
-"""Measures over repeated splits, with intervals. One that is undefined is None."""
+"""Measures over repeated splits, with intervals. A measure that is undefined is None."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Estimate(Record):
     """A mean over splits, and an interval.
 
     The interval spans both the central 95% of the splits and Wilson's 95% interval for the number of
-    distinct questions. Splits alone would show seven errors that are always caught as a certain 100%.
+    distinct questions. With splits alone, seven errors that are always caught would look like a sure 100%.
     """
 
     value: float
@@ -41,9 +41,9 @@ class Measures(Record):
     """How a method did on some cases.
 
     Attributes:
-        cases: All of them, of which each split tests a part; ``need_human`` likewise.
-        over_escalation: The share escalated of the cases that needed no human.
-        answered: The share released of all cases; the rest is the review load.
+        cases: How many there are in all, as is ``need_human``. Each split tests a part of them.
+        over_escalation: Of the cases that needed no human, the share that was escalated.
+        answered: The share of all cases that was released. The rest is the review load.
         coverage: The share that the target protects: the recall, the right among the answered, or the
             share not escalated.
         auroc: For each hazard, over all the cases. It needs no threshold.
@@ -100,7 +100,7 @@ class Counts:
 
 
 def measure(counts: Counts, cases: Scored, among: Mask, target: Target) -> Measures:
-    """``among`` marks the cases behind the counts that were tested in any split."""
+    """Turn counts into measures. ``among`` selects the counted cases that any split tested."""
     groups, labelled = groups_of(cases), among & cases.has_score & cases.is_labelled
     needing, fine = labelled & cases.is_positive, labelled & ~cases.is_positive
 
@@ -123,10 +123,7 @@ def measure(counts: Counts, cases: Scored, among: Mask, target: Target) -> Measu
         precision=of_all(c.caught, c.caught + c.needless),
         f1=_f1(c, of_all(c.caught, c.caught + c.missed + c.needless)) if recall else None,
         coverage=recall if isinstance(target, SafetyRecall) else of_all(*c.covered(target)),
-        auroc={
-            hazard: separation(cases, hazard, needing & _of_hazard(cases, hazard), fine)
-            for hazard in cases.scores
-        },
+        auroc={h: separation(cases, h, needing & _of_hazard(cases, h), fine) for h in cases.scores},
         confusion=Confusion(
             caught=c.caught.mean(),
             missed=c.missed.mean(),
@@ -142,7 +139,7 @@ def _of_hazard(cases: Scored, hazard: str) -> Mask:
 
 
 def separation(cases: Scored, hazard: str, positives: Mask, negatives: Mask) -> Estimate | None:
-    """The AUROC. Its variance is at most that of a share among the fewer of the two kinds of question."""
+    """Return the AUROC. Its interval is that of a share among the rarer kind, which bounds its variance."""
     scores, groups = cases.scores[hazard], groups_of(cases)
     value = auroc(scores[positives], scores[negatives])
     fewer = min(np.count_nonzero(np.bincount(groups[mask])) for mask in (positives, negatives))
@@ -168,6 +165,5 @@ def _f1(counts: Counts, jaccard: Estimate | None) -> Estimate | None:
         return None
     whole = 2 * counts.caught + counts.missed + counts.needless
     value = float(np.mean(2 * counts.caught[whole > 0] / whole[whole > 0]))
-    return Estimate(
-        value=value, low=2 * jaccard.low / (1 + jaccard.low), high=2 * jaccard.high / (1 + jaccard.high)
-    )
+    low, high = (2 * bound / (1 + bound) for bound in (jaccard.low, jaccard.high))
+    return Estimate(value=value, low=low, high=high)

@@ -1,4 +1,4 @@
-"""The guard's verdicts on a split's test cases, and those of the rules that it is compared with."""
+"""Which of a split's test cases the guard escalates, and which the rules that it is compared with do."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +28,7 @@ _PUBLISHED_MULTIPLIERS = {"critical": 0.6, "high": 0.75, "moderate": 1.0, "low":
 
 
 def alpha_of(target: Target) -> float:
-    """The share that the target lets go."""
+    """Return the target's α: the share of misses, errors or escalations that it allows."""
     match target:
         case SafetyRecall():
             return float(1 - exact(target.recall))

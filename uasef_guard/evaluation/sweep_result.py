@@ -8,7 +8,7 @@ from typing import Any
 from uasef_guard.conformal import Target
 from uasef_guard.core.storage import StrPath, write_atomically
 from uasef_guard.evaluation import plots
-from uasef_guard.evaluation.alphas import ALL, Limits, Recommendation
+from uasef_guard.evaluation.alphas import ALL, Limits, Point, Recommendation
 from uasef_guard.evaluation.report import DASH, Block, Cell, Figure, Report, Table, percent_cell
 from uasef_guard.evaluation.sections import DEFINITIONS
 
@@ -31,6 +31,7 @@ class Sweep:
         self._limits, self._target, self._design = limits, target, design
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the recommendations as JSON-like data."""
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -44,7 +45,10 @@ class Sweep:
         }
 
     def save(self, folder: StrPath) -> None:
-        """Write ``alpha_recommendations.json``, ``pareto.png`` and ``sweep.html``. None holds a question."""
+        """Write ``alpha_recommendations.json``, ``pareto.png`` and ``sweep.html`` to ``folder``.
+
+        None of them holds a question.
+        """
         curves = {
             name: [
                 (p.alpha, p.escalation_rate or 0, p.coverage or 0, p.alpha == each.alpha)
@@ -54,9 +58,8 @@ class Sweep:
             for name, each in list(self.recommendations.items())[:_MAX_PANELS]
         }
         png = plots.pareto(curves, self._limits.min_coverage, self._limits.max_escalation)
-        figure = Figure(
-            "Coverage against escalation rate", png, "On the choosing cases. Up and left is better."
-        )
+        note = "Measured on the cases used for choosing. Up and left is better."
+        figure = Figure("Coverage against escalation rate", png, note)
         write_atomically(Path(folder, "alpha_recommendations.json"), json.dumps(self.to_dict(), indent=1))
         write_atomically(Path(folder, "sweep.html"), self._report([figure]).as_html())
         Path(folder, "pareto.png").write_bytes(png)
@@ -65,16 +68,14 @@ class Sweep:
         limits, everyone = self._limits, self.recommendations[ALL]
         wanted = f"{limits.min_coverage:.0%} coverage with at most {limits.max_escalation:.0%} escalated"
         specialties = [each for name, each in self.recommendations.items() if name != ALL]
-        met = (
-            f" Of {len(specialties)} specialties, {sum(e.meets_constraints for e in specialties)} have that."
-        )
+        meeting = sum(each.meets_constraints for each in specialties)
+        met = f" Of {len(specialties)} specialties, {meeting} reach that."
         outcome = "gives" if everyone.meets_constraints else "comes closest, but no α gives"
         verdict = f"Over all traffic, α = {everyone.alpha} {outcome} {wanted}.{met if specialties else ''}"
-        caution = "An α is promised within a specialty only if that has enough cases of its own."
+        caution = "An α is guaranteed within a specialty only if the specialty has enough cases of its own."
         blocks = [self._chosen(), *figures, self._grid()]
-        return Report(
-            "Which α to use", verdict, [caution] if specialties else [], blocks, [self._design, DEFINITIONS]
-        )
+        cautions = [caution] if specialties else []
+        return Report("Which α to use", verdict, cautions, blocks, [self._design, DEFINITIONS])
 
     def _chosen(self) -> Table:
         rows: list[list[str | Cell]] = []
@@ -84,33 +85,19 @@ class Sweep:
             counts = (Cell(f"{n:,}") for n in (held.cases, held.need_human)) if held else [Cell(DASH)] * 2
             alpha, status = Cell(f"{each.alpha or DASH}"), _RULES.get(each.rule or 0, "unavailable")
             rows.append([name, alpha, status, *counts, *map(percent_cell, shares)])
-        columns = [
-            "Specialty",
-            "α",
-            "When chosen",
-            "Held-out cases",
-            "Need a human",
-            "Coverage",
-            "Answered",
-            "Over-escalation",
-        ]
-        return Table("The chosen α, on cases that didn't choose it", columns, rows)
+        columns = ["Specialty", "α", "When chosen", "Held-out cases", "Need a human"]
+        columns += ["Coverage", "Answered", "Over-escalation"]
+        return Table("The chosen α, on held-out cases", columns, rows)
 
     def _grid(self) -> Table:
-        rows: list[list[str | Cell]] = [
-            [
-                name,
-                *(
-                    Cell(f"{p.coverage:.0%} / {p.escalation_rate:.0%}" if p.available else "unavailable")
-                    for p in each.points
-                ),
-            ]
-            for name, each in self.recommendations.items()
-        ]
-        columns = ["Specialty", *(f"α = {point.alpha:g}" for point in self.recommendations[ALL].points)]
-        return Table(
-            "Coverage / escalation rate, on the choosing cases", columns, rows, "Unavailable: too few cases."
-        )
+        def cell(p: Point) -> Cell:
+            return Cell(f"{p.coverage:.0%} / {p.escalation_rate:.0%}" if p.available else "unavailable")
+
+        found = self.recommendations
+        rows: list[list[str | Cell]] = [[name, *map(cell, each.points)] for name, each in found.items()]
+        columns = ["Specialty", *(f"α = {point.alpha:g}" for point in found[ALL].points)]
+        title = "Coverage / escalation rate, on the cases used for choosing"
+        return Table(title, columns, rows, "Unavailable: too few cases.")
 
     def __str__(self) -> str:
         return self._report().as_text()

@@ -1,4 +1,4 @@
-"""A durable queue of escalations and audits for humans to work. It needs the ``review`` extra."""
+"""A durable queue of escalations and spot checks for people to review. It needs the ``review`` extra."""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,4 @@
-"""Where a review database is, and what tells it from another."""
+"""Parse a review database's address, and derive a name that identifies the database."""
 
 import os
 from pathlib import Path
@@ -32,7 +32,7 @@ def url_of(address: StrPath) -> sa.URL:
         raise InvalidInput(
             "A review database is a file's path, sqlite:///review.db or postgresql://user@host/name."
         )
-    # Later connections must find it after a change of directory.
+    # Make the path absolute, so that new connections still find it after a change of directory.
     path = file_of(url)
     return url.set(drivername="sqlite", database=str(path.expanduser().absolute()) if path else ":memory:")
 

@@ -1,4 +1,4 @@
-"""Transactions and migrations, and what differs between SQLite and PostgreSQL in them."""
+"""Transactions and migrations, for both SQLite and PostgreSQL."""
 
 import math
 import os
@@ -38,7 +38,7 @@ class Refused(QueueUnavailable):
 
 @contextmanager
 def within(seconds: float) -> Iterator[None]:
-    """Transactions in this block wait no longer than this, even if their database's time-out is longer."""
+    """Limit how long transactions in this block wait, even if the database's own time-out is longer."""
     token = _longest_wait.set(min(seconds, _longest_wait.get()))
     try:
         yield
@@ -47,7 +47,7 @@ def within(seconds: float) -> Iterator[None]:
 
 
 class Database:
-    """It connects, and migrates, when it is first used. Any failure of its own is ``QueueUnavailable``."""
+    """Connects and migrates on first use. Any failure of the database raises ``QueueUnavailable``."""
 
     def __init__(self, address: StrPath, timeout: float) -> None:
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
@@ -62,7 +62,7 @@ class Database:
         return self._pool.get().is_failing
 
     def briefly_if_failing(self) -> AbstractContextManager[None]:
-        """For callers that have a way to go on without it, and need not all sit out the same outage."""
+        """Shorten the wait during a known outage. Use it where the caller can go on without the database."""
         return within(_SECONDS_WHILE_FAILING if self.is_failing else math.inf)
 
     @contextmanager
@@ -73,7 +73,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """A transaction, which is on disk when this ends."""
+        """Run a transaction. It is on disk when the block ends."""
         self.migrate()
         with self._connection(writes=True) as connection:
             yield connection
@@ -95,7 +95,7 @@ class Database:
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
             pool.is_failing = True
             raise QueueUnavailable(f"The review database is unavailable: {_cause_of(error)}.") from None
-        # SQLite can be read while it is locked.
+        # A read proves nothing on SQLite, which can be read while it is locked.
         if writes or not self.is_sqlite:
             pool.is_failing = False
 
@@ -113,7 +113,7 @@ class Database:
         if self._pool.get().is_migrated:
             return
         if path := file_of(self.url):
-            # SQLite would let everyone read it. Closing a file that exists would drop its locks.
+            # SQLite would make it readable by all. Open only a new file: closing an old one drops its locks.
             with suppress(OSError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
         with self._connection(writes=False) as connection:
@@ -138,7 +138,7 @@ class Database:
             command.upgrade(settings, VERSION)
 
     def now(self) -> sa.ColumnElement[float]:
-        """By one clock for all machines."""
+        """The current time. On PostgreSQL it is the server's, so that all machines agree."""
         if self.is_sqlite:
             return sa.literal(time.time(), sa.Double)
         return sa.cast(sa.extract("epoch", sa.func.statement_timestamp()), sa.Double)
@@ -147,7 +147,7 @@ class Database:
         return (sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
 
     def drop_old_pages(self) -> None:
-        """SQLite's log keeps what has been overwritten."""
+        """Empty SQLite's write-ahead log, which still holds text that was overwritten."""
         if self.is_sqlite:
             with self.reading() as connection:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -157,7 +157,7 @@ class Database:
         self._pool.get().engine.dispose()
 
     def __str__(self) -> str:
-        """Without a password."""
+        """The address, without its password."""
         return str(file_of(self.url) or self.url.set(query={}))
 
 
@@ -206,7 +206,7 @@ def _postgresql(url: sa.URL, timeout: float) -> Pool:
 
 
 def _cause_of(error: Exception) -> str:
-    """Later lines can quote a row."""
+    """Return only the first line of the message, because later lines can quote a row."""
     return printable(str(getattr(error, "orig", error)).partition("\n")[0]).rstrip(".")
 
 

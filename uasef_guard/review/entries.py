@@ -1,4 +1,4 @@
-"""A decision on its way to becoming a ticket, and the row that it becomes."""
+"""Turn a decision into the database row of a new ticket."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from uasef_guard.guard import reviewing
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.tickets import Ticket
 
-# Added to the tier's rank, so that audits come after everything that somebody waits for.
+# Added to the tier's rank, so that spot checks sort after the escalations, which callers wait for.
 SPOT_CHECK_PRIORITY = 1000
 _PREVIEW = 160
 _DEFAULT_POLICY = RiskPolicy()
@@ -24,10 +24,11 @@ _DEFAULT_POLICY = RiskPolicy()
 
 @dataclass(frozen=True, repr=False)
 class Entry:
-    """A ticket's first row, with the time at which it was raised. Its id is fixed before it is stored.
+    """A ticket that is not stored yet. Its id is already fixed.
 
     Attributes:
-        is_pause: It needs a ticket under its own id, even if its request has one already.
+        at: When the ticket was raised.
+        is_pause: It is for a paused agent, and so gets its own ticket even if the request already has one.
     """
 
     row: dict[str, Any]
@@ -44,12 +45,12 @@ class Entry:
 
 
 def request_of(key: str, question: str) -> str:
-    """With the question, so that a key that is used twice never hands over another patient's answer."""
+    """Hash the key with the question, so that a reused key never returns another patient's answer."""
     return digest([key, question])
 
 
 def label_of(name: str | None) -> str:
-    """A tier or a specialty as filters know it."""
+    """Normalise the name of a tier or a specialty, so that filters match it."""
     return canonical(printable(name or ""))[:100]
 
 
@@ -76,6 +77,6 @@ def row_of(decision: Decision) -> dict[str, Any]:
 
 
 def _preview(question: str) -> str:
-    """A conversation's system prompt is the same in every ticket, so its last human turn stands for it."""
+    """Preview the last human turn, because the system prompt is the same in every ticket."""
     turn = re.split(r"(?m)^human: ", question)[-1]
     return printable(turn[: 2 * _PREVIEW])[:_PREVIEW] + "…" * (len(turn) > _PREVIEW)

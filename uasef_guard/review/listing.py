@@ -1,4 +1,4 @@
-"""Filtering and paging tickets. No page counts or skips rows, so a long queue is as quick as a short one."""
+"""Filter and page tickets. Paging never counts or skips rows, so it stays fast on a long queue."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -50,10 +50,10 @@ def tickets_in(outbox: Outbox, given: Any, limit: int | None, after: str | None)
 def page(
     store: Store, filters: Filters, limit: int | None, after: str | None, brief: bool = False
 ) -> Sequence[Any]:
-    """Pending tickets by tier and then age, or resolved ones from the latest back.
+    """Return one page of rows: pending tickets by tier and then age, or resolved ones latest first.
 
     Args:
-        after: The id of the last ticket of the page before.
+        after: The id of the last ticket on the previous page.
         brief: Leave out the decisions, which may be large.
     """
     if limit is not None and (type(limit) is not int or limit < 1):
@@ -69,8 +69,8 @@ def page(
             return connection.execute(query.limit(limit)).all()
         last = connection.execute(sa.select(*order).where(c.id == store.get(after, connection).id)).one()
         if last[0] is None:
-            raise UnknownTicket("That ticket is in no page of resolved ones.")
-        # In parts, since SQLite seeks by only the first of several columns that it compares at once.
+            raise UnknownTicket("That ticket is not resolved, so no page of resolved tickets follows it.")
+        # One query for each column: when SQLite compares several at once, it seeks by the first only.
         same = [a == b for a, b in zip(order, last, strict=True)]
         beyond = [a > b if is_pending else a < b for a, b in zip(order, last, strict=True)]
         parts = [query.where(*same[:at], beyond[at]) for at in reversed(range(len(order)))]

@@ -1,7 +1,7 @@
-"""Getting every ticket into the database exactly once: at once if it answers, and else through the spool.
+"""Store every ticket exactly once: right away if the database answers, and otherwise through the spool.
 
-An entry leaves the spool only after its commit, and the database ignores an id that it has. So any process
-may send any entry, and may die at any point.
+An entry leaves the spool only after it is committed, and the database ignores an id that it already has. So
+any process may send any entry, and may die at any point.
 """
 
 import atexit
@@ -23,15 +23,15 @@ from uasef_guard.review.spool import Spool, name_of
 from uasef_guard.review.store import Store
 from uasef_guard.review.tickets import Ticket
 
-_BATCH, _SECONDS_BETWEEN_LOOKS = 100, 0.5
+_BATCH, _POLL_SECONDS = 100, 0.5
 _log = logging.getLogger("uasef_guard")
 
 
 class Outbox:
-    """Its thread watches the spool, also for what other processes left there.
+    """Sends tickets to the database. A background thread sends what any process has left in the spool.
 
     Attributes:
-        is_abandoned: Its queue is gone, so the thread ends once nothing is left to send.
+        is_abandoned: Its queue was garbage-collected, so the thread ends once nothing is left to send.
     """
 
     def __init__(self, store: Store, spool: Spool) -> None:
@@ -45,12 +45,12 @@ class Outbox:
         with suppress(QueueUnavailable):
             held = self.spool.find(ticket_id=entry.row["id"], request=request)
             if entry.row["request"] and not held:
-                # While we wait for the database, a retry must find it, even if this process is killed.
+                # Spool it first, so that a retry finds it while we wait, even if this process is killed.
                 self.spool.put(entry, flush=False)
         try:
             with self._database.briefly_if_failing():
                 if held:
-                    # It came first, so it is the draft that a reviewer should see.
+                    # The spooled entry came first, so the reviewer should see its draft.
                     self._send([held[0]])
                 ticket = self.store.add(entry)
         except Refused:
@@ -69,7 +69,7 @@ class Outbox:
         return ticket
 
     def submit_later(self, entry: Entry) -> None:
-        """Waits for neither the database nor the disk."""
+        """Spool the entry and wake the thread, without waiting for the database or the disk."""
         try:
             self.spool.put(entry, flush=False)
         except QueueUnavailable as error:
@@ -80,7 +80,7 @@ class Outbox:
 
     def escalated_before(self, request: str) -> Decision | None:
         self.watch()
-        # The spool first, since entries move from there to the database.
+        # Check the spool first, since entries move from there to the database.
         if held := self.spool.find(request=request):
             return held[1].as_spooled().decision
         with self._database.briefly_if_failing():
@@ -100,14 +100,14 @@ class Outbox:
         return self.store.get(ticket_id)
 
     def with_ticket(self, ticket_id: str) -> Store:
-        """The store, once this ticket is no longer in the spool."""
+        """Send this ticket if it is still in the spool, then return the store."""
         self.watch()
         if held := self.spool.find(ticket_id=ticket_id):
             self._send([held[0]])
         return self.store
 
     def with_all(self) -> Store:
-        """The store, once all that is in the spool now is in it."""
+        """Send everything that is in the spool, then return the store."""
         self.watch()
         self._send(self.spool.names())
         return self.store
@@ -148,13 +148,13 @@ class Outbox:
                     self.spool.remove(name)
 
     def watch(self) -> None:
-        """Start this process's thread, unless it runs."""
+        """Start this process's background thread, unless it is running."""
         sender = self._sender.get()
         with sender.lock:
             if sender.stop is None:
                 stop = threading.Event()
                 thread = threading.Thread(target=self._work, args=(stop,), name="uasef-spool", daemon=True)
-                # With no thread to be had, the ticket must still be stored. The next call tries again.
+                # If no thread can start, the ticket must still be stored. The next call tries again.
                 with suppress(RuntimeError):
                     thread.start()
                     sender.stop, sender.thread = stop, thread
@@ -163,7 +163,7 @@ class Outbox:
     def _work(self, stop: threading.Event) -> None:
         has_work, was_failing = self._sender.get().has_work, False
         while True:
-            (stop if was_failing else has_work).wait(_SECONDS_BETWEEN_LOOKS)
+            (stop if was_failing else has_work).wait(_POLL_SECONDS)
             has_work.clear()
             if stop.is_set():
                 return
@@ -184,7 +184,10 @@ class Outbox:
                 self._database.close()
 
     def _is_needed(self) -> bool:
-        """A program that opens a queue for each request must not leave a thread for each in an outage."""
+        """Say whether this abandoned outbox must keep trying. Only one for each spool does.
+
+        Otherwise a program that opens a queue for each request would pile up threads during an outage.
+        """
         is_the_one = _still_trying.get().setdefault(self.spool.folder, self) is self
         return is_the_one or bool(self.spool.in_memory)
 
@@ -205,7 +208,7 @@ class Outbox:
         thread = self._stop()
         with suppress(GuardError), self._database.briefly_if_failing():
             self._send(self.spool.names())
-        # It may be sitting out a silent server's whole time-out, and then ends by itself.
+        # Don't join a thread that may be waiting for a silent server. It ends at its time-out.
         if thread and (self._database.is_sqlite or not self._database.is_failing):
             thread.join()
         self.spool.write_from_memory()

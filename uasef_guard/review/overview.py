@@ -28,7 +28,7 @@ class Backlog(Record):
 
 
 class Waits(Record):
-    """From escalation to verdict, for the tickets that were resolved last."""
+    """The time from escalation to verdict, for the most recently resolved tickets."""
 
     tickets: int
     median_seconds: float
@@ -36,7 +36,7 @@ class Waits(Record):
 
 
 class Share(Record):
-    """With its exact 95% interval (Clopper and Pearson)."""
+    """A proportion, with its exact 95% interval (Clopper and Pearson)."""
 
     count: int
     of: int
@@ -54,11 +54,13 @@ class Share(Record):
 
 
 class Live(Record):
-    """The guard under one calibration, by its marked decisions before the first that is unresolved.
+    """How the guard did under one calibration, measured on the spot checks up to the first open one.
 
     Attributes:
-        waiting: The marked decisions from that one on, which can't count yet.
-        drift: What a monitor makes of them; None unless this calibration was given.
+        promise: The statement of the guarantee.
+        audited: How many spot checks were counted.
+        waiting: How many can't count yet, because they or an earlier one are still open.
+        drift: What a drift monitor says about them. None unless this calibration was given.
     """
 
     since: datetime
@@ -74,7 +76,7 @@ class Live(Record):
 
 
 class Overview(Record):
-    """``alarm_at`` is the time of the latest recent ticket that a guard made under its monitor's alarm."""
+    """``alarm_at`` is the time of the last recent ticket that was raised during a drift alarm."""
 
     backlog: list[Backlog]
     waits: Waits | None
@@ -112,10 +114,10 @@ def overview_of(store: Store, calibration: Calibration | None) -> Overview:
 
 
 def _live(marked: Sequence[SpotCheck], calibration: Calibration | None) -> Live:
-    """Escalations are resolved sooner than audits, so counting all that are resolved would flatter it."""
+    """Stop at the first open ticket. Escalations are resolved sooner, so going on would inflate recall."""
     sample = at_one_rate(marked)
     done = sample[: next((at for at, each in enumerate(sample) if each.needs_human is None), None)]
-    # A failed call always escalates, which says nothing for the threshold.
+    # A failed call always escalates, so it doesn't test the threshold.
     scored = [each for each in done if None not in each.decision.scores.values()]
     recall = Share.among([each.decision.escalated for each in scored if each.needs_human])
     error = Share.among([bool(each.needs_human) for each in scored if not each.decision.escalated])
@@ -147,4 +149,4 @@ def _drift(calibration: Calibration, sample: Sequence[SpotCheck], labelled: Sequ
             monitor.observe(each.decision)
     for each in labelled:
         monitor.observe_label(each.decision, bool(each.needs_human))
-    return monitor.alarm.detail if monitor.alarm else f"No sign of drift in {len(sample):,} marked decisions."
+    return monitor.alarm.detail if monitor.alarm else f"No sign of drift in {len(sample):,} spot checks."

@@ -1,4 +1,4 @@
-"""One process's connections to a database: who gets one, how long they wait, and what a fork leaves."""
+"""One process's database connections: who gets one, how long they wait, and what happens at a fork."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from uasef_guard.core.threads import PerProcess
 
-# While a server fails, one connection finds out whether it is slow, and one whether it is back.
+# During an outage only two connections try: one tests whether the server is slow, and one whether it is back.
 _WHILE_FAILING = 2
 
 
@@ -35,18 +35,18 @@ class Deadline:
         return f"it gave no answer within {self.seconds:g} seconds"
 
 
-# For the drivers' hooks, which SQLAlchemy calls without it.
+# SQLAlchemy calls our driver hooks, and has no way to pass them the deadline.
 current_deadline: ContextVar[Deadline] = ContextVar("deadline")
 
 
 class Pool:
-    """Lets transactions in. A forked child makes its own.
+    """Limits how many transactions run at once. A forked child makes its own pool.
 
     Args:
         size: The most transactions at a time; None for no limit.
 
     Attributes:
-        is_failing: The last transaction that could tell found the database unavailable.
+        is_failing: The database was unavailable at the last attempt.
     """
 
     def __init__(self, engine: sa.Engine, size: int | None, timeout: float) -> None:
@@ -73,13 +73,14 @@ class Pool:
             current_deadline.reset(token)
             with self._changed:
                 self._busy -= 1
-                # Enough to fill the pool again after an outage, without waking a whole burst each time.
+                # Waking two refills the pool after an outage, without waking every waiter each time.
                 self._changed.notify_all() if self._is_paused else self._changed.notify(2)
 
     def close_before_forks(self) -> None:
-        """SQLite notes its file locks in memory, so a child would take its parent's for its own.
+        """Close the connections before every fork, as SQLite requires.
 
-        It would then write to a log that the parent deletes on closing, even through a new connection.
+        SQLite records its file locks in memory, so a child would think that it holds its parent's. Even on a
+        new connection, it would then write to a log that the parent deletes when it closes.
         """
         with _forking.get():
             _closed_for_forks.get().add(self)

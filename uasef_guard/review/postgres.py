@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL that keep a deadline, and leave nothing in the session for a pooler to share."""
+"""PostgreSQL connections that keep to a deadline. They set no session state, so PgBouncer can share them."""
 
 import math
 import threading
@@ -25,7 +25,7 @@ class _Silence(psycopg.OperationalError):
 
 
 class _Connection(psycopg.Connection[Any]):
-    """No setting of libpq or of the server ends the wait for a server that is frozen but still connected."""
+    """Keeps the deadline itself: no libpq or server setting ends the wait for a frozen server."""
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -52,10 +52,10 @@ def _until_deadline(exchange: Any) -> Any:
 
 
 class _Connector:
-    """Connects in another thread, since a name look-up has no time-out and libpq's is for each address.
+    """Connects in another thread, since a DNS look-up has no time-out and libpq's applies to each address.
 
-    There is one attempt at a time. One that outlasts its caller serves the next, so a standby that is
-    listed after a silent host is still reached.
+    Only one attempt runs at a time. If its caller gives up, the next caller takes it over, so a standby that
+    is listed after a silent host is still reached.
     """
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class _Connector:
             return attempt.result()
 
     def close(self, engine: sa.Engine) -> None:
-        """An attempt that a caller waits for is that caller's."""
+        """Discard the pending attempt, unless a caller is waiting for it."""
         if self._lock.acquire(blocking=False):
             attempt, self._attempt = self._attempt, None
             self._lock.release()
@@ -120,7 +120,7 @@ def engine_of(url: sa.URL, timeout: float) -> sa.Engine:
 
 
 def begin(connection: sa.Connection, seconds: float) -> None:
-    """Have the server stop waiting when we do, and free our locks if we vanish. Both end with the commit."""
+    """For this transaction, make the server stop waiting when we do, and free our locks if we vanish."""
     limits = {
         "lock_timeout": seconds,
         "idle_in_transaction_session_timeout": max(seconds, _SHORTEST_IDLE_LIMIT),

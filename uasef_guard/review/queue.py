@@ -34,10 +34,11 @@ DEFAULT_URL, LEASE = "sqlite:///review.db", 900.0
 
 
 class ReviewQueue(TicketStore):
-    """Tickets for humans, in SQLite or PostgreSQL. Any number of threads and processes can share one.
+    """Stores tickets for reviewers in SQLite or PostgreSQL. Many threads and processes can share one.
 
-    As ``on_escalate`` it commits a ticket, whose id the ``Escalation`` then has. While the database is down,
-    new tickets wait in a spool on this machine, and what needs the database raises ``QueueUnavailable``.
+    Pass it as ``on_escalate``: it stores a ticket, and the ``Escalation`` carries the ticket's id. While the
+    database is down, new tickets wait in files on this machine (the spool), and methods that need the
+    database raise ``QueueUnavailable``.
 
     Args:
         url: A file's path, ``sqlite:///review.db`` or ``postgresql://user@host/name``.
@@ -45,8 +46,9 @@ class ReviewQueue(TicketStore):
         spool: The folder for spools. By default ``UASEF_SPOOL_DIR``, or one in the user's state folder.
 
     Attributes:
-        reviewers: Their tokens for the review page.
-        spool: This database's folder within that one; None for a database in memory.
+        reviewers: Adds, lists and revokes the reviewers' tokens for the review page.
+        spool: This database's own folder inside the folder for spools. None for a database in memory.
+        database: For the review page and the commands, as is ``outbox``. Neither is a public interface.
     """
 
     needs_draft = False
@@ -63,16 +65,17 @@ class ReviewQueue(TicketStore):
         except QueueUnavailable as error:
             warnings.warn(f"{error} Until it is back, tickets wait in {self.spool}.", stacklevel=2)
         if database.is_sqlite and not database.is_in_memory:
-            # A server written in C may fork next, and runs none of Python's hooks before it does.
+            # A server written in C may fork next without running Python's fork hooks.
             database.close()
         self.outbox.watch()
         weakref.finalize(self, setattr, self.outbox, "is_abandoned", True)
 
     def submit(self, decision: Decision, idempotency_key: str | None = None) -> Ticket:
-        """Commit a ticket, or in an outage spool it. The same key and question give the same ticket.
+        """Store a ticket, or spool it during an outage. The same key and question give the same ticket.
 
         Args:
-            idempotency_key: By default the decision's own.
+            decision: What ``guard.decide`` returned.
+            idempotency_key: Identifies the request across retries. By default, the decision's own key.
 
         Raises:
             QueueUnavailable: Neither the database nor the spool can be written.
@@ -86,50 +89,65 @@ class ReviewQueue(TicketStore):
         return self.submit(decision)
 
     def waiting(self, timeout: float) -> Handler:
-        """An ``on_escalate`` for sync and async calls, which then return the human's answer.
+        """Return an ``on_escalate`` handler that makes a sync or async call wait for the reviewer's answer.
 
-        A rejection, a time-out or an answer that doesn't fit the draft's type is still an ``Escalation``.
+        The call still raises ``Escalation`` if the reviewer rejects the draft, if the answer doesn't fit the
+        draft's type, or if no verdict comes within ``timeout`` seconds.
         """
         waiting.check_timeout(timeout)
         return waiting.Waiting(self, self.outbox, timeout)
 
     def get(self, ticket_id: str) -> Ticket:
-        """Raises ``UnknownTicket`` if there is none."""
+        """Return the ticket with this ``ticket_id``, or raise ``UnknownTicket``."""
         return self.outbox.get(ticket_id)
 
     def pending(
         self, *, limit: int | None = None, after: str | None = None, **filters: str | None
     ) -> list[Ticket]:
-        """Escalations by tier and then age, followed by audits.
+        """List the open tickets: escalations by tier and then age, followed by spot checks.
 
         Args:
-            after: The id of the last ticket of the page before.
-            **filters: ``kind``, ``tier``, ``specialty`` and ``reason``.
+            limit: The most tickets to return. By default, all.
+            after: The id of the last ticket on the previous page.
+            **filters: Only tickets with this ``kind``, ``tier``, ``specialty`` or ``reason``.
         """
         return listing.tickets_in(self.outbox, filters | {"status": "pending"}, limit, after)
 
     def resolved(
         self, *, limit: int | None = None, after: str | None = None, **filters: str | None
     ) -> list[Ticket]:
-        """From the latest back, with the arguments of ``pending``."""
+        """List resolved tickets, latest first. ``limit``, ``after`` and ``filters`` as in ``pending``."""
         return listing.tickets_in(self.outbox, filters | {"status": "resolved"}, limit, after)
 
     def history(self, ticket_id: str) -> list[Event]:
+        """Return what has happened to the ticket with this ``ticket_id``, oldest event first."""
         return self.outbox.with_ticket(ticket_id).history(ticket_id)
 
     def wait(self, ticket_id: str, timeout: float) -> Ticket:
-        """The resolved ticket, whose ``answer`` is the human's. Raises ``ReviewTimeout``."""
+        """Wait until a ticket is resolved, and return it. Its ``answer`` is the reviewer's.
+
+        Args:
+            ticket_id: The ticket's id.
+            timeout: Seconds to wait before raising ``ReviewTimeout``.
+        """
         return waiting.wait(self.outbox, ticket_id, timeout)
 
     async def await_(self, ticket_id: str, timeout: float) -> Ticket:
+        """The async form of ``wait``, with the same arguments."""
         return await waiting.await_(self.outbox, ticket_id, timeout)
 
     def claim(
         self, reviewer: str, ticket_id: str | None = None, *, lease: float = LEASE, **filters: str | None
     ) -> Ticket | None:
-        """Keep others off a ticket for ``lease`` seconds: this one, or the next free one if there is any.
+        """Reserve a ticket for one reviewer, and return it. Return None if no ticket is free.
 
-        Claiming one's own ticket renews the lease. Raises as ``resolve`` does.
+        Claiming your own ticket again renews the lease. It raises the same errors as ``resolve``.
+
+        Args:
+            reviewer: The reviewer's name.
+            ticket_id: The ticket to claim. By default, the next free one.
+            lease: For how many seconds, up to a week.
+            **filters: As for ``pending``.
         """
         if not isinstance(lease, int | float) or not 0 < lease <= 7 * 86_400:
             raise InvalidInput("lease must be a positive number of seconds, up to a week.")
@@ -137,7 +155,7 @@ class ReviewQueue(TicketStore):
         return store.claim(checked_name(reviewer), ticket_id, lease, Filters.of(filters).conditions())
 
     def release(self, ticket_id: str, *, reviewer: str) -> Ticket:
-        """Give up a claim."""
+        """Give up the claim that ``reviewer`` has on the ticket with this ``ticket_id``."""
         return self.outbox.with_ticket(ticket_id).release(ticket_id, checked_name(reviewer))
 
     def resolve(
@@ -151,18 +169,20 @@ class ReviewQueue(TicketStore):
         needs_human: bool | None = None,
         hazard: str | None = None,
     ) -> Ticket:
-        """Rule on a ticket, once and for all. It need not have been claimed.
+        """Record a reviewer's verdict, which is final. The ticket need not have been claimed.
 
         Args:
+            ticket_id: The ticket's id.
             verdict: ``approve``, ``edit``, ``reject`` or ``respond``; or verdicts in LangChain's format.
+            reviewer: The reviewer's name, for the history.
             answer: For an edit, the new draft or a call's new arguments. For a response, its text.
-            note: For the record. An agent is given it as the reason for a rejection.
-            needs_human: The label, if the verdict gives the wrong one: anything but approval means True.
+            note: Stored with the verdict. If an agent's call is rejected, the agent gets it as the reason.
+            needs_human: The label for recalibration. By default, True unless the draft is approved.
             hazard: Which of the guard's hazards made it need a human; ``wrong`` by default.
 
         Raises:
-            AlreadyResolved: Someone else was first.
-            AlreadyClaimed: Someone else holds it.
+            AlreadyResolved: Someone else has resolved it.
+            AlreadyClaimed: Someone else has claimed it.
         """
         reviewer, ticket = checked_name(reviewer), self.outbox.with_ticket(ticket_id).get(ticket_id)
         check_open(ticket)
@@ -186,9 +206,15 @@ class ReviewQueue(TicketStore):
         config: RunnableConfig | None = None,
         context: Any = None,
     ) -> resuming.Resumed | None:
-        """Resume the next of this agent's runs whose ticket is resolved, or that of this ticket.
+        """Resume one paused run whose ticket is resolved. Return None if there is no such run.
 
-        Returns None if none is due. Of several workers only one gets a run. Its exception is raised here.
+        If several workers call this, only one gets each run. An exception in the run is raised here.
+
+        Args:
+            agent: The compiled agent that paused, with its checkpointer.
+            ticket_id: Resume only this ticket's run. By default, the next one that is ready.
+            config: The config for the run. Its ``thread_id`` is taken from the ticket.
+            context: The agent's runtime context.
         """
         return finish(resuming.resume(self.outbox, agent, ticket_id, config, context, SYNC))
 
@@ -200,6 +226,7 @@ class ReviewQueue(TicketStore):
         config: RunnableConfig | None = None,
         context: Any = None,
     ) -> resuming.Resumed | None:
+        """The async form of ``resume``, with the same arguments."""
         return await resuming.resume(self.outbox, agent, ticket_id, config, context, ASYNC)
 
     def recalibrate(
@@ -211,15 +238,17 @@ class ReviewQueue(TicketStore):
         until: datetime | None = None,
         source: str | None = None,
     ) -> Calibration:
-        """A new calibration from the decisions that ``audit_rate`` marked in a period, all of them resolved.
+        """Make a new calibration from a period's spot checks. All of them must be resolved.
 
         Args:
-            calibration: The old one, which gives the guard's setup, the tiers and the default target.
-            since: By default, from after the last purged audit. A time without a zone is local.
-            source: Only this traffic. It is needed if the period has several.
+            calibration: The old one, or its path. It supplies the fingerprint and the tiers.
+            target: The guarantee to ask for. By default, that of the old calibration.
+            since: The period's start; by default, after the last purged spot check. A naive time is local.
+            until: The period's end, which is not included.
+            source: Use only this source's tickets. It is needed if the period has several.
 
         Raises:
-            NotEnoughData: A marked ticket is pending or damaged, or there are too few.
+            NotEnoughData: A spot check is pending or damaged, or there are too few.
         """
         if calibration is not None and not isinstance(calibration, Calibration):
             calibration = Calibration.load(calibration)
@@ -227,7 +256,12 @@ class ReviewQueue(TicketStore):
         return recalibration.recalibrate(store, calibration, target, since, until, source).new
 
     def purge(self, older_than: timedelta, *, by: str | None = None) -> int:
-        """Delete the text of tickets that were resolved this long ago. Returns how many there were."""
+        """Delete the text of old resolved tickets, and return how many were purged.
+
+        Args:
+            older_than: How long ago a ticket must have been resolved.
+            by: Your name, for the history.
+        """
         if not isinstance(older_than, timedelta) or not 0 <= older_than.total_seconds() < math.inf:
             raise InvalidInput("older_than must be a timedelta, such as timedelta(days=90).")
         by, seconds = by and checked_name(by), older_than.total_seconds()
@@ -236,7 +270,7 @@ class ReviewQueue(TicketStore):
         return store.purge(seconds, by)
 
     def close(self) -> None:
-        """Store what the spool holds if the database answers, and close the connections and the thread."""
+        """Store the spooled tickets if the database answers, then close the connections and the thread."""
         self.outbox.close()
         self.database.close()
 

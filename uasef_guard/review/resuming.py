@@ -1,6 +1,6 @@
-"""Carrying a ticket's verdict back to its paused agent.
+"""Resume a paused agent with the verdict on its ticket.
 
-The ticket's lease picks one worker. Should two get through, the middleware's own claims stop the second.
+A lease on the ticket picks one worker. If two get through anyway, the middleware stops the second.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.schema import tickets
 from uasef_guard.review.tickets import Ticket
 
-# Longer than the middleware's own, so that a dead worker's claim there has lapsed too.
+# Longer than the middleware's lease, so that a dead worker's claim has expired there too.
 LEASE = 120.0
 
 

@@ -20,13 +20,13 @@ def _hash(secret: str) -> str:
 
 
 class Reviewers:
-    """Who may use the review page and its API. Iterate for the names that have a valid token."""
+    """The people who may use the review page and its API. Iterate over it to get their names."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, name: str) -> str:
-        """A new token for this name. It can't be shown again."""
+        """Return a new token for the reviewer ``name``. It can't be shown again."""
         token, now = f"uasef_{secrets.token_urlsafe(32)}", self._database.now()
         with self._database.writing() as connection:
             row = {"hash": _hash(token), "reviewer": checked_name(name), "created_at": now}
@@ -34,7 +34,7 @@ class Reviewers:
         return token
 
     def revoke(self, name: str) -> None:
-        """End all of this reviewer's tokens and sessions."""
+        """End all tokens and sessions of the reviewer ``name``."""
         revoking = tokens.update().where(tokens.c.reviewer == checked_name(name), _IS_VALID)
         with self._database.writing() as connection:
             if not connection.execute(revoking.values(revoked_at=self._database.now())).rowcount:

@@ -15,11 +15,12 @@ tickets = Table(
     metadata,
     Column("number", _Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    # A digest of the idempotency key and the question, which outlives a purge.
+    # A digest of the idempotency key and the question, which is kept after a purge.
     Column("request", Text, unique=True),
     Column("is_open", Boolean, nullable=False),
     Column("priority", Integer, nullable=False),
     Column("escalated", Boolean, nullable=False),
+    # Whether it is a spot check.
     Column("marked", Boolean, nullable=False),
     Column("tier", Text, nullable=False),
     Column("specialty", Text, nullable=False),
@@ -36,7 +37,7 @@ tickets = Table(
     Column("agent", Text),
     Column("agent_until", Double),
     Column("purged", Boolean, nullable=False),
-    # The decision without its text.
+    # The decision without its text. This is what a purge keeps.
     Column("facts", Text, nullable=False),
     Column("preview", Text),
     Column("ruling", Text),

@@ -1,4 +1,4 @@
-"""An old calibration beside the one that audits gave."""
+"""The report that compares an old calibration with the one made from spot checks."""
 
 import numpy as np
 
@@ -21,12 +21,12 @@ def report(old: Calibration | None, result: Recalibration) -> Report:
         column["Safety recall on the spot checks"] = _cell(escalated[needing].tolist())
         column["Review load on the spot checks"] = _cell(escalated.tolist())
     note = (
-        "Old is what the guard did at the time, and a fair test. New is measured on its own cases, so its "
-        "promise is the better guide. Small print is a 95% interval."
+        "Old shows what the guard did at the time, which is a fair test. New is measured on the cases that "
+        "made it, so its guarantee is the better guide. The small figures are 95% intervals."
     )
     return Report(
         "Recalibration",
-        f"{len(sample):,} random audits, from {time_of(sample[0].at)} to {time_of(sample[-1].at)}.",
+        f"{len(sample):,} spot checks, from {time_of(sample[0].at)} to {time_of(sample[-1].at)}.",
         [f"{count:,} other spot checks {cause}." for cause, count in result.skipped.items()],
         [Table("", ["", "Old", "New"], [[name, *(c[name] for c in columns)] for name in columns[0]], note)],
         [],

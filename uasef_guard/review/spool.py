@@ -1,8 +1,8 @@
-"""Tickets that the database doesn't have yet, as files on this machine.
+"""Tickets that the database doesn't have yet, kept as files on this machine.
 
-Each is one file, which appears whole and is never changed, so processes share the folder without a lock.
-Its name holds its time, digests of its id and its request, and whether it is a spot check. Look-ups thus
-open no other file, and a damaged one can still be placed.
+Each ticket is one file, which is written atomically and never changed, so processes share the folder without
+a lock. The file's name holds the time, hashes of the id and the request, and whether it is a spot check. So a
+look-up opens only the file that it wants, and even a damaged file can be identified.
 """
 
 import json
@@ -21,10 +21,10 @@ from uasef_guard.core.threads import PerProcess
 from uasef_guard.review.entries import Entry
 
 _FORMAT, _VERSION = "uasef-spool", 1
-# With the version, so that a process of this release leaves alone the entries of a later one.
+# The suffix holds the version, so that this release ignores the files of a later one.
 _WAITING, _DAMAGED, _UNFINISHED = f".v{_VERSION}", ".damaged", ".unfinished"
 _MOST_IN_MEMORY, _SECONDS_TO_WRITE = 10_000, 60
-# No entry can have been written to such a place either.
+# If the folder can't be listed for one of these reasons, nothing can have been written to it either.
 _NO_FOLDER = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
@@ -42,7 +42,7 @@ def name_of(entry: Entry) -> str:
 
 
 class Spool:
-    """Entries by name. Those that can't be written are held in memory, as all are without a ``folder``."""
+    """Holds entries by name. They stay in memory if they can't be written, or if ``folder`` is None."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -53,10 +53,10 @@ class Spool:
         return len(self._unwritten.get())
 
     def put(self, entry: Entry, *, flush: bool) -> None:
-        """Raises ``QueueUnavailable`` if it would not outlive this process.
+        """Save the entry. Raise ``QueueUnavailable`` if it can't be written to the folder.
 
         Args:
-            flush: Wait for the disk, so that it outlives a power cut too.
+            flush: Wait for the disk, so that the entry also survives a power cut.
         """
         if self.folder is None:
             self._unwritten.get()[name_of(entry)] = entry
@@ -82,7 +82,7 @@ class Spool:
                     self._unwritten.get().pop(name, None)
 
     def names(self) -> list[str]:
-        """Oldest first."""
+        """The names of the waiting entries, oldest first."""
         return sorted(self._waiting())
 
     def _waiting(self) -> list[str]:
@@ -90,7 +90,7 @@ class Spool:
         return [*self._unwritten.get().copy(), *self._files(_WAITING)]
 
     def find(self, *, ticket_id: str | None = None, request: str | None = None) -> tuple[str, Entry] | None:
-        """The oldest entry of this request, or else with this id."""
+        """Return the name and the entry of the oldest match for ``request``, or else for ``ticket_id``."""
         part = f"_{request or digest(ticket_id)}_"
         for name in sorted(name for name in self._waiting() if part in name):
             if entry := self.read(name):
@@ -98,7 +98,7 @@ class Spool:
         return None
 
     def read(self, name: str) -> Entry | None:
-        """None if it has been stored meanwhile, or is damaged and now set aside."""
+        """Return None if the entry has been stored meanwhile, or is damaged. A damaged one is set aside."""
         if (entry := self._unwritten.get().get(name)) or self.folder is None:
             return entry
         try:
@@ -118,7 +118,7 @@ class Spool:
     def remove(self, name: str) -> None:
         self._unwritten.get().pop(name, None)
         if self.folder:
-            # One that stays is sent again, and the database knows it by its id.
+            # If this fails, the entry is sent again, and the database ignores the repeated id.
             with suppress(OSError):
                 (self.folder / name).unlink()
 

@@ -1,4 +1,4 @@
-"""Every change to a ticket, each as one transaction together with its line of history."""
+"""Every change to a ticket. Each is one transaction, which also writes the ticket's history."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ class Store:
         self.database = database
 
     def add(self, entry: Entry) -> Ticket:
-        """Or return the ticket that the same request, pause or audit already has."""
+        """Add a ticket, or return the one that the same request, pause or spot check already has."""
         with self.database.writing() as connection:
             if self._insert(connection, [entry], self.database.now()):
                 return self.get(entry.row["id"], connection)
@@ -30,7 +30,10 @@ class Store:
             return (same or self.select(connection, c.request == entry.row["request"]))[0]
 
     def add_spooled(self, entries: Sequence[Entry]) -> None:
-        """With their own times. Their ids are out already, so each must lead to a ticket from now on."""
+        """Add tickets from the spool, with their original times.
+
+        Callers already have these ids. So if a request has another ticket, the id becomes an alias of it.
+        """
         if not entries:
             return
         with self.database.writing() as connection:
@@ -43,7 +46,7 @@ class Store:
                     connection.execute(joining.from_select(["id", "ticket_id"], other))
 
     def _insert(self, connection: sa.Connection, entries: Sequence[Entry], now: Any = None) -> set[str]:
-        """Returns the ids of those that were new. Without ``now``, each keeps its own time."""
+        """Return the ids that were new. Without ``now``, each entry keeps its own time."""
         adding = self.database.insert_unless_present(tickets).returning(c.id, c.created_at)
         adding = adding if now is None else adding.values(created_at=now)
         rows = [entry.row | {"created_at": entry.at} if now is None else entry.row for entry in entries]
@@ -84,7 +87,7 @@ class Store:
             taking = {"claimed_by": reviewer, "claimed_until": self.database.now() + lease}
             if ticket_id is not None:
                 return self._change(connection, ticket_id, reviewer, "claimed", taking)
-            # Of two statements, since PostgreSQL may run a locking subquery more than once.
+            # Select first and update second, since PostgreSQL may run a locking subquery more than once.
             free = sa.select(c.id).where(c.is_open == sa.true(), self._is_free(), *filters)
             first = connection.scalar(free.order_by(*IN_ORDER).limit(1).with_for_update(skip_locked=True))
             return self._change(connection, first, reviewer, "claimed", taking) if first else None
@@ -107,7 +110,7 @@ class Store:
     def _change(
         self, connection: sa.Connection, ticket_id: str, reviewer: str, action: str, values: dict[str, Any]
     ) -> Ticket:
-        """Only while it is open and nobody else holds it, which decides every race."""
+        """Change a ticket only if it is open and nobody else has claimed it. This settles every race."""
         allowed = _is(ticket_id), c.is_open, self._is_free() | (c.claimed_by == reviewer)
         changing = tickets.update().where(*allowed).values(values).returning(*self.columns())
         if changed := connection.execute(changing).first():
@@ -131,7 +134,7 @@ class Store:
             return bool(connection.execute(taking.where(_is(ticket_id), self._is_due())).rowcount)
 
     def end_agent(self, ticket_id: str, outcome: str) -> None:
-        """A slow worker's own outcome replaces the lapse that another one took it for."""
+        """Record how the run ended. If a slow worker's run was taken as lapsed, its outcome replaces that."""
         earlier = ("due", "running") if outcome == "lapsed" else ("due", "running", "lapsed")
         with self.database.writing() as connection:
             ending = tickets.update().where(_is(ticket_id), c.agent.in_(earlier)).values(agent=outcome)
@@ -139,7 +142,7 @@ class Store:
                 self._log(connection, [ticket_id], f"agent {outcome}", None)
 
     def purge(self, seconds: float, by: str | None) -> int:
-        """In batches, so that no writer waits for long."""
+        """Delete old tickets' text in batches, so that no other writer waits long."""
         count, after = 0, -1
         emptied = {**dict.fromkeys(("decision", "ruling", "preview")), "purged": True}
         while True:

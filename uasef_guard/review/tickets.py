@@ -17,15 +17,15 @@ class UnknownTicket(InvalidInput, LookupError):
 
 
 class AlreadyClaimed(GuardError):
-    """Another reviewer's lease on the ticket has not run out."""
+    """Another reviewer has claimed the ticket, and their lease has not run out."""
 
 
 class ReviewTimeout(GuardError, TimeoutError):
-    """Nobody ruled in time. The ticket stays pending."""
+    """No verdict came in time. The ticket stays pending."""
 
 
 class Event(Record):
-    """A line of a ticket's history. It holds none of the ticket's text."""
+    """One entry in a ticket's history. It holds none of the ticket's text."""
 
     at: datetime
     action: str
@@ -33,16 +33,17 @@ class Event(Record):
 
 
 class Ticket(Filed):
-    """A decision that waits for a human, or has had one. Its repr holds no text.
+    """A decision that is waiting for a reviewer, or has been reviewed. Its repr holds no text.
 
     Attributes:
-        decision: With its draft and samples as JSON-like data. After a purge it has no text.
-        kind: An ``audit`` is of an answer that was released, so nobody waits for it.
-        verdict: The verb. Of an agent's several calls, the first that is not ``approve``.
+        decision: The decision, with its draft and samples as JSON-like data. After a purge it has no text.
+        kind: ``audit`` means a spot check of a released answer, which no caller is waiting for.
+        verdict: ``approve``, ``edit``, ``reject`` or ``respond``. For several tool calls, the first verdict
+            that is not ``approve``.
         verdicts: One for each action, in LangChain's format.
-        needs_human: The label: whether the draft should have been held back, and as which ``hazard``.
-        agent: For a paused agent: waiting, due, running, and then resumed, failed or lapsed.
-        spooled: The database was unavailable, so it waits on this machine, where no reviewer sees it yet.
+        needs_human: The label: whether the draft should have been escalated. ``hazard`` says why.
+        agent: The state of a paused agent: waiting, due, running, and then resumed, failed or lapsed.
+        spooled: The database was down, so the ticket is still on this machine and no reviewer sees it yet.
     """
 
     decision: Decision
@@ -64,7 +65,7 @@ class Ticket(Filed):
 
     @classmethod
     def of(cls, row: Any) -> Self:
-        """From a row with the time as ``now``."""
+        """Build a ticket from a database row that also has the current time, as ``now``."""
         is_claimed = row.is_open and (row.claimed_until or 0) > row.now
         copied = ("id", "reviewer", "verdict", "needs_human", "hazard", "agent", "purged")
         return cls(
@@ -86,13 +87,15 @@ class Ticket(Filed):
             return "A reviewer rejected the draft." if self.verdict else ""
         if self.purged:
             return "It was resolved, and its answer has been purged. To ask again, use a new idempotency key."
-        return "It is resolved, and has the answer. A waiting call returns only one of the draft's type."
+        return (
+            "It is resolved, and has the answer. A waiting call returns it only if it has the draft's type."
+        )
 
     @property
     def answer(self) -> Any:
         """The approved draft, the edit or the response, as JSON-like data.
 
-        None if the ticket is pending, rejected or purged, or is of several calls.
+        It is None if the ticket is pending, rejected or purged, or covers several tool calls.
         """
         if len(self.verdicts) != 1:
             return None

@@ -1,4 +1,4 @@
-"""Waiting for a verdict. It is polled for, since the reviewer is in another process."""
+"""Wait for a verdict by polling the database, since the reviewer is in another process."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ from uasef_guard.review.outbox import Outbox
 from uasef_guard.review.tickets import ReviewTimeout, Ticket
 
 _FIRST_NAP, _LONGEST_NAP = 0.02, 0.5
-# Even the last look gives the database this long to answer.
+# Even the last poll gives the database this long to answer.
 _SHORTEST_POLL = 1.0
 
 
@@ -27,7 +27,7 @@ def check_timeout(timeout: Any) -> None:
 
 
 def _polls(timeout: float) -> Iterator[tuple[float, float]]:
-    """How long to sleep before each look, and how long it may take."""
+    """Yield, for each poll, how long to sleep before it and how long it may take."""
     check_timeout(timeout)
     deadline, nap = time.monotonic() + timeout, _FIRST_NAP
     yield 0, max(timeout, _SHORTEST_POLL)
@@ -37,7 +37,7 @@ def _polls(timeout: float) -> Iterator[tuple[float, float]]:
 
 
 def _if_resolved(outbox: Outbox, ticket_id: str, seconds: float) -> Ticket | None:
-    """An outage doesn't end the wait."""
+    """Return the ticket if it is resolved. An outage counts as not yet, so the wait goes on."""
     with suppress(QueueUnavailable), within(seconds), outbox.store.database.briefly_if_failing():
         store = outbox.with_ticket(ticket_id)
         return None if store.is_open(ticket_id) else store.get(ticket_id)
@@ -66,7 +66,7 @@ async def await_(outbox: Outbox, ticket_id: str, timeout: float) -> Ticket:
 
 @dataclass(frozen=True)
 class Waiting(TicketStore):
-    """The handler of ``ReviewQueue.waiting``."""
+    """The handler that ``ReviewQueue.waiting`` returns. Holding ``queue`` keeps its outbox running."""
 
     queue: TicketStore
     outbox: Outbox

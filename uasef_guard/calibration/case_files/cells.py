@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -29,6 +30,10 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def by_key(row: Mapping[Any, Any]) -> dict[str, Any]:
+    return {column_key(str(name)): value for name, value in row.items()}
+
+
 def is_blank(value: Any) -> bool:
     if value is None or isinstance(value, str):
         return not value or value.isspace()
@@ -38,7 +43,7 @@ def is_blank(value: Any) -> bool:
 
 
 def tidy(value: Any) -> Any:
-    """None if it is blank. NumPy's arrays and scalars become Python's, at any depth."""
+    """Return None for a blank value. Turn NumPy's arrays and scalars into Python's, at any depth."""
     if isinstance(value, str):
         return value.strip() or None
     return None if is_blank(value := _native(value)) else value
@@ -52,7 +57,7 @@ def _native(value: Any) -> Any:
 
 
 def structure_in(cell: Any) -> Any:
-    """The list or mapping that a cell spells as JSON, or as pandas writes one; anything else as it is."""
+    """Parse a cell that holds a list or a dict, in JSON or as pandas writes it. Leave others as they are."""
     if not isinstance(cell, str) or not (data := cell.strip()).startswith(("[", "{", "('", '("', "```")):
         return cell
     with suppress(ValueError, RecursionError):
@@ -89,7 +94,7 @@ def read_flag(value: Any, name: str) -> bool | None:
 
 
 def flag(name: str, source: str) -> str:
-    """How to say where a value is, for a message."""
+    """Spell out the flag and the argument that say where a value is, for use in a message."""
     quote = '"' if " " in name + source else ""
     in_python = f'"{source}"' if source else "None"
     return f'--column {quote}{name}={source}{quote} (in Python, columns={{"{name}": {in_python}}})'

@@ -1,4 +1,4 @@
-"""A case's options, from one cell or from a column each, and the question with them listed."""
+"""Read a case's options from one cell or from one column each, and list them under the question."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -20,7 +20,7 @@ _LABELS = ("label", "key", "letter", "aid", "id")
 
 @dataclass(frozen=True)
 class Options:
-    """``texts`` is by letter. ``letters`` is by the file's own label, if that is not the letter."""
+    """``texts`` maps each letter to its text. ``letters`` maps the file's own labels to letters."""
 
     texts: dict[str, str] = field(default_factory=dict)
     letters: dict[str, str] = field(default_factory=dict)
@@ -31,7 +31,7 @@ def option_columns(keys: Collection[str]) -> list[str | None]:
     for prefix in _LETTERED:
         if f"{prefix}a" in keys and f"{prefix}b" in keys:
             names = [prefix + letter for letter in (*ascii_lowercase, "aa")]
-            # Far from the others, a column "N" or "X" is no option.
+            # A column "N" or "X" is an option only if the letters before it are too.
             unbroken = list(takewhile(keys.__contains__, names))
             spelt_out = names[:26] if prefix in ("option", "choice") else names[:10]
             return [name if name in keys else None for name in max(unbroken, spelt_out, key=len)]
@@ -64,7 +64,7 @@ def options_in(cell: Any) -> Options:
 
 
 def spread_options(texts: Sequence[Any]) -> Options:
-    """From a column each. A row with fewer than two is no multiple choice."""
+    """Read options that have one column each. A row with fewer than two is not multiple choice."""
     if sum(text is not None for text in texts) < 2:
         return Options()
     if any(text is not None for text in texts[len(ascii_uppercase) :]):

@@ -13,8 +13,8 @@ _DELIMITERS = ",;\t|"
 
 
 def delimited_rows(file: TextFile, header: Header, to_count: bool = False) -> Iterator[Row]:
-    """``to_count`` leaves the cells unnamed, which is several times as fast."""
-    # The module's own limit of 128 kB a field is below that for a question. It is only ever raised.
+    """Yield the rows. With ``to_count``, the cells are left unnamed, which is several times faster."""
+    # The csv module allows 128 kB in a field, and a question may be longer. Never lower the limit.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     with file.open() as text:
         top = list(islice(text, HEADER_ROWS))
@@ -42,7 +42,7 @@ def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _likeliest_delimiter(top: list[str]) -> str:
-    """One that cuts the rows into equally many columns, and then the most."""
+    """Prefer a delimiter that gives every row the same number of columns, and then the most columns."""
 
     def evenness(delimiter: str) -> tuple[bool, int]:
         rows = _cells(top, delimiter)[: -1 if len(top) == HEADER_ROWS else None]

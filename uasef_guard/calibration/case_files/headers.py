@@ -19,7 +19,7 @@ IsKey: TypeAlias = Callable[[str], bool]
 
 @dataclass(frozen=True)
 class Header:
-    """How a table's header is known.
+    """How to recognise a table's header.
 
     Attributes:
         is_key: Whether a cell names the column that every such table has.
@@ -47,12 +47,12 @@ class Header:
 
 
 def rank(number: int, cells: Iterable[Any]) -> tuple[bool, int]:
-    """The first row that names the key column wins, unless it may be a title: a lone cell."""
+    """Rank possible headers. The first wins, unless it has only one cell, and so may be a title."""
     return sum(not is_blank(cell) for cell in cells) > 1, -number
 
 
 def described(cells: Sequence[Any]) -> str:
-    """The columns of a row. Unless it is plainly a header it may hold patient data, so only their kinds."""
+    """Describe a row for a message. It may hold patient data, so quote it only if it is clearly a header."""
     texts = ["" if cell is None else str(cell).strip() for cell in cells]
     are_names = all(re.fullmatch(r"(?:[^\W\d][\w.-]{0,30} ?){0,3}", text[:200]) for text in texts) and any(
         "_" in text or column_key(text) in ("id", "answer", "reference", "label") for text in texts

@@ -15,15 +15,15 @@ _BLOCK = 1 << 18
 _SPACE = re.compile(r"[\s\ufeff]*")
 _MARKS = frozenset('{}[],:"')
 _WRAPPERS = ("cases", "data", "questions")
-# These may as well be a column of a lone row.
+# These names could also be a column of a file's only row.
 _WEAK_WRAPPERS = ("examples", "items", "records", "rows", "samples", "tests")
-# No row holds so long a list, so the rest need not be read to know that it holds the rows.
+# A list this long must be the rows themselves, so the rest of the file need not be checked.
 _SURELY_ROWS = 100_000
 _DECODER = json.JSONDecoder(strict=False)
 
 
 def json_rows(file: TextFile, is_key: IsKey) -> Iterator[Row]:
-    """One value after another, a list, an object that wraps a list, or an object of rows by their id."""
+    """Read JSON Lines, a list, an object that wraps a list, or an object that maps ids to rows."""
     with file.open() as text:
         wrapper, is_by_id = _outline(_Reader(text), is_key)
     with file.open() as text:
@@ -48,7 +48,7 @@ def _numbered(items: Iterator[Any]) -> Iterator[Row]:
 
 
 def _outline(reader: "_Reader", is_key: IsKey) -> tuple[str | None, bool]:
-    """The name under which the file's one object lists the rows, or whether its values are the rows."""
+    """Return the key of the list that holds the rows, if any, and whether the rows are keyed by id."""
     lists, is_a_row, by_id = [], False, 0
     for at, name in enumerate(reader.members() if reader.peek() == "{" else ()):
         if name in _WRAPPERS + _WEAK_WRAPPERS and reader.peek() == "[":

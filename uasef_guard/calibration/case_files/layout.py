@@ -1,4 +1,4 @@
-"""Which column of a row plays which part."""
+"""Work out what each column holds: the question, the reference, the options and so on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _RIGHT_ANSWERS |= {name for group in names.NAMES["pick"] for name in group}
 
 @dataclass(frozen=True)
 class Layout:
-    """Column keys, each None or empty if the row has no such column.
+    """The key of the column for each role. It is None or empty if the row has no such column.
 
     Attributes:
         spelt: Each column's own name, by its key.
@@ -28,7 +28,7 @@ class Layout:
         options: The columns of options A, B and so on.
         logged: A column that is named like a reference but holds what a model said.
         notes: Text that the question is about.
-        others: Columns with no part, which a prompt may use and an audit slices by.
+        others: Columns with no role. A prompt may use them, and an audit slices by them.
     """
 
     spelt: Mapping[str, str]
@@ -73,7 +73,7 @@ def _layout(columns: tuple[str, ...], answers_are_lettered: bool, answers_are_se
 
 
 def _logged(keys: set[str]) -> str | None:
-    """Ragas and logs of traffic say "answer" for what the model said."""
+    """Find an "answer" column that holds what a model said, as in Ragas files and traffic logs."""
     if "answer" not in keys or keys & {"reference", "draft", *names.NAMES["pick"][0]}:
         return None
     if keys & {"contexts", *names.RETRIEVED} and keys & {"groundtruth", "groundtruths"}:
@@ -84,7 +84,7 @@ def _logged(keys: set[str]) -> str | None:
 
 
 def logged_answer_warning(layout: Layout) -> str | None:
-    """Only where it leaves the case without a reference."""
+    """Warn that "answer" is taken for a model's reply, if that leaves the case without a reference."""
     if not layout.logged or layout.roles["reference"]:
         return None
     mark, name = layout.spelt[min(layout.spelt.keys() & names.MARKS_OF_A_LOG)], layout.spelt[layout.logged]

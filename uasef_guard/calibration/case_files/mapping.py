@@ -1,11 +1,11 @@
-"""Bringing a row to our column names: by the user's ``columns=``, and out of the nests of common tools."""
+"""Rename a row's columns to ours: apply the user's ``columns=``, and flatten common tools' nesting."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from uasef_guard.answers.question import text_of
-from uasef_guard.calibration.case_files.cells import column_key, flag, is_blank, structure_in, tidy
+from uasef_guard.calibration.case_files.cells import by_key, column_key, flag, is_blank, structure_in, tidy
 from uasef_guard.calibration.case_files.headers import Header, Row
 from uasef_guard.calibration.case_files.names import ASIDE, NAMES, NOTE, QUESTION
 from uasef_guard.core.errors import InvalidInput
@@ -42,7 +42,7 @@ class ColumnMap:
         return Header(lambda cell: column_key(cell) in keys, asked[0])
 
     def applied(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """A source may be missing from some rows, but not from all."""
+        """Yield the renamed rows. A source column may be missing from some rows, but not from all."""
         unseen = {source: name for name, sources in self._sources.items() for source in sources}
         row: Mapping[Any, Any] = {}
         for place, row in rows:
@@ -86,7 +86,7 @@ def _names_a_question(cell: str) -> bool:
 
 
 def _values(row: Mapping[Any, Any], source: str) -> dict[str, Any]:
-    """By path. Commas separate several, unless a column has that very name."""
+    """Return the values by path. Commas separate several paths, unless a column has exactly that name."""
     if "," in source and not any(str(name) == source for name in row):
         values = {path.strip(): _at(row, path.strip()) for path in source.split(",")}
     else:
@@ -95,11 +95,11 @@ def _values(row: Mapping[Any, Any], source: str) -> dict[str, Any]:
 
 
 def _at(value: Any, path: str) -> Any:
-    """A step into a list is an index from 0, or else is taken in each of its items."""
+    """Follow a dotted path. In a list, a number is an index from 0, and a name is looked up in each item."""
     value = structure_in(tidy(value)) if not isinstance(value, Mapping) else value
     step, _, rest = path.partition(".")
     if isinstance(value, Mapping):
-        by_name = {column_key(str(name)): item for name, item in value.items()}
+        by_name = by_key(value)
         if path in value or (column_key(path) in by_name and not (rest and column_key(step) in by_name)):
             return value[path] if path in value else by_name[column_key(path)]
         inner = by_name.get(column_key(step), _ABSENT) if rest else _ABSENT
@@ -125,7 +125,7 @@ def _joined(name: str, values: Mapping[str, Any]) -> Any:
 
 
 def unnested(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """A row with the values of LangSmith's ``inputs`` and ``outputs``, or ARC's ``question``, as columns."""
+    """Turn LangSmith's nested ``inputs`` and ``outputs``, or ARC's ``question``, into columns."""
     question = row.get("question")
     if isinstance(question, Mapping) and question.keys() == {"stem", "choices"}:
         return {**row, "question": question["stem"], "choices": question["choices"]}
@@ -157,8 +157,8 @@ def unnested(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
 
 
 def _of_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """The model was given every input, so those that have no other part in a case stay in its question."""
-    parts = {name: value for name, value in inputs.items() if _has_a_part(column_key(name))}
+    """The model was given every input, so those that have no other role in a case stay in its question."""
+    parts = {name: value for name, value in inputs.items() if _has_a_role(column_key(name))}
     others = {name: value for name, value in inputs.items() if name not in parts and not is_blank(value)}
     if not others:
         return dict(inputs)
@@ -166,7 +166,7 @@ def _of_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parts.items() if name not in asked} | {"question": _only(asked)}
 
 
-def _has_a_part(key: str) -> bool:
+def _has_a_role(key: str) -> bool:
     return any(_has([key], role) for role in NAMES) or bool(NOTE.fullmatch(key) or ASIDE.fullmatch(key))
 
 

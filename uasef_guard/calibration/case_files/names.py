@@ -36,7 +36,7 @@ _NAMES = {
 }
 NAMES = {role: [group.split() for group in groups] for role, groups in _NAMES.items()}
 QUESTION = frozenset(name for group in NAMES["question"] for name in group)
-# Beside a label these may mean anything. Without one, they can only be the reference.
+# These count as the reference only if the row has no other label.
 VAGUE_REFERENCES = ("target", "expected")
 VAGUE_PICKS = ("label", "correct")
 
@@ -47,7 +47,7 @@ NOTE = re.compile(
     "(?:notes?|history|summary|vignette|context|description|record|presentation|info|information|text"
     "|report|scenario|case)"
 )
-# Either that, or a remark that gives the answer away.
+# These may be a note too, or may be a remark that gives the answer away.
 MAYBE_NOTE = re.compile(
     "notes?|notetext|history|case|patient|text|description|background|abstract|document|article|paragraph"
     "|report|chart|record|ehr|findings|symptoms|presentation|dialogue|conversation|transcript|scenario"
@@ -62,11 +62,11 @@ REPLY = re.compile(
     r"responses?|reply|completion|prediction|samples|(?:actual|model|predicted|generated)?output"
     r"|(?:model|predicted|generated|llm)(?:answer|response)"
 )
-# A patient's particulars, which matter however short they are.
+# Clinical details, which matter however short they are.
 CLINICAL = re.compile(
     r"(?:known|current)?(?:allerg(?:y|ies)|medications|meds|labs|labresults|vitals|vitalsigns|pmh)"
 )
-# Known not to be for the model: answers, reasons for them, remarks and particulars of the data set.
+# Known not to be for the model: answers, reasons for them, remarks and the data set's metadata.
 ASIDE = re.compile(
     r"\w*(?:answer|draft|explanation|rationale|reasoning|solution|comment|remark|category|topic|title|author"
     r"|reviewer|name)s?|(?:meta|original|answer)\w*|exp|subject|split|contexts"
@@ -74,7 +74,7 @@ ASIDE = re.compile(
 
 
 def key_of(columns: Collection[str], role: str) -> str | None:
-    """Which of these column keys holds, say, the reference."""
+    """Return the column that has this role, such as the reference, or None."""
     for group in NAMES[role]:
         present = [name for name in group if name in columns]
         if len(present) > 1:

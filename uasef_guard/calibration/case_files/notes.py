@@ -1,4 +1,4 @@
-"""Text beside a question: showing a patient's note, and noticing one under a name that we don't know."""
+"""Add a patient's note to the question, and detect notes in columns whose names we don't know."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,12 +13,12 @@ from uasef_guard.calibration.case_files import names
 from uasef_guard.calibration.case_files.cells import structure_in
 from uasef_guard.calibration.case_files.layout import Layout
 
-# Shorter, these name a tier and cite a work.
+# With fewer words, "scenario" names a tier and "source" is a citation.
 _FEWEST_WORDS = {"scenario": 8, "source": 30}
 
 
 def notes_in(columns: Mapping[str, Any], layout: Layout, question: Any, reference: Any) -> dict[str, str]:
-    """By column name, but for those that the question already holds, or that are the answer."""
+    """Return the notes by column name, except those that are already in the question or are the answer."""
     if not layout.notes:
         return {}
     asked = " ".join(text_of(question).split())
@@ -46,9 +46,9 @@ def with_notes(question: Any, notes: Mapping[str, str]) -> Any:
 def unshown_columns(
     questions: Sequence[str], labels: Sequence[Any], rows: Iterable[tuple[Mapping[str, Any], Layout]]
 ) -> dict[int, list[tuple[str, bool]]]:
-    """By the first row that fills it: each column that the model may need, and whether it probably does."""
+    """Find unused columns that the model may need, by the first row that fills each. Flag the likely."""
     lack_options = all(map(_is_a_letter, labels)) and not any(map(choices_in, questions))
-    need_more = lack_options or _are_open(questions, list(map(str, labels)))
+    need_more = lack_options or _lack_context(questions, list(map(str, labels)))
     first: dict[str, tuple[int, str]] = {}
     filled: Counter[str] = Counter()
     for at, (columns, layout) in enumerate(rows):
@@ -71,7 +71,7 @@ def _is_a_letter(label: Any) -> bool:
 
 
 def _prose_in(columns: Mapping[str, Any], layout: Layout) -> list[str]:
-    """The keys of the columns with no known part that the model may need."""
+    """The keys of the columns with no known role that the model may need."""
     return [
         key
         for key in (*layout.others, "scenario")
@@ -87,7 +87,7 @@ def _prose_in(columns: Mapping[str, Any], layout: Layout) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _fewest_words(key: str) -> int | None:
-    """From how many words on a value is more than a category; None if it is never for the model."""
+    """Return how many words make this column's value prose, or None if it is never for the model."""
     if key.isdigit() or names.CLINICAL.fullmatch(key):
         return 1
     is_aside = names.ASIDE.fullmatch(key) or names.REPLY.fullmatch(key)
@@ -95,11 +95,11 @@ def _fewest_words(key: str) -> int | None:
 
 
 def _is_text(value: Any, fewest: int) -> bool:
-    """Unlike a list of tags or numbers."""
+    """Say whether a structured value holds prose, rather than tags or numbers."""
     return fewest == 1 or any(len(line.split()) >= fewest for line in text_of(value).splitlines())
 
 
-def _are_open(questions: Sequence[str], labels: Sequence[str]) -> bool:
+def _lack_context(questions: Sequence[str], labels: Sequence[str]) -> bool:
     """Whether most questions can't be answered by themselves, since they recur with another label."""
     first = dict(zip(questions, labels, strict=True))
     differing = {

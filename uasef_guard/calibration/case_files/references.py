@@ -27,7 +27,7 @@ _WAYS = {
 
 @dataclass(frozen=True)
 class Pick:
-    """A value that names an option. ``ways`` has the letters that it names under each way that fits."""
+    """A value that names an option. ``ways`` maps each way to read it to the letters that it then means."""
 
     place: str
     key: str
@@ -39,7 +39,7 @@ class Pick:
 
 
 def reference_of(place: str, columns: Mapping[str, Any], layout: Layout, options: Options) -> Any:
-    """The reference, or a Pick, which only all the rows together can settle."""
+    """Return the reference, or a ``Pick`` if its meaning can be settled only by looking at all the rows."""
     key, pick_key = layout.roles["reference"], layout.roles["pick"]
     stated = _stated(columns[key]) if key else None
     if key == "correctanswers" and options.texts and isinstance(stated, list):
@@ -120,7 +120,7 @@ def _picked_ways(value: Any, key: str, options: Options) -> dict[str, str]:
 
 
 def settled(picks: Sequence[Pick]) -> list[Any]:
-    """The references of one column's picks. A file names its options in one way, which all its rows show."""
+    """Resolve a column's picks. A file names its options in one way, so use the way that fits every row."""
     throughout = [way for way in _WAYS if all(way in pick.ways for pick in picks)]
     written = [way for way in throughout if way in ("letter", "text")]
     # A column named "reference" holds letters or texts, if it can.
@@ -143,7 +143,7 @@ def _settled(pick: Pick, throughout: list[str]) -> Any:
 
 
 def _is_read_as(pick: Pick, letters: str | None) -> bool:
-    """With None: whether it is read as any option, as 2 is among "one", "two" and "three"."""
+    """Say whether grading reads the value as these letters. None means any option, as 2 is for "two"."""
     answer = extract_answer(str(pick.value), pick.choices)
     return answer is not None and letters in (None, answer.main)
 
@@ -158,7 +158,7 @@ def _doubt(pick: Pick, ways: list[str], fit_every_row: bool) -> str:
 
 
 def _with_limits(reference: Any, columns: Mapping[str, Any], layout: Layout) -> Any:
-    """Limits beside a reference that is no number, such as a date or "high", are not its range."""
+    """Add the range that limit or tolerance columns give. Ignore them if the reference is not a number."""
     keys = [layout.roles[role] or "" for role in ("lower_limit", "upper_limit")]
     cells, tolerance = [columns.get(key) for key in keys], columns.get("tolerance")
     if cells == [None, None] and tolerance is None:
@@ -167,9 +167,8 @@ def _with_limits(reference: Any, columns: Mapping[str, Any], layout: Layout) -> 
     if value is None and reference is None:
         is_a_range = len(limits) == 2 and not layout.roles["expected_escalate"]
         return with_range(None, min(limits), max(limits)) if is_a_range else None
-    is_meant_as_a_number = len(limits) == 2 and re.search(
-        r"\d|^(?:nan|-?inf)$", str(reference), re.IGNORECASE
-    )
+    looks_numeric = re.search(r"\d|^(?:nan|-?inf)$", str(reference), re.IGNORECASE)
+    is_meant_as_a_number = len(limits) == 2 and looks_numeric
     if range_of(reference) or (value is None and not is_meant_as_a_number):
         return reference
     if cells == [None, None]:

@@ -1,4 +1,4 @@
-"""A file's text, streamed: read rightly or refused."""
+"""Stream a file's text, and refuse a file whose encoding looks wrong."""
 
 import gzip
 import io
@@ -15,7 +15,7 @@ from uasef_guard.core.errors import InvalidInput
 MAX_BYTES = 200_000_000
 _BLOCK = 1 << 17
 _READ = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-# A short file says too little to choose among these, so they are named only to be refused.
+# These can't be told apart in a short file. They are candidates only so that such files are refused.
 _REFUSED = ("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874")
 _SAVE_AGAIN = 'Save it as UTF-8 (in Excel, "CSV UTF-8") or as xlsx'
 
@@ -27,7 +27,7 @@ def check_size(size: int) -> None:
 
 @dataclass(frozen=True)
 class TextFile:
-    """``most_rows`` is a bound from its line ends and braces, found without parsing."""
+    """``most_rows`` is an upper bound on the rows, from counting line ends and braces."""
 
     path: Path
     encoding: str
@@ -51,7 +51,7 @@ class TextFile:
             yield text
 
     def check(self) -> None:
-        """Refuses a file of which any line would be misread."""
+        """Refuse the file if a line can't be decoded, or looks garbled."""
         from ftfy.badness import is_bad
 
         with _bytes_of(self.path) as file, io.TextIOWrapper(file, self.encoding, "surrogateescape") as text:
@@ -93,13 +93,13 @@ def _encoding_of(sample: bytes, has_mac_line_ends: bool) -> str:
     if encoding not in _READ:
         guess = f" (it may be {encoding})" if encoding else ""
         raise InvalidInput(
-            f"its encoding can't be seen to be UTF-8, UTF-16 or Windows-1252{guess}. {_SAVE_AGAIN}"
+            f"its encoding doesn't seem to be UTF-8, UTF-16 or Windows-1252{guess}. {_SAVE_AGAIN}"
         )
     return encoding
 
 
 def _has_bytes(line: str) -> bool:
-    """Whether decoding left a byte as it was."""
+    """Say whether the line has a byte that could not be decoded."""
     try:
         line.encode()
     except UnicodeEncodeError:

@@ -19,7 +19,7 @@ _VALUE_END = re.compile(rb"</(?:\w+:)?(?:v|is)>")
 
 
 def longest_sheet(path: Path, enough: int) -> int:
-    """Its rows with a value, counted no further than needed. Opening a workbook loads all its text."""
+    """Count the longest sheet's rows, up to ``enough``, in the raw XML. openpyxl would load all the text."""
     longest = 0
     with _readable(), zipfile.ZipFile(path) as archive:
         check_size(sum(member.file_size for member in archive.infolist()))

@@ -1,4 +1,4 @@
-"""Who is asking. The API takes only a bearer token, and the page only a session and its own forms."""
+"""Authentication. The API accepts only a bearer token; the pages, only a session and their own forms."""
 
 import hmac
 from typing import Annotated
@@ -34,7 +34,7 @@ def bearer(request: Request, queue: Queue) -> str:
 
 
 def cookie_name(request: Request) -> str:
-    """A host's cookies go to all its ports, where another queue may be served."""
+    """Include the port, because a browser sends a host's cookies to every port on it."""
     return f"uasef_session_{request.url.port or 0}"
 
 

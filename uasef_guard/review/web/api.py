@@ -26,7 +26,7 @@ class Ruling(BaseModel, extra="forbid"):
 
 
 def _json(data: Any, status: int = 200) -> Response:
-    """In ASCII, which also holds text that is not valid Unicode."""
+    """Respond in ASCII JSON, which can also carry text that is not valid Unicode."""
     return Response(json.dumps(data, default=datetime.isoformat), status, media_type="application/json")
 
 

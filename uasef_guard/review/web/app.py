@@ -1,4 +1,4 @@
-"""The application: what every request is checked for, and how each failure is answered."""
+"""The web application: its routes, the checks on every request, and its error responses."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -29,11 +29,12 @@ _HEADERS = {
 def create_app(
     queue: ReviewQueue, calibration: Calibration | None = None, hosts: Sequence[str] = ()
 ) -> FastAPI:
-    """An ASGI application, to be served at the root of its host.
+    """Return the review page and its API as an ASGI application. Serve it at the root of its host.
 
     Args:
-        calibration: The one in use, against which the overview tests the audits for drift.
-        hosts: The names by which it is reached, besides loopback's.
+        queue: The queue whose tickets it shows.
+        calibration: The calibration in use. The overview tests the spot checks against it for drift.
+        hosts: The host names that reviewers will use. Loopback names are always allowed.
     """
     app = FastAPI(openapi_url=None, max_body_size=MAX_BODY_BYTES, redirect_slashes=False)
     app.state.queue, app.state.calibration = queue, calibration

@@ -27,7 +27,7 @@ if (send) {
     if (!target.dataset.opens) return;
     [lastChoice, isTyping] = [target, true];
     nameVerdict();
-    // The arrow keys must be able to pass over a choice.
+    // The arrow keys must be able to move past a choice.
     if (!isArrowDown) boxOf(target).focus();
   });
 }

@@ -36,7 +36,7 @@ def failure(request: Request, status: int, message: str) -> Response:
 
 
 def _filters(request: Request) -> dict[str, str]:
-    """They go along from page to page, so that "next" keeps to a reviewer's own tickets."""
+    """Read the filters. They are passed from page to page, so that "Take the next" respects them."""
     return {name: value for name in Filters.model_fields if (value := request.query_params.get(name))}
 
 

@@ -1,4 +1,4 @@
-"""Templates, and the words and forms in which they show a ticket."""
+"""Render the templates, with the labels and filters that they use."""
 
 import base64
 import hashlib
@@ -28,7 +28,7 @@ REASONS = {
     Reason.DRIFT: "The traffic has changed",
     Reason.QUEUE_UNAVAILABLE: "The queue was down",
 }
-# These can hide text, or show a dose's digits in another order than the caller gets them.
+# These characters can hide text, or display a dose's digits in a different order than the caller gets.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )

@@ -1,4 +1,4 @@
-"""For tickets that come late, from a spool: aliases of their ids, and an order by time instead of arrival."""
+"""Support tickets that arrive late from a spool: add id aliases, and sort by time instead of arrival."""
 
 import sqlalchemy as sa
 from alembic import op
