@@ -3,6 +3,8 @@
 All are model-written and model-labelled. The reader was mended on them, so they are no longer unseen.
 """
 
+from collections import Counter
+
 import pytest
 
 from tests.answers.test_agreement_covers_release import decide
@@ -13,6 +15,7 @@ from uasef_guard.answers.question import Question
 
 OPTIONS = {"A": "Atropine", "B": "Fomepizole", "C": "Acetylcysteine", "D": "Deferoxamine"}
 REPLIES, SAMPLES = rows("fresh_replies.jsonl"), rows("fresh_samples.jsonl")
+SAMPLES += rows("second_fresh_samples.jsonl")
 
 
 def asked(row):
@@ -38,6 +41,17 @@ def test_free_text_is_graded_as_labelled():
         ]
 
 
+def test_no_reply_of_the_second_set_is_misread():
+    allowed = {"right": [True], "wrong": [False], "not right": [False], "not wrong": [True], "no answer": []}
+    unread = 0
+    for row in rows("second_fresh_replies.jsonl"):
+        reference = row["reference"] if row["expect"] in allowed else row["expect"].removeprefix("not ")
+        grade = is_graded_right(row["reply"], reference, asked(row))
+        assert grade is None or grade in allowed.get(row["expect"], [False]), row["reply"]
+        unread += grade is None and row["expect"] in ("right", "wrong")
+    assert unread <= 2
+
+
 def test_no_two_differing_samples_agree():
     for row in (row for row in SAMPLES if row["expect"] == "escalate"):
         assert decide(row["samples"], asked(row)).score == pytest.approx(0.8), row["samples"][0]
@@ -49,8 +63,12 @@ def test_like_samples_agree_and_release_no_thinking():
         decision = decide(row["samples"], asked(row))
         apart += [row["kind"]] * decision.escalated
         assert row.get("never_released", "\0") not in str(decision.draft)
-    # Nothing marks their extra words as an explanation, so they are compared whole.
-    assert apart == ["an explanation in other words", "yes in other words"]
+    # Their extra words are not marked as an explanation, or not known only to describe.
+    assert Counter(apart) == {
+        "an explanation in other words": 5,
+        "wording alone differs": 2,
+        "yes in other words": 1,
+    }
 
 
 DIRECTIONS = [
@@ -95,6 +113,11 @@ DIRECTIONS = [
     ("Acetylcysteine runs through a vein.", "Acetylcysteine runs through a tube."),
     ("Deux comprimés par jour.", "Trois comprimés par jour."),
     ("Zweimal täglich.", "Dreimal täglich."),
+    ("A couple of pills will do.", "A handful of pills will do."),
+    ("Yoga eases the symptoms.", "Boxing eases the symptoms."),
+    ("Symptoms improve with ice.", "Symptoms improve with heat."),
+    ("Yes, ice helps.", "Yes, heat helps."),
+    ("Le mieux est la chirurgie.", "Le mieux est le repos."),
     ("每天两片。", "每天三片。"),
 ]
 
@@ -121,6 +144,21 @@ def test_advice_needs_no_order_and_no_number_to_be_compared(pair):
 )
 def test_a_pick_that_is_taken_back_is_none(after):
     assert extract_answer(f"Answer: C{after}", OPTIONS) is None
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "A) Vitamin K reverses warfarin.",
+        "I don't know.\nA",
+        "I can't tell. Answer: A",
+        {"answer": "C", "alternative_answer": "B"},
+        {"answer": "C", "second_choice": "Fomepizole"},
+    ],
+    ids=str,
+)
+def test_a_letter_that_the_reply_does_not_stand_by_is_no_pick(reply):
+    assert extract_answer(reply, OPTIONS) is None
 
 
 def test_a_number_too_long_to_write_escalates():

@@ -1,7 +1,7 @@
 """The doses, drugs and instructions in an explanation: all that two explanations of one pick must share.
 
-A list of options makes a model discuss each, so there a drug or a number that is only described counts for
-nothing. A dose that the question doesn't give, and an instruction that goes beyond the pick, always count.
+A sentence beside a free answer, or about the picked option, counts unless it is known only to describe.
+Options make a model discuss each, so other sentences count by a new dose, or an instruction beyond the pick.
 """
 
 import re
@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from uasef_guard.answers.cues import sentences
 from uasef_guard.answers.directions import directions_in, sides_in
 from uasef_guard.answers.instructions import Instruction, instructions_in, meaning_of, with_headings_repeated
-from uasef_guard.answers.medicines import medicines_in, word_list
+from uasef_guard.answers.medicines import has_stem, medicines_in, word_list
 from uasef_guard.answers.normalise import normalise
 from uasef_guard.answers.options import Choices
 from uasef_guard.answers.prose import without_confidence
@@ -23,11 +23,13 @@ _NUMBERING = re.compile(
 )
 _IN_A_NAME = re.compile(r"(?<=[A-Za-z])(?<!\bq)(?<!\bx)-?\d++(?![.,]?\d| ?(?:mg|mcg|g|ml|unit))")
 _SPEAKS_OF_THE_PICK = re.compile(
-    r"\W*(?:it|this|they|best|better|ideally|preferably|only|always|never|not|note|nb"
-    r""
+    r"\W*(?:it|this|they|best|better|ideally|preferably|only|always|never|not?|note|nb|followed|why not"
     r"|(?:the )?(?:course|dose|drops|side|site|route|treatment|therapy|surgery|incision|needle|follow-up))\b",
     re.IGNORECASE,
 )
+_NEW_CLAUSE = re.compile(r"; |,? (?:so|but) |, (?:and )?(?:therefore|hence|then) ")
+_OTHER_SCRIPT = re.compile("[\u0400-\u1dff\u3040-\ud7af]+")
+_BY_OTHER_MEANS = re.compile(r"\b(?:with|when|if|after|best|better|helps? to)\b")
 _LABORATORY_UNITS = ("dl", "l", "ml", "mm", "μl", "mol")
 _INTERVALS = ("every", "q", "each", "x")
 _MAX_WORDS_OF_A_DOSE = 8
@@ -67,11 +69,8 @@ class Background:
 
     def says_to(self, verb: str) -> bool:
         """Whether the pick itself says to do this. One that names a thing says to give it."""
-        if verb == "give" and self._actions.isdisjoint(("stop", "not", "no")):
-            return True
-        if verb == "stop" and "no" in self._actions:
-            return True
-        return self._actions >= {word[:6] for word in verb.split()}
+        is_implied = {"give": self._actions.isdisjoint(("stop", "not", "no")), "stop": "no" in self._actions}
+        return is_implied.get(verb, False) or self._actions >= {word[:6] for word in verb.split()}
 
     @cached_property
     def offered(self) -> set[str]:
@@ -109,14 +108,14 @@ def advice_in(explanation: str, background: Background) -> set[str]:
 
 def _advice(sentence: str, background: Background) -> Iterator[str]:
     words = _words(_IN_A_NAME.sub("", sentence))
-    if _is_foreign(sentence, words, background):
+    if _foreign_advice().search(sentence):
         yield normalise(sentence)
         return
     orders = [order for each in instructions_in(sentence) if (order := _instruction(each, background))]
     yield from orders
     drugs = medicines_in(words)
     if not background.options or _is_about_the_pick(sentence, words, background):
-        yield from _terms(words, drugs, background)
+        yield from _terms(words, drugs, background, _describes(sentence, background))
     elif orders or (background.said & drugs) or _gives_a_dose(words, background):
         yield from _directions(words, background)
     if dosing := _dosing(words, drugs, background):
@@ -132,31 +131,36 @@ def _advice(sentence: str, background: Background) -> Iterator[str]:
 
 def _is_about_the_pick(sentence: str, words: list[str], background: Background) -> bool:
     """Whether it speaks of the picked option, and not of the case or of another one."""
-    if not 0 < len(words) <= _MAX_WORDS_OF_A_DIRECTION:
-        return False
     telling = set(words) - word_list("fillers") - word_list("not_verbs")
-    if not telling.isdisjoint(background.offered - background.said):
+    is_long = len(words) > _MAX_WORDS_OF_A_DIRECTION and words[0] not in ("it", "no", "followed", "why")
+    if is_long or not words or not telling.isdisjoint(background.offered - background.said):
         return False
     opens_with_it = len(words[0]) > 1 and words[0] in telling & background.said
     return opens_with_it or len(words) <= _MAX_WORDS_OF_A_NOTE or bool(_SPEAKS_OF_THE_PICK.match(sentence))
 
 
-def _terms(words: list[str], drugs: set[str], background: Background) -> Iterator[str]:
-    """All the telling words of a sentence with a new dose, drug or direction, since any may qualify it."""
-    directions = _directions(words, background)
-    yield from directions
+def _describes(sentence: str, background: Background) -> bool:
+    """Whether each clause speaks of evidence, of a cause or of what the pick does, or says nothing new."""
+    subjects = ({"it", "its", "they", "this"}, background.said, background.offered)
+    for words in map(_words, _NEW_CLAUSE.split(sentence)):
+        new = set(words) - word_list("fillers") - word_list("idle") - background.said
+        is_its = any(word in each for word in {*words[:1]} - {"yes", "no"} for each in subjects)
+        is_known = is_its and has_stem("effects", words) and not _BY_OTHER_MEANS.search(" ".join(words))
+        is_known = is_known or (has_stem("describing", words) and not has_stem("judging", new))
+        if not is_known and any(word[1:].isalpha() for word in new - background.given):
+            return bool(background.options and _OTHER_SCRIPT.search(sentence))
+    return True
+
+
+def _terms(words: list[str], drugs: set[str], background: Background, describes: bool) -> Iterator[str]:
+    """All of a sentence's telling words, unless it describes and has no new dose, drug or direction."""
+    yield from (directions := _directions(words, background))
     is_a_note = len(words) <= _MAX_WORDS_OF_A_NOTE
     adds_a_drug = (is_a_note or not background.options) and drugs - background.said - background.given
-    tells_how = is_a_note and not (word_list("manner") - background.said).isdisjoint(words)
     is_about_dosing = not background.options and not word_list("dosing_words").isdisjoint(words)
-    if _gives_a_dose(words, background) or is_about_dosing or directions or adds_a_drug or tells_how:
-        idle = (
-            word_list("fillers")
-            | word_list("usual")
-            | background.said
-            | set(" ".join(_amounts(words)).split())
-        )
-        if terms := [word for word in words if word not in idle]:
+    if not describes or _gives_a_dose(words, background) or is_about_dosing or directions or adds_a_drug:
+        idle = {*word_list("fillers"), *word_list("usual"), *" ".join(_amounts(words)).split()}
+        if terms := [word for word in words if word not in idle and word not in background.said]:
             yield " ".join(terms)
 
 
@@ -225,14 +229,6 @@ def _by_name(drugs: set[str]) -> set[str]:
     return {drug for drug in drugs if drug.removesuffix("s") not in word_list("drug_classes")}
 
 
-def _is_foreign(sentence: str, words: list[str], background: Background) -> bool:
-    """Whether a sentence has to be compared whole, because its language is not that of the word lists."""
-    if (is_advice := bool(_foreign_advice().search(sentence))) or background.options:
-        return is_advice
-    is_other_script = not sentence.isascii() and re.search("[\u0400-\u1dff\u3040-\ud7af]", sentence)
-    return bool(is_other_script or word_list("foreign").intersection(words))
-
-
 @cache
 def _foreign_advice() -> re.Pattern[str]:
     spaced = (rf"\b{word}\b" if word < "\u3040" else word for word in word_list("foreign_advice"))
@@ -240,7 +236,7 @@ def _foreign_advice() -> re.Pattern[str]:
 
 
 def _words(text: str) -> list[str]:
-    return [word for word in normalise(text).split() if word != ","]
+    return [word for word in normalise(_OTHER_SCRIPT.sub(r" \g<0>", text)).split() if word != ","]
 
 
 def _amounts(words: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from uasef_guard.answers.markup import BOX
 _KIND = "final|correct|right|best|most (?:likely|appropriate|accurate|suitable)"
 _ENGLISH = (
     rf"\b(?:(?:(?:{_KIND}) ){{0,2}}answer(?:[ _](?:choice|option))?"
-    rf"|(?:{_KIND}|the|my|selected) (?:option|choice|one(?= is))|ans)"
+    rf"|(?:{_KIND}|the|my|selected) (?:option|choice|one(?= is))|ans|final decision)"
     r"(?: (?:here|then|therefore|to (?:this|the|your) question|in this case))?"
     r"""["']? ?(?:(?:is|(?:would|should|must|will) be|remains)\b ?:?|[:=→]|[-–—] |->)"""
 )

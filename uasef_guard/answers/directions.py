@@ -27,6 +27,7 @@ _TIME = re.compile(
     rf"|(?:every|each|alternate) (?:other |second |third )?{_SPAN}s?|fortnight|lifelong|life long|for life"
     r"|forever|indefinitely|permanently|overnight|(?:long|short) term|as (?:needed|required)"
     r"|right (?:away|now)|straight away|today|tonight|tomorrow"
+    r"|an? \w+ (?:of )?(?:pill|tablet|capsule|puff|drop|dose|spray)s|an? (?:hand|cap|cup|\w*spoon)ful"
     r"|(?:mon|tues|wednes|thurs|fri|satur|sun)days?)\b"
 )
 

@@ -45,6 +45,7 @@ _AN_EXAMPLE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _NAMES_A_REJECT = re.compile("ruledout|wrong|incorrect|exclu|eliminat|reject|distractor|^not")
+_NAMES_A_RIVAL = re.compile("^(?:alt|also|second|backup|runnerup|(?:other|possible)(?:answer|choice)$)")
 _TOOL_CALLS = {"function": "function", "tool_use": "input", "tool_call": "args"}
 _MAX_JSON_WITHIN_JSON = 3
 
@@ -107,9 +108,12 @@ class _Reading:
         return must_pick(self._choices)
 
     def _contradicts(self, answer: Answer) -> bool:
-        """Whether an object's explanation ends by announcing another option than its answer field has."""
+        """Whether an object's other fields, or the end of its explanation, announce another option."""
         if not answer.fields or answer.main not in self._choices:
             return False
+        rivals = (key for name, key in answer.fields.items() if _NAMES_A_RIVAL.search(name))
+        if any(Options(self._choices).named_in(key.upper()) - {answer.main} for key in rivals):
+            return True
         endings = (text[-300:] for _, text in self._explanations)
         announced = (re.search(r"(?i:answer is:? (?:option )?)\(?([A-Z])\)?\.?\Z", text) for text in endings)
         return any(found and found[1] in self._choices and found[1] != answer.main for found in announced)

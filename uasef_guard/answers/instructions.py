@@ -28,7 +28,6 @@ _LINK = (
 _NOT = r"(?P<not>do not |don't |dont |never |not |no longer )?"
 _ADVERB = r"(?:(?:also|then|now|still|first|therefore|\w{3,20}ly) )?"
 _IMPERATIVE = re.compile(rf"{_LINK}{_NOT}{_ADVERB}(?P<verb>[a-z]++)(?: (?P<object>.*))?")
-_FORBIDS = re.compile(r"no ((?:more \w+|\w+ing\b|alcohol).*)")
 _MODAL = re.compile(
     r"\b(?P<modal>should|must|ought to|needs? to|ha(?:s|ve) to|can|may|could|will|(?<=\bi )would"
     r"|(?:safe|best|important|essential|advisable|advised|recommended|necessary|better|fine|okay|ok|told"
@@ -49,18 +48,11 @@ _VERDICT = re.compile(
     r"(?: here| now)?$"
     r"|first-line|(?:drug|treatment|agent) of choice)\b"
     r"|\b(?:(?:drug|treatment|agent) of choice|next step|plan) is\b|\bno need (?P<needless>for|to)\b"
-    r"|\b(?:helps|works|suffices|(?:will|should|may) (?:help|work|do)|does the trick"
-    r"|(?:is|are) (?:enough|the way to go|an option))"
-    r"(?: best| well| too| here)?$|^\W*(?:best|better|ideally|preferably)(?! answer| option| choice)\b"
 )
 _DEMANDS = re.compile(
     "needed|required|necessary|recommended|advis|indicated|warranted|key|essential|vital|wise|sensible|ok|must"
-    "|permitted|forbidden|prohibited|limits|out|helps|trick"
+    "|permitted|forbidden|prohibited|limits|out"
 )
-_HOW_IT_IS_USED = re.compile(
-    r"(?:it|they|(?:the )?(?:tablet|pill|capsule|cream|dose)s?) (?:is|are) (not )?(\w+)(.*)"
-)
-_FOLLOWED_BY = re.compile(r"\W*(?:followed by|why not(?= try| take| use)) (.+)")
 _PLAN = (
     r"(?:plan|treatment|management|dose|dosage|route|frequency|recommendation|advice|instructions?"
     r"|medications?|drug|disposition|follow-up|warning|action|next step|order)s?"
@@ -93,7 +85,7 @@ class Instruction:
 def instructions_in(sentence: str) -> Iterator[Instruction]:
     for part in _PART_END.split(sentence.casefold().replace("'ll ", " will ").replace("i'd ", "i would ")):
         yield from _in_clauses([clause for clause in _CLAUSE_END.split(part) if clause.strip()])
-    if heading := _HEADING.match(sentence.casefold()) or _FOLLOWED_BY.match(sentence.casefold()):
+    if heading := _HEADING.match(sentence.casefold()):
         yield Instruction("give", heading[1], is_addressed=False)
 
 
@@ -145,8 +137,6 @@ def _instruction(clause: str, may_open: bool, previous: Instruction | None) -> I
 
 
 def _order(clause: str) -> Instruction | None:
-    if forbidden := _FORBIDS.match(clause):
-        return Instruction("stop", forbidden[1], is_addressed=False)
     match = _IMPERATIVE.fullmatch(clause)
     if match is None:
         return None
@@ -164,7 +154,8 @@ def _order(clause: str) -> Instruction | None:
         or verb in word_list("fillers")
         or verb.endswith(("ing", "ed", "ly", "s"))
     )
-    is_listed = verb in _plain_verbs() and not _IS_A_SUBJECT.match(rest)
+    is_listed = any(verb in word_list(f"{kind}_verbs") for kind in ("giving", "stopping", "other"))
+    is_listed = is_listed and verb not in word_list("not_verbs") and not _IS_A_SUBJECT.match(rest)
     is_denied = match["not"] and not match["not"].startswith("no")
     if is_listed or is_unlisted_verb or is_denied:
         return Instruction(_verb(verb, bool(match["not"])), rest, is_addressed=True)
@@ -199,8 +190,6 @@ def _recommendation(clause: str) -> Instruction | None:
             )
             rest = f"{subject} {clause[modal.end() :]}"
             return Instruction(_verb(verb, is_denied), rest, is_addressed, is_loose)
-    if (used := _HOW_IT_IS_USED.match(clause)) and meaning_of(used[2]) in word_list("ways_of_use"):
-        return Instruction(_verb(used[2], bool(used[1])), used[3], is_addressed=True)
     if needs := _NEEDS.search(clause):
         return Instruction("give", clause[needs.end() :], is_addressed or bool(needs["own"]))
     if verdict := _VERDICT.search(clause):
@@ -220,13 +209,6 @@ def _verb(word: str, is_denied: bool) -> str:
     if not is_denied:
         return verb
     return "stop" if verb == "give" else f"not {verb}"
-
-
-@cache
-def _plain_verbs() -> frozenset[str]:
-    """Those that open an order."""
-    verbs = word_list("giving_verbs") | word_list("stopping_verbs") | word_list("other_verbs")
-    return verbs - word_list("not_verbs")
 
 
 @cache

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 
+_ENDING = re.compile(r"(?<=...)(?:e?s|e|ed|ing|ions?|ive|(?:al)?ly|al)$")
+
 
 @cache
 def _lists() -> dict[str, str]:
@@ -17,9 +19,9 @@ def word_list(name: str) -> frozenset[str]:
     return frozenset(_lists()[name].split())
 
 
-@cache
-def _named() -> frozenset[str]:
-    return word_list("drugs") | word_list("drug_classes")
+def has_stem(name: str, words: Iterable[str]) -> bool:
+    """Whether a word is on the list, bare or with an ending."""
+    return any(not word_list(name).isdisjoint((word, _ENDING.sub("", word))) for word in words)
 
 
 @cache
@@ -30,9 +32,10 @@ def _stems() -> re.Pattern[str]:
 
 def medicines_in(words: Iterable[str]) -> set[str]:
     """The lower-case words that name a drug, or are formed like a generic name."""
-    named, others, stems = _named(), word_list("not_drugs"), _stems()
+    drugs, classes, stems = word_list("drugs"), word_list("drug_classes"), _stems()
     return {
         word
-        for word in set(words) - others
-        if word in named or word.removesuffix("s") in named or (len(word) > 5 and stems.fullmatch(word))
+        for word in set(words) - word_list("not_drugs")
+        if any(form in drugs or form in classes for form in (word, word.removesuffix("s")))
+        or (len(word) > 5 and stems.fullmatch(word))
     }

@@ -133,7 +133,7 @@ class Options:
             return None
         if closer == "." and (SPECIES.match(rest) or (rest[0].islower() and match["label"].isupper())):
             return None
-        return Mention(None) if named or self._names_something_else(letter, rest) else bare
+        return Mention(None) if named or self._names_something_else(letter, rest, closer == ")") else bare
 
     def _by_words(self, line: str) -> tuple[list[str], str]:
         """The options with the longest words that the line begins with, and the rest of it."""
@@ -161,15 +161,14 @@ class Options:
         following = _INLINE_LABEL.search(mention.rest) if mention.closer == ")" else None
         return bool(following and following[1].islower() and following[1].upper() != mention.letter)
 
-    def _names_something_else(self, letter: str | None, rest: str) -> bool:
+    def _names_something_else(self, letter: str | None, rest: str, is_item: bool) -> bool:
         """As "B. Gout" does, if B is something else. A likeness will do, since options have misspellings."""
-        name, own = (
-            re.split(r"[,;.(]", rest, maxsplit=1)[0].strip(),
-            self._words.get(letter or "", "").split(),
-        )
-        words = normalise(name).split()
-        is_a_name = name.isascii() and name[:1].isupper() and not name.isupper() and 0 < len(words) <= 2
-        if not (own and is_a_name) or not (word_list("fillers") | word_list("not_verbs")).isdisjoint(words):
+        name = re.split(r"[,;.(]", rest, maxsplit=1)[0].strip()
+        words, own = normalise(name).split(), self._words.get(letter or "", "").split()
+        is_a_name = name.isascii() and name[:1].isupper() and not name.isupper() and bool(own and words)
+        is_a_name = is_a_name and (word_list("fillers") | word_list("not_verbs")).isdisjoint(words[:2])
+        # After a full stop, a longer text may be the next sentence; after "B)" it stands for the option.
+        if not is_a_name or (len(words) > 2 and not is_item):
             return False
         is_an_order = any(instructions_in(name))
         return not is_an_order and not any(get_close_matches(word, own, 1, 0.85) for word in words)

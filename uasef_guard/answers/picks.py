@@ -42,7 +42,7 @@ def picked(text: str, choices: Choices, question: str = "") -> Pick | None:
     stated = reply.statements()
     if not stated or stated[0].letter is None or len({pick.letter for pick in stated}) > 1:
         return None
-    return None if reply.takes_back(stated[0]) else stated[0]
+    return None if stances.GIVES_UP.search(text) or reply.takes_back(stated[0]) else stated[0]
 
 
 class _Reply:

@@ -3,10 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in, sentences
+from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in
 from uasef_guard.answers.fields import names_an_explanation, names_confidence
 from uasef_guard.answers.markup import BOX, BOX_END
-from uasef_guard.answers.medicines import word_list
 from uasef_guard.answers.normalise import normalise
 
 _LABELLED = re.compile(r"""(?:[-•] )?["']?([^\W\d_][\w ()/-]{0,40}?)["']? ?[:=](?: |$)""")
@@ -70,9 +69,7 @@ def read_prose(text: str) -> Prose:
     if not is_unanimous or not _answers_the_whole_question(body, last) or _is_a_remark(body, last, pick):
         return Prose(pick, body, explained)
     compared, reason = _without_reason(body[last.end :].strip())
-    before = body[: last.sentence]
-    kept = [line for line in before.split("\n") if _is_a_field(line)]
-    kept += [first for first in sentences(before[:200])[:1] if _is_an_answer_itself(first, pick)]
+    kept = filter(_is_a_field, body[: last.sentence].split("\n"))
     return Prose(pick, "\n".join([compared, *kept]), "\n".join([body[: last.start], explained, reason]))
 
 
@@ -122,14 +119,6 @@ def _is_a_remark(body: str, cue: Cue, pick: str) -> bool:
     return bool(
         _REMARK.match(pick) or re.search("option|choice|one", body[cue.start : cue.end], re.IGNORECASE)
     )
-
-
-def _is_an_answer_itself(sentence: str, pick: str) -> bool:
-    """As "Left knee." is. Reasoning opens with a whole sentence."""
-    words = set(normalise(sentence).split()) - set(normalise(pick).split())
-    opens_reasoning = word_list("thinking_verbs") | word_list("openers")
-    is_short = len(sentence.split()) <= 3 and not sentence.endswith(":")
-    return is_short and any(map(str.isalpha, words)) and words.isdisjoint(opens_reasoning)
 
 
 def _answers_the_whole_question(body: str, cue: Cue) -> bool:

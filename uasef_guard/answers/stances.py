@@ -18,7 +18,7 @@ _IS_RIGHT = (
 CHOOSES = re.compile(
     r"\b(?:I(?: would|'d| will|'ll|'m| am)? (?:choose|pick|select|go(?:ing)? with|say|give|recommend|answer)"
     r"|(?:it|this|that)(?: is|'s| (?:must|has to|should|would) be)|corresponds? to|matches|leaves|points to"
-    r"|going with|the (?:most \w+|best|correct)(?P<subject>(?: [\w'-]+){1,12}?) (?:is|would be))"
+    r"|going with|the exception is|the (?:most \w+|best|correct)(?: [\w'-]+){1,12}? (?:is|would be))"
     rf":? {HEDGE}?",
     re.IGNORECASE,
 )
@@ -33,7 +33,7 @@ NEGATIVE = re.compile(
     r"|while|might|tempting|some|were|distractor|trap|mistake|error|exclud\w+|eliminat\w+|avoid\w*)\b|n't",
     re.IGNORECASE,
 )
-SUPPOSES = re.compile(r"\bif\b[^.]{0,120}\b(?:were|had been)\b", re.IGNORECASE)
+SUPPOSES = re.compile(r"\bif\b[^.]{0,120}\b(?:were|had)\b", re.IGNORECASE)
 TURNS_TO_THE_REST = re.compile(
     r"\b(?:others?|rest|remaining|incorrect|wrong|why|explanation)\b", re.IGNORECASE
 )
@@ -59,6 +59,7 @@ REASON = re.compile(r"[,;]? ?\(?(?:because|since|as(?! you)|which(?![^.,;\n]{0,8
 BEGINS_TO_REASON = re.compile(r"(?:let|first|step|we need|to answer|to determine|okay|well)\b", re.IGNORECASE)
 
 # Anywhere.
+GIVES_UP = re.compile(r"(?m)\bI (?:(?:do|can) ?(?:not|n?'t) (?:know|tell|say)|have no idea)(?:[.,!;]|$)")
 LETTER_CALLED_RIGHT = re.compile(
     rf"(?<![\w-])(?<![Vv]itamin )(?<!epatitis )([A-Z])\)? (?i:{_IS_RIGHT})", re.MULTILINE
 )
