@@ -118,7 +118,7 @@ def test_the_report_keeps_text_as_text_and_out_of_the_json_and_the_terminal(
         False,
         False,
     )
-    assert ("Renal &lt;b&gt;" in page, "<b>" in page, "guarantee is void" in page) == (True, False, True)
+    assert ("Renal &lt;b&gt;" in page, "<b>" in page, "guarantee is invalid" in page) == (True, False, True)
     found = json.loads(data)
     assert (
         len(found["influence"]["cooks_distance"]) == len(found["cases"]) == found["headline"]["cases"] == 400

@@ -128,7 +128,7 @@ def test_a_reviewer_works_a_filtered_queue_page_by_page(queue, browser, monkeypa
 def test_an_audits_label_and_an_agents_calls_come_from_the_form(queue, browser):
     UASEFGuard(sure(), on_escalate=queue, audit_rate=1).invoke("q")
     page = browser.submit("/next")
-    assert ("has gone out" in page.text, "hazard:wrong" in page.text) == (True, True)
+    assert ("has already been sent" in page.text, "hazard:wrong" in page.text) == (True, True)
     browser.submit(page.url, {"verb-0": "edit", "edit-0": "Option B", "label": "fine"})
     assert (queue.resolved()[0].needs_human, "0 of 1 decisions" in browser.get("/overview").text) == (
         False,

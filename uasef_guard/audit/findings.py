@@ -31,7 +31,7 @@ PARTS = {
 NEVER_DROP = (
     "Nothing was dropped or relabelled. Correct a reference only if a person finds it wrong, and never "
     "remove a case because the model fails it: confident errors set the threshold, and without them the "
-    "guarantee doesn't hold."
+    "guarantee is invalid."
 )
 _METHOD = (
     "A slice is flagged if it is worse than the other cases by Fisher's exact test at 5%, after Holm's "
