@@ -15,6 +15,7 @@ from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.limits import Limits
 from uasef_guard.conformal import Target
 from uasef_guard.core.calls import Call, Reply, Steps
+from uasef_guard.core.rounds import with_rounds
 from uasef_guard.core.storage import write_atomically
 from uasef_guard.evaluation import sections
 from uasef_guard.evaluation.evaluation import Evaluation, random_design
@@ -24,7 +25,6 @@ from uasef_guard.evaluation.trial import Trial
 from uasef_guard.runs.collection import Collection
 from uasef_guard.runs.options import RunOptions
 from uasef_guard.runs.scored_run import ScoredRun
-from uasef_guard.runs.tries import with_rounds
 
 HEADLINE, DEFAULT = SafetyRecall(0.95, confidence=None), SafetyRecall(0.95)
 
@@ -46,6 +46,7 @@ class LookupDriver:
     def __init__(self, guard: UASEFGuard) -> None:
         self.model, self.rounds = guard.engine.model, 0
         self._real = Driver(self.model, guard.engine.scorer.helpers, None, Limits())
+        self.arun = self._real.arun
 
     def run(self, steps: Steps[Any], config: Any, deadline_per_round: bool = False) -> Any:
         return self._real.run(with_rounds(steps, self._round), config)

@@ -248,8 +248,8 @@ def test_async_callers_leave_the_default_executor_alone(queue):
         executor = ThreadPoolExecutor()
         executor.shutdown()
         asyncio.get_running_loop().set_default_executor(executor)
-        id_ = (await queue._acall(escalation())).id
-        assert (await queue.waiting(0)._acall(escalation())).status == "pending"
+        id_ = (await queue.acall(escalation())).id
+        assert (await queue.waiting(0).acall(escalation())).status == "pending"
         queue.resolve(id_, "approve", reviewer="r")
         return await queue.await_(id_, 5)
 

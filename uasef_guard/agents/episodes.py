@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import ensure_config
 
 from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.episode_collection import Episodes
@@ -16,22 +16,20 @@ from uasef_guard.agents.step_guard import StepGuard
 from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Question
 from uasef_guard.calibration import Calibration
-from uasef_guard.calibration.cases import Case, Cases, Columns
-from uasef_guard.calibration.tiers import RiskPolicy
+from uasef_guard.calibration.cases import Case, Cases
 from uasef_guard.calling.anatomy import is_graph
 from uasef_guard.calling.driver import Driver
 from uasef_guard.calling.limits import Limits
 from uasef_guard.calling.observer import ToolStopped
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.core.errors import InvalidInput
-from uasef_guard.core.storage import StrPath, digest
+from uasef_guard.core.storage import digest
 from uasef_guard.core.sync_or_async import Mode, finish
 from uasef_guard.engine.fingerprint import code_of
 from uasef_guard.engine.request import Request
-from uasef_guard.runs.graders import Grader
 from uasef_guard.runs.inputs import chain_input
 from uasef_guard.runs.jobs import prepare_jobs
-from uasef_guard.runs.options import RunOptions
+from uasef_guard.runs.options import RunKeywords, RunOptions
 from uasef_guard.runs.runner import CaseRunner
 
 _UNWIRED = (
@@ -40,18 +38,8 @@ _UNWIRED = (
 )
 
 
-class Options(TypedDict, total=False):
+class Options(RunKeywords, total=False):
     stand_ins: Mapping[str, Any]
-    columns: Columns | None
-    grader: Grader | None
-    run: StrPath | None
-    arguments: Mapping[str, Any] | None
-    policy: RiskPolicy | None
-    source: str | None
-    group_by: str | None
-    concurrency: int | None
-    progress: bool
-    config: RunnableConfig | None
     context: Any
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import ensure_config
 
+from uasef_guard.calling.langgraph_internals import running_nodes
 from uasef_guard.engine.fingerprint import Code, code_of
 
 _MAX_GRAPHS = 100
@@ -21,8 +22,7 @@ class RunningCode:
         self._known: dict[int, tuple[Any, Code]] = {}
 
     def get(self) -> Code:
-        # No hook is given its graph, and middleware isn't told what is listed before it.
-        nodes = ensure_config()["configurable"]["__pregel_call"].keywords["schedule_task"].__self__.nodes
+        nodes = running_nodes(ensure_config()["configurable"])
         if (known := self._known.get(id(nodes))) is None:
             # Agents that are built for each request would otherwise pile up.
             if len(self._known) >= _MAX_GRAPHS:

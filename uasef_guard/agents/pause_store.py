@@ -1,4 +1,4 @@
-"""A paused step's own corner of the checkpointer, which no stream shows and which goes with its thread.
+"""Stores a paused step in the checkpointer, where no stream shows it. It is deleted with its thread.
 
 A checkpointer keeps the first write under a task's id and ignores later ones. That makes a claim atomic.
 """
@@ -17,7 +17,7 @@ from uasef_guard.core.sync_or_async import Mode
 from uasef_guard.core.threads import PerProcess
 
 _CHECKPOINT = "00000000-0000-6000-8000-000000000000"
-# The in-memory checkpointer looks and then writes.
+# The in-memory checkpointer checks and then writes, which is not atomic.
 _lock = PerProcess(threading.Lock)
 _MAX_STARTED = 10_000
 
@@ -65,7 +65,7 @@ class PauseStore:
         return {name: value for _, name, value in (found.pending_writes or () if found else ())}
 
     async def offer(self, name: str, value: Any) -> Any:
-        """Write it unless something has this name. Returns what stands."""
+        """Write it unless something has this name. Returns the value that is stored."""
         task = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
         config = self._config(checkpoint_id=_CHECKPOINT)
         await self.mode.call(self._put_writes, self.saver.aput_writes, config, [(name, value)], task)

@@ -1,4 +1,4 @@
-"""Holding a step, getting a human's verdict on it, and seeing to it that what was approved runs once."""
+"""Holding a step, getting a human's verdict on it, and running what was approved only once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,12 +19,13 @@ from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.pause_store import LocalStore, PauseStore
 from uasef_guard.agents.proposal import failed
 from uasef_guard.answers.values import plain
+from uasef_guard.calling.langgraph_internals import is_resumed_by_id
 from uasef_guard.core.decision import VERBS
 from uasef_guard.core.errors import AlreadyResolved, Escalation, GuardError, InvalidInput
 from uasef_guard.core.storage import cause_of, digest
 from uasef_guard.core.sync_or_async import Mode, is_async
 from uasef_guard.engine.settings import Handler
-from uasef_guard.guard.hand_over import asettle, settle
+from uasef_guard.guard.hand_over import settle
 from uasef_guard.guard.verdicts import Verdict
 
 # After this many seconds, a resume whose worker died can be tried again. A tool's own claim never lapses.
@@ -118,7 +119,7 @@ class Pauses:
         try:
             if is_async(handler) and not self.mode.is_async:
                 raise InvalidInput("on_escalate is async, so it can't serve a sync run. Use ainvoke.")
-            given = await self.mode.call(settle, asettle, held.decision, handler)
+            given = await settle(held.decision, handler, self.mode)
             is_answer = not held.keys and isinstance(given, str | BaseMessage) and given not in VERBS
             return held.verdicts({"type": "respond", "message": plain(given)} if is_answer else given)
         except GuardError as error:
@@ -137,7 +138,7 @@ class Pauses:
         return bool(await store.offer("is the first", is_first))
 
     def _interrupt(self, held: Held, was_shown: bool, is_first: bool) -> list[Verdict]:
-        names_its_interrupt = bool(self._configured["__pregel_scratchpad"].resume)
+        names_its_interrupt = is_resumed_by_id(self._configured)
 
         # LangGraph stores an answer only if this passes, so a mistaken one can be given again.
         def check(value: Any) -> Any:

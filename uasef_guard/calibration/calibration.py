@@ -24,8 +24,9 @@ from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds, check_can_group, check_planned
 from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
-from uasef_guard.conformal import EscalationBudget, SafetyRecall, Target
+from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.conformal.cutoff import Key
+from uasef_guard.conformal.targets import DEFAULT_TARGET
 from uasef_guard.conformal.tie_hashes import lot_of
 from uasef_guard.core.decision import Guarantee
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
@@ -33,7 +34,6 @@ from uasef_guard.core.storage import StrPath, digest
 from uasef_guard.shift import Similarity
 from uasef_guard.shift.novelty import Novelty, check_rate
 
-DEFAULT_TARGET = SafetyRecall()
 _Column: TypeAlias = Iterable[Any]
 
 

@@ -78,3 +78,4 @@ class EscalationBudget:
 
 
 Target: TypeAlias = SafetyRecall | ErrorRate | EscalationBudget
+DEFAULT_TARGET = SafetyRecall()

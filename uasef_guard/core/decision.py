@@ -184,7 +184,7 @@ class Filed(Record):
 
     id: str
 
-    def _outcome(self) -> str:
+    def in_words(self) -> str:
         """What the ``Escalation`` adds about it."""
         return ""
 

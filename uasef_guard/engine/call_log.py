@@ -1,14 +1,11 @@
 """The calls that were made for one draft and its score, with their replies."""
 
-from typing import Any, TypeVar
-
 from uasef_guard.answers.credentials import without_secrets
 from uasef_guard.core.calls import Call, Prompt, Reply, Steps
 from uasef_guard.core.decision import Decision, Reason
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.signals.agreement import Agreement
 
-T = TypeVar("T")
 _CAN_COME_OF_AN_OUTAGE = {Reason.MODEL_ERROR, Reason.UNCERTAIN, Reason.QUEUE_UNAVAILABLE}
 
 
@@ -16,15 +13,10 @@ class CallLog:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._calls = scorer, list[tuple[Call, Reply]]()
 
-    def watching(self, steps: Steps[T]) -> Steps[T]:
-        replies: Any = None
-        while True:
-            try:
-                calls = steps.send(replies)
-            except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
-            replies = yield calls
-            self._calls += zip(calls, replies, strict=True)
+    def noting(self, calls: list[Call]) -> Steps[list[Reply]]:
+        replies = yield calls
+        self._calls += zip(calls, replies, strict=True)
+        return replies
 
     def messages_beside(self, question: str) -> Prompt:
         """The role and text of each other message that the guarded model was sent."""

@@ -3,8 +3,8 @@
 import random
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.calibration.weighting import DEFAULT_SIMILARITY, Choice, check_can_weigh
@@ -15,9 +15,6 @@ from uasef_guard.core.logs import log_event
 from uasef_guard.engine.request import Context
 from uasef_guard.engine.settings import GuardSettings
 from uasef_guard.shift.novelty import Novelty
-
-if TYPE_CHECKING:
-    from uasef_guard.calibration import Calibration
 
 # Under early stopping, a monitor still needs some complete scores, picked at random.
 _SHARE_ASKED_IN_FULL = 0.1
@@ -43,7 +40,7 @@ class Conditions:
     tier: str
     tier_rank: int
     round_size: int
-    calibration: "Calibration | None" = None
+    calibration: Calibration | None = None
     weights: Choice | None = None
     novelty: Novelty | None = None
     objections: tuple[Finding, ...] = ()
@@ -75,7 +72,7 @@ class RuleChooser:
                 "can raise the error among the rest."
             )
 
-    def prepare(self, calibration: "Calibration") -> None:
+    def prepare(self, calibration: Calibration) -> None:
         """Refuse settings that this calibration can't serve, and build what a first call would wait for."""
         settings, monitor, weighting = self._settings, self._settings.monitor, calibration.weighting
         self.check_target(calibration.target)
@@ -102,7 +99,7 @@ class RuleChooser:
         _DEFAULT_POLICY.scenario_of(context.scenario)  # Only for its warning about an unknown name.
         return Conditions(rule, tier, _DEFAULT_POLICY.rank_of(tier), int(self._settings.early_stop))
 
-    def calibrated(self, calibration: "Calibration", context: Context) -> Conditions:
+    def calibrated(self, calibration: Calibration, context: Context) -> Conditions:
         settings, monitor, policy = self._settings, self._settings.monitor, calibration.policy
         weights, covers_the_source = self._weights_for(context.source, calibration)
         tier, scenario = policy.tier_of(context.specialty), policy.scenario_of(context.scenario)
@@ -124,7 +121,7 @@ class RuleChooser:
             has_drifted=bool(alarm),
         )
 
-    def _weights_for(self, source: str | None, calibration: "Calibration") -> tuple[Choice | None, bool]:
+    def _weights_for(self, source: str | None, calibration: Calibration) -> tuple[Choice | None, bool]:
         """The weights for a call from this source, and whether the guarantee covers it."""
         weighting = calibration.weighting
         weights = weighting.choose(source, self._settings.use_weighted_cp, self._settings.similarity)

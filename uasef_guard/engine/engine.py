@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from uasef_guard.answers.given import for_reviewer
 from uasef_guard.answers.values import plain
+from uasef_guard.calibration import Calibration
 from uasef_guard.calling.anatomy import check_can_sample, check_gives_logprobs
 from uasef_guard.core.calls import Steps
 from uasef_guard.core.decision import Decision
 from uasef_guard.core.errors import GuardError
 from uasef_guard.core.logs import log_decision
+from uasef_guard.core.rounds import with_rounds
 from uasef_guard.core.storage import StrPath
 from uasef_guard.engine import record
 from uasef_guard.engine.assessment import Assessment, assess
@@ -29,9 +31,6 @@ from uasef_guard.engine.scorer import Scorer
 from uasef_guard.engine.settings import GuardSettings
 from uasef_guard.engine.threshold_source import confirm, fitting, fixed_rule
 from uasef_guard.signals.base import check_model
-
-if TYPE_CHECKING:
-    from uasef_guard.calibration import Calibration
 
 Listener: TypeAlias = Callable[[Decision, float], None]
 """Is given each finished decision, and the seconds that it took. Its errors never reach the caller."""
@@ -57,11 +56,11 @@ class Engine:
         if settings.calibration is not None:
             self.install(self.checked(settings.calibration))
 
-    def checked(self, calibration: "Calibration | StrPath") -> "Calibration":
+    def checked(self, calibration: Calibration | StrPath) -> Calibration:
         """The calibration, if it fits this engine. Raises ``CalibrationMismatch`` if it doesn't."""
         return fitting(calibration, self.scorer, self.fingerprint)
 
-    def install(self, calibration: "Calibration") -> None:
+    def install(self, calibration: Calibration) -> None:
         """Use a calibration that was just made with this engine, or that ``checked`` returned."""
         self.chooser.prepare(calibration)
         self.calibration = calibration
@@ -84,7 +83,7 @@ class Engine:
         started, calls = time.monotonic(), CallLog(self.scorer)
         conditions = self._choose_rule(request.context)
         conditions = yield from check_question(request, conditions, checks)
-        scored = yield from calls.watching(self._assess_under(conditions, request))
+        scored = yield from with_rounds(self._assess_under(conditions, request), calls.noting)
         decision = yield from self._record(request, conditions, scored, checks, calls)
         self._tell_listeners(decision, time.monotonic() - started)
         return decision
@@ -101,21 +100,18 @@ class Engine:
             return None
         calibration, subject = conditions.calibration, request.question.subject
         rules = yield from weighted_rules(conditions, subject)
-        keys = partial(
-            keys_of, self.scorer, calibration, calibration.tie_hash(subject) if calibration else None
-        )
-        if conditions.round_size:
-            assessed = Assessment(request.question, self._scorer_for(request))
-            typical = dict(
-                zip(self.scorer.parts, calibration.origin.typical if calibration else (), strict=False)
-            )
-            bounds = yield from Stopper(assessed, rules.applied, keys, typical, conditions.round_size).run()
-        else:
-            assessed, bounds = (yield from self.assess(request)), None
-        stopped_early = bounds is not None
-        return ScoredDraft(
-            assessed, rules, keys(assessed.readings) if bounds is None else bounds, stopped_early
-        )
+        tie_hash = calibration.tie_hash(subject) if calibration else None
+        keys = partial(keys_of, self.scorer, calibration, tie_hash)
+        if not conditions.round_size:
+            assessed = yield from self.assess(request)
+            return ScoredDraft(assessed, rules, keys(assessed.readings))
+        assessed = Assessment(request.question, self._scorer_for(request))
+        means = calibration.origin.typical if calibration else ()
+        typical = dict(zip(self.scorer.parts, means, strict=False))
+        bounds = yield from Stopper(assessed, rules.applied, keys, typical, conditions.round_size).run()
+        if bounds is None:
+            return ScoredDraft(assessed, rules, keys(assessed.readings))
+        return ScoredDraft(assessed, rules, bounds, stopped_early=True)
 
     def _record(
         self,
@@ -134,11 +130,8 @@ class Engine:
             decision = record.with_objections(decision, (yield from check.after(decision, calls)))
         if not (decision.escalated or decision.mark):
             return decision
-        shown = {
-            "inputs": for_reviewer(request.inputs()),
-            "prompts": calls.messages_beside(decision.question),
-        }
-        return decision.model_copy(update=shown)
+        prompts = calls.messages_beside(decision.question)
+        return decision.model_copy(update={"inputs": for_reviewer(request.inputs()), "prompts": prompts})
 
     def _show_monitor(self, decision: Decision, conditions: Conditions) -> None:
         """Skips a decision that began under an earlier calibration, or that is from another source."""

@@ -66,10 +66,8 @@ def _verdict(findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def _subject(request: Request, conditions: Conditions) -> dict[str, Any]:
-    tier = {"tier": conditions.tier, "tier_rank": conditions.tier_rank}
-    return (
-        {"question": request.question.text, "drifted": conditions.has_drifted} | tier | vars(request.context)
-    )
+    found = {"tier": conditions.tier, "tier_rank": conditions.tier_rank, "drifted": conditions.has_drifted}
+    return {"question": request.question.text, **vars(request.context), **found}
 
 
 def _scores(keys: Mapping[str, Key], scorer: Scorer, rule: Rule, unweighted: Rule) -> dict[str, Any]:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from uasef_guard.answers.question import Arguments
+from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
 from uasef_guard.calibration.weighting import Weights
 from uasef_guard.conformal.cutoff import Key
@@ -14,9 +15,6 @@ from uasef_guard.engine.conditions import Conditions
 from uasef_guard.engine.early_stopping import Readings
 from uasef_guard.engine.scorer import Scorer
 from uasef_guard.signals.base import Signal
-
-if TYPE_CHECKING:
-    from uasef_guard.calibration import Calibration
 
 
 class Rules(NamedTuple):
@@ -33,7 +31,7 @@ class ScoredDraft(NamedTuple):
     assessed: Assessment
     rules: Rules
     keys: Mapping[str, Key]
-    stopped_early: bool
+    stopped_early: bool = False
 
 
 def weighted_rules(conditions: Conditions, question: str) -> Steps[Rules]:
@@ -51,7 +49,7 @@ def weighted_rules(conditions: Conditions, question: str) -> Steps[Rules]:
 
 
 def keys_of(
-    scorer: Scorer, calibration: "Calibration | None", tie_hash: float | None, readings: Readings
+    scorer: Scorer, calibration: Calibration | None, tie_hash: float | None, readings: Readings
 ) -> dict[str, Key]:
     """The key of each hazard whose parts all have a reading."""
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+from uasef_guard.calibration import Calibration
 from uasef_guard.core.decision import Decision
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
@@ -15,16 +16,13 @@ from uasef_guard.shift import Similarity
 from uasef_guard.shift.novelty import check_rate
 from uasef_guard.signals.triggers import Triggers
 
-if TYPE_CHECKING:
-    from uasef_guard.calibration import Calibration
-
 Handler: TypeAlias = Callable[[Decision], object]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GuardSettings:
     signal: SignalLike | Mapping[str, SignalLike] | None = None
-    calibration: "Calibration | StrPath | None" = None
+    calibration: Calibration | StrPath | None = None
     threshold: float | Mapping[str, float] | None = None
     on_escalate: Handler | None = None
     tie_breaker: SignalLike | None = None

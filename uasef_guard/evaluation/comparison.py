@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
+from uasef_guard.calibration.calibration import Calibration
 from uasef_guard.calibration.thresholds import check_planned, check_target
 from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
+from uasef_guard.conformal.targets import DEFAULT_TARGET
 from uasef_guard.core.decision import Record
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.core.storage import StrPath, write_atomically

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.runnables import (
     Runnable,
@@ -18,19 +18,18 @@ from langchain_core.runnables.base import RunnableBindingBase, RunnableEachBase,
 from langchain_core.runnables.configurable import RunnableConfigurableAlternatives
 from langchain_core.runnables.utils import Input, Output
 
-from uasef_guard.calling.anatomy import language_models
 from uasef_guard.core.errors import Escalation, InvalidInput
 
 
 class NeverRetried(Runnable[Input, Output]):
-    """A Runnable whose escalations pass its retries and fallbacks, as do those of all that it derives."""
+    """A Runnable whose retries and fallbacks let an escalation through, also after bind() and the like."""
 
     def with_retry(self, **settings: Any) -> Runnable[Input, Output]:
-        """Retries errors, and never an escalation."""
+        """Retries errors, and never an escalation. ``settings`` are LangChain's."""
         return _released(_Holding(self).with_retry(**settings))
 
     def with_fallbacks(self, fallbacks: Sequence[Any], **settings: Any) -> Any:
-        """Falls back after errors, and never after an escalation. Each fallback must be guarded too."""
+        """Tries ``fallbacks`` after an error, never after an escalation. Each must be guarded too."""
         others = list(map(coerce_to_runnable, fallbacks))
         for number, other in enumerate(others, 1):
             if not _is_guarded(other):
@@ -73,6 +72,8 @@ class _Binding(NeverRetried[Input, Output], RunnableBinding[Input, Output]):
 
 def _is_guarded(step: Any) -> bool:
     """Whether every way through it passes a guard, with no model after that."""
+    from uasef_guard.calling.anatomy import language_models
+
     match step:
         case NeverRetried():
             return True
@@ -99,12 +100,15 @@ def _is_guarded(step: Any) -> bool:
 
 
 class _Held:
-    """An escalation dressed as a result, which no retry or fallback takes for a failure."""
+    """An escalation wrapped as a result, so that no retry or fallback takes it for a failure."""
 
     __slots__ = ("_escalation",)
 
     def __init__(self, escalation: Escalation) -> None:
         self._escalation = escalation
+
+    def release(self) -> NoReturn:
+        raise self._escalation
 
     def __repr__(self) -> str:
         return f"<{self._escalation}>"
@@ -128,9 +132,7 @@ class _Holding(Runnable[Any, Any]):
 
 
 def _release(result: Any) -> Any:
-    if isinstance(result, _Held):
-        raise result._escalation
-    return result
+    return result.release() if isinstance(result, _Held) else result
 
 
 async def _arelease(result: Any) -> Any:

@@ -11,8 +11,9 @@ from uasef_guard.answers.given import beyond_text, for_reviewer, is_record
 from uasef_guard.answers.question import Question, text_of
 from uasef_guard.answers.sameness import whom
 from uasef_guard.calling.driver import Driver
+from uasef_guard.calling.langgraph_internals import RUNTIME_KEY
 from uasef_guard.calling.limits import Limits
-from uasef_guard.calling.once import OneRun
+from uasef_guard.calling.once import OneRun, ToolsOnce
 from uasef_guard.calling.tool_use import allowed_tools, running_tools_once
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import digest
@@ -32,11 +33,11 @@ class RequestReader:
     """Reads the input of a chain, a chat model or a function of one argument.
 
     Args:
-        shares_a_run: The samples of one request share one run of the chain's tools.
+        sampled: What the driver samples. If that runs the chain's tools once, the samples share that run.
     """
 
-    def __init__(self, engine: Engine, shares_a_run: bool = False) -> None:
-        self._engine, self._shares_a_run = engine, shares_a_run
+    def __init__(self, engine: Engine, sampled: Any = None) -> None:
+        self._engine, self._shares_a_run = engine, isinstance(sampled, ToolsOnce)
 
     def read(self, input: Any, config: RunnableConfig, given: Mapping[str, Any]) -> Request:
         question = self._question(input)
@@ -93,7 +94,7 @@ def configured(config: RunnableConfig) -> dict[str, Any]:
     """The user's configurable values, and the context of a graph's run."""
     found = {}
     for name, value in config.get("configurable", {}).items():
-        if name == "__pregel_runtime" and getattr(value, "context", None) is not None:
+        if name == RUNTIME_KEY and getattr(value, "context", None) is not None:
             found["config.context"] = value.context
         elif not name.startswith(("__", "checkpoint", "uasef_")):
             found[f"config.{name}"] = value

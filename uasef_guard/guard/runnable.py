@@ -1,45 +1,40 @@
 """The guard: a Runnable that answers or escalates."""
 
+from __future__ import annotations
+
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec, Input, Output
 
-from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
-from uasef_guard.calibration.tiers import RiskPolicy
-from uasef_guard.calling.once import ToolsOnce
-from uasef_guard.conformal import Target
+from uasef_guard.conformal.targets import DEFAULT_TARGET, Target
 from uasef_guard.core.decision import Decision
-from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
-from uasef_guard.core.sync_or_async import is_async
-from uasef_guard.engine.engine import Engine
-from uasef_guard.engine.scorer import SignalLike
-from uasef_guard.engine.settings import GuardSettings, Handler
-from uasef_guard.guard.hand_over import ASYNC_HANDLER, asettle, settle
+from uasef_guard.core.sync_or_async import ASYNC, SYNC, Mode, finish
 from uasef_guard.guard.no_retry import NeverRetried
-from uasef_guard.guard.recent_escalations import RecentEscalations
-from uasef_guard.guard.requests import CONTEXT_NAMES, RequestReader, driver_for
-from uasef_guard.guard.retries import Attempt, FinalAttempt, until_new_deadline
-from uasef_guard.guard.spot_checks import SpotChecks
-from uasef_guard.guard.wrapper import Wrapper
-from uasef_guard.runs.options import RunOptions
-from uasef_guard.signals.triggers import Triggers
+from uasef_guard.runs.options import RunKeywords, RunOptions
 
-# A process that only serves shouldn't wait for these to load.
+# The engine is loaded when the first guard is built, and the runner when one is calibrated.
 if TYPE_CHECKING:
+    from uasef_guard.calibration import Calibration
     from uasef_guard.calibration.cases import Cases, Columns
+    from uasef_guard.calibration.tiers import RiskPolicy
+    from uasef_guard.engine.scorer import SignalLike
+    from uasef_guard.engine.settings import Handler
     from uasef_guard.monitor import DriftMonitor
     from uasef_guard.runs.graders import Grader
     from uasef_guard.runs.runner import CaseRunner
     from uasef_guard.shift import Similarity
+    from uasef_guard.signals.triggers import Triggers
 
 
-class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
+class UASEFGuard(NeverRetried[Input, Output]):
     """Returns the model's answer if it is reliable enough, and raises ``Escalation`` if not.
 
     One guard is safe to share between threads and tasks.
@@ -95,21 +90,24 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
         max_concurrency: int | None = None,
         requests_per_second: float | None = None,
         use_weighted_cp: bool = False,
-        similarity: "Similarity | None" = None,
+        similarity: Similarity | None = None,
         out_of_scope_rate: float | None = None,
-        monitor: "DriftMonitor | None" = None,
+        monitor: DriftMonitor | None = None,
         audit_rate: float = 0,
         on_audit: Handler | None = None,
         repeatable_tools: Iterable[Any] | bool = False,
         log_text: bool = False,
     ) -> None:
+        from uasef_guard.engine.engine import Engine
+        from uasef_guard.engine.settings import GuardSettings
+        from uasef_guard.guard.answerer import Answerer
+        from uasef_guard.guard.requests import RequestReader, driver_for
+
         given = locals()
-        settings = GuardSettings(**{field.name: given[field.name] for field in fields(GuardSettings)})
-        self._model, self._handler = model, on_escalate
-        self.engine = Engine(model, settings)
+        self.engine = Engine(model, GuardSettings(**{f.name: given[f.name] for f in fields(GuardSettings)}))
         self.driver = driver_for(self.engine)
-        self.reader = RequestReader(self.engine, shares_a_run=isinstance(self.driver.model, ToolsOnce))
-        self._spot_checks, self._recent = SpotChecks(self.engine), RecentEscalations()
+        self.reader = RequestReader(self.engine, self.driver.model)
+        self._model, self._answerer = model, Answerer(self.engine)
 
     @property
     def calibration(self) -> Calibration | None:
@@ -120,31 +118,46 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
     def calibration(self, calibration: Calibration | StrPath) -> None:
         self.engine.install(self.engine.checked(calibration))
 
+    def invoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
+        """The model's answer, or the handler's.
+
+        Args:
+            input: What the model is given.
+            config: LangChain's config. It may hold the context too, as in ``uasef_specialty``.
+            **context: ``specialty``, ``scenario``, ``source``, ``group`` and ``idempotency_key``.
+
+        Raises:
+            Escalation: The question needs a human, and no handler resolved it.
+        """
+        return self._call_with_config(_call, input, config, answer=self._answer, context=context)
+
+    async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
+        """``invoke``, on the caller's event loop."""
+        return await self._acall_with_config(_acall, input, config, answer=self._answer, context=context)
+
     def decide(self, input: Input, config: RunnableConfig | None = None, **context: str | None) -> Decision:
         """Takes ``invoke``'s arguments, and returns the ``Decision`` whether it escalates or not.
 
         ``on_escalate`` is not called, and a later call doesn't count as a repeat of this one.
         """
-        config = ensure_config(config)
-        attempt = Attempt(self.reader.read(input, config, context), self.engine)
-        return self._spot_checks.hand_over(self._decision(attempt, config))
+        request = self.reader.read(input, config := ensure_config(config), context)
+        return finish(self._answerer.decide(request, self.driver, config, SYNC))
 
     async def adecide(
         self, input: Input, config: RunnableConfig | None = None, **context: str | None
     ) -> Decision:
         """``decide``, on the caller's event loop."""
-        config = ensure_config(config)
-        attempt = Attempt(self.reader.read(input, config, context), self.engine)
-        return await self._spot_checks.ahand_over(await self._adecision(attempt, config))
+        request = self.reader.read(input, config := ensure_config(config), context)
+        return await self._answerer.decide(request, self.driver, config, ASYNC)
 
     def calibrate(
         self,
-        cases: "Cases",
+        cases: Cases,
         target: Target = DEFAULT_TARGET,
         *,
-        grader: "Grader | None" = None,
+        grader: Grader | None = None,
         run: StrPath | None = None,
-        columns: "Columns | None" = None,
+        columns: Columns | None = None,
         arguments: Mapping[str, Any] | None = None,
         policy: RiskPolicy | None = None,
         source: str | None = None,
@@ -183,65 +196,55 @@ class UASEFGuard(Wrapper[Input, Output], NeverRetried[Input, Output]):
 
     async def acalibrate(
         self,
-        cases: "Cases",
+        cases: Cases,
         target: Target = DEFAULT_TARGET,
         *,
-        grader: "Grader | None" = None,
-        run: StrPath | None = None,
-        columns: "Columns | None" = None,
-        arguments: Mapping[str, Any] | None = None,
-        policy: RiskPolicy | None = None,
-        source: str | None = None,
-        group_by: str | None = None,
-        concurrency: int | None = None,
         executor: Executor | None = None,
-        progress: bool = True,
-        config: RunnableConfig | None = None,
+        **keywords: Unpack[RunKeywords],
     ) -> Calibration:
-        """``calibrate``, on the caller's event loop."""
-        options = RunOptions(
-            grader, run, columns, arguments, policy, source, group_by, concurrency, executor, progress, config
-        )
+        """``calibrate``, with the same arguments, on the caller's event loop."""
+        options = RunOptions(executor=executor, **keywords)
         jobs = self.reader.jobs(cases, target, options)
         return await self.runner.ascore_cases(jobs, options, lambda scored: scored.calibrate(target))
 
     @cached_property
-    def runner(self) -> "CaseRunner":
+    def runner(self) -> CaseRunner:
         from uasef_guard.runs.runner import CaseRunner
 
         return CaseRunner(self.engine, self.driver)
 
     @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
-        own = [ConfigurableFieldSpec(f"uasef_{name}", str | None) for name in CONTEXT_NAMES]
+        own = [ConfigurableFieldSpec(f"uasef_{n}", str | None) for n in vars(self.engine.default_context)]
         return own + (self._model.config_specs if isinstance(self._model, Runnable) else [])
 
-    def _answer(self, input: Any, config: RunnableConfig, context: Any) -> Any:
-        if self._handler and is_async(self._handler):
-            raise InvalidInput(ASYNC_HANDLER)
-        request = self.reader.read(input, config, context)
-        with FinalAttempt(request, self.engine).among(self._recent) as attempt:
-            decision = self._decision(attempt, config)
-            try:
-                return settle(decision, self._handler)
-            finally:
-                self._spot_checks.hand_over(decision)
+    @property
+    def InputType(self) -> Any:
+        return self._model.InputType if isinstance(self._model, Runnable) else Any
 
-    async def _aanswer(self, input: Any, config: RunnableConfig, context: Any) -> Any:
-        request = self.reader.read(input, config, context)
-        with FinalAttempt(request, self.engine).among(self._recent) as attempt:
-            decision = await self._adecision(attempt, config)
-            try:
-                return await asettle(decision, self._handler)
-            finally:
-                await self._spot_checks.ahand_over(decision)
+    @property
+    def OutputType(self) -> Any:
+        return self._model.OutputType if isinstance(self._model, Runnable) else Any
 
-    def _decision(self, attempt: Attempt, config: RunnableConfig) -> Decision:
-        steps = self.engine.decide(attempt.request, (attempt, self._spot_checks))
-        return self.driver.run(until_new_deadline(steps), config) or self.driver.run(steps, config)
+    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
+        if isinstance(self._model, Runnable):
+            return self._model.get_input_schema(config)
+        return super().get_input_schema(config)
 
-    async def _adecision(self, attempt: Attempt, config: RunnableConfig) -> Decision:
-        steps = self.engine.decide(attempt.request, (attempt, self._spot_checks))
-        return await self.driver.arun(until_new_deadline(steps), config) or await self.driver.arun(
-            steps, config
-        )
+    def _answer(self, input: Any, context: Mapping[str, Any], mode: Mode) -> Awaitable[Any]:
+        config = var_child_runnable_config.get() or {}
+        return self._answerer.answer(self.reader.read(input, config, context), self.driver, config, mode)
+
+
+# Neither takes ``config``, which LangChain would then derive a second time.
+def _call(input: Any, answer: Any, context: Any) -> Any:
+    return finish(answer(input, context, SYNC))
+
+
+async def _acall(input: Any, answer: Any, context: Any) -> Any:
+    return await answer(input, context, ASYNC)
+
+
+# LangChain inspects the signature twice in every call, which takes longer than scoring.
+for _function in (_call, _acall):
+    vars(_function)["__signature__"] = inspect.signature(_function)

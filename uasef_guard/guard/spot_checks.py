@@ -13,6 +13,7 @@ from dataclasses import replace
 from uasef_guard.core.calls import Steps
 from uasef_guard.core.decision import Decision, Mark
 from uasef_guard.core.errors import InvalidInput
+from uasef_guard.core.sync_or_async import Mode
 from uasef_guard.core.threads import PerProcess, in_own_thread
 from uasef_guard.engine.checks import Check
 from uasef_guard.engine.conditions import Conditions
@@ -46,15 +47,11 @@ class SpotChecks(Check):
         mark = Mark(id=id, rate=self._rate, draw=draw, calibration=digest, setup=self._fingerprint)
         return replace(conditions, mark=mark, round_size=0)
 
-    def hand_over(self, decision: Decision) -> Decision:
-        if decision.mark and self._take:
+    async def hand_over(self, decision: Decision, mode: Mode) -> None:
+        if decision.mark and self._take and mode.is_async and self._may_block:
+            await in_own_thread(self._take, decision)
+        elif decision.mark and self._take:
             self._take(decision)
-        return decision
-
-    async def ahand_over(self, decision: Decision) -> Decision:
-        if decision.mark and self._may_block:
-            return await in_own_thread(self.hand_over, decision)
-        return self.hand_over(decision)
 
 
 class _Delivery:

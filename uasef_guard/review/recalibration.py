@@ -11,11 +11,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from uasef_guard.calibration.calibration import DEFAULT_TARGET, Calibration
+from uasef_guard.calibration.calibration import Calibration
 from uasef_guard.calibration.scored import cohorts_of
 from uasef_guard.calibration.tiers import RiskPolicy, canonical
 from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
+from uasef_guard.conformal.targets import DEFAULT_TARGET
 from uasef_guard.core.decision import Decision, Mark
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.engine.fingerprint import Fingerprint

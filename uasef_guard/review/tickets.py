@@ -80,7 +80,7 @@ class Ticket(Filed):
             **{name: getattr(row, name) for name in copied},
         )
 
-    def _outcome(self) -> str:
+    def in_words(self) -> str:
         if self.spooled:
             return "The review database is unavailable. This machine keeps the ticket until it is back."
         if self.status == "pending" or self.verdict == "reject":

@@ -78,7 +78,7 @@ class Waiting(TicketStore):
             ticket = wait(self.outbox, ticket.id, self.timeout)
         return self._result(decision, ticket)
 
-    async def _acall(self, decision: Decision) -> Resolved[Any] | Ticket:
+    async def acall(self, decision: Decision) -> Resolved[Any] | Ticket:
         ticket = cast(Ticket, await in_own_thread(self.queue, decision))
         with suppress(ReviewTimeout):
             ticket = await await_(self.outbox, ticket.id, self.timeout)

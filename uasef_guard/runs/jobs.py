@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -78,17 +79,25 @@ def prepare_jobs(
         if not is_function and scorer.extract is None and is_graded(case, grader):
             check_reference(jobs[-1])
     check_planned(target, len(jobs))
-    if any(job.case.local_only for job in jobs) and (
-        way := next(filter(None, map(way_out, recipients)), None)
-    ):
-        raise InvalidInput(
-            f"These cases must stay on this machine, but {way}. Use a local model or a server on loopback. "
-            "If your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
-        )
+    if any(job.case.local_only for job in jobs):
+        _check_stays_local(recipients, options.executor)
     if options.group_by is not None:
         check_can_group(target)
         _check_groups(jobs, options.group_by)
     return jobs
+
+
+def _check_stays_local(recipients: Sequence[Any], executor: Executor | None) -> None:
+    if way := next(filter(None, map(way_out, recipients)), None):
+        problem = f"{way}. Use a local model or a server on loopback."
+    elif not isinstance(executor, ThreadPoolExecutor | ProcessPoolExecutor | None):
+        problem = "the executor's workers may be elsewhere. Use a ThreadPoolExecutor or ProcessPoolExecutor."
+    else:
+        return
+    raise InvalidInput(
+        f"These cases must stay on this machine, but {problem} "
+        "If your data agreement allows more, load them with allow_remote=True (or pass --allow-remote)."
+    )
 
 
 def _logged_answer(case: Case, question: Question) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from langchain_core.runnables import RunnableConfig
 
@@ -26,3 +26,18 @@ class RunOptions(NamedTuple):
     executor: Executor | None = None
     progress: bool = True
     config: RunnableConfig | None = None
+
+
+class RunKeywords(TypedDict, total=False):
+    """The same as keywords, for type checkers. Episodes take no executor, so it is not among them."""
+
+    grader: "Grader | None"
+    run: StrPath | None
+    columns: "Columns | None"
+    arguments: Mapping[str, Any] | None
+    policy: "RiskPolicy | None"
+    source: str | None
+    group_by: str | None
+    concurrency: int | None
+    progress: bool
+    config: RunnableConfig | None
