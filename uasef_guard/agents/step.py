@@ -74,7 +74,7 @@ class Step:
             Question.of([*system, *request.messages]), opening=text_of(messages[: asked_at + 1])
         )
         sampler = self._sampler(request.model)
-        self._driver = Driver(sampler, (), shared.timeout, shared.limits, helper_tools=rules.read_only)
+        self._driver = Driver(sampler, (), shared.timeout, shared.limits, judge_tools=rules.read_only)
 
     def inputs(self) -> dict[str, Any]:
         return own_state(self._request) | configured(self.config)

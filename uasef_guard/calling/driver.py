@@ -35,7 +35,7 @@ class Driver:
         timeout: Seconds for all the rounds of one decision.
         limits: On the calls in flight and on their rate.
         allowed_tools: The only tools that may run in a call of the guarded model; None for any.
-        helper_tools: The same for a judge or a second opinion.
+        judge_tools: The same for a judge or a second opinion.
     """
 
     def __init__(
@@ -45,12 +45,12 @@ class Driver:
         timeout: float | None,
         limits: Limits,
         allowed_tools: frozenset[str] | None = None,
-        helper_tools: frozenset[str] | None = None,
+        judge_tools: frozenset[str] | None = None,
     ) -> None:
         self.model, self.timeout, self.limits, self.allowed_tools = model, timeout, limits, allowed_tools
         self._guarded = Endpoint(model, allowed_tools=allowed_tools)
-        self.helper_tools = helper_tools
-        self._judges = {id(judge): (judge, Endpoint(judge, True, helper_tools)) for judge in judges}
+        self.judge_tools = judge_tools
+        self._judges = {id(judge): (judge, Endpoint(judge, True, judge_tools)) for judge in judges}
 
     def run(self, steps: Steps[T], config: RunnableConfig, deadline_per_round: bool = False) -> T:
         """With ``deadline_per_round``, for calibration, each round has its own time-out after its turn."""
@@ -170,7 +170,7 @@ class Driver:
             return self._guarded
         if known := self._judges.get(id(call.model)):
             return known[1]
-        return Endpoint(call.model, call.is_model, self.helper_tools if call.is_model else None)
+        return Endpoint(call.model, call.is_model, self.judge_tools if call.is_model else None)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def score_on(
         {job.key: run.earlier[job.key]} if job.key in run.earlier else {},
         driver.timeout,
         (limits.max_concurrency and min(calls, limits.max_concurrency), limits.requests_per_second),
-        (driver.allowed_tools, driver.helper_tools),
+        (driver.allowed_tools, driver.judge_tools),
         RunnableConfig(configurable=config.get("configurable", {})),
     )
     with limits.turn(None, calls):
