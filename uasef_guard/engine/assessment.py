@@ -164,7 +164,8 @@ class Assessment(Evidence):
     @property
     def dissent(self) -> list[Sample]:
         """The samples and second opinions that gave another answer than the draft, or none."""
-        samples = [sample for sample in self.samples if sample.group != self.draft.group]
+        group = self.draft.group
+        samples = [sample for sample in self.samples if sample.group != group]
         return samples + [said for part, said in self.second_opinions.items() if self.readings.get(part)]
 
     @property
@@ -231,7 +232,8 @@ class Assessment(Evidence):
         for match, replies in self.comparisons.replies.items():
             numbered += [(self.scorer.helper_numbers.get(match), reply) for reply in replies]
         for number, reply in numbered:
-            served.update(as_helper(name, number) for name in (_names_of(reply) if number else reply.served))
+            for name in _names_of(reply) if number else reply.served:
+                served.add(as_helper(name, number))
         return served.union(*self._kept.values())
 
     def under(self, scorer: Scorer) -> "Assessment | None":
@@ -270,9 +272,9 @@ def _first_uses(parts: Sequence[Part]) -> Sequence[Part]:
     return list(first.values())
 
 
-def _names_of(reply: Reply) -> frozenset[str]:
+def _names_of(reply: Reply) -> Iterable[str]:
     """A model without a name gets a placeholder, so that its cases can't vouch for a named backup."""
-    return reply.served or frozenset([UNNAMED] if reply.calls and not reply.failure else [])
+    return reply.served or ((UNNAMED,) if reply.calls and not reply.failure else ())
 
 
 def assess(question: Question, scorer: Scorer) -> Steps[Assessment]:

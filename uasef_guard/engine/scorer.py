@@ -109,8 +109,10 @@ class Scorer:
 
     def helper_number(self, part: Part, model: Any) -> int | None:
         """The position of a model that the part calls; None if the part doesn't list it."""
-        numbered = enumerate(part.helpers, self.helper_numbers.get(part, 0))
-        return next((number for number, helper in numbered if helper is model), None)
+        for at, helper in enumerate(part.helpers):
+            if helper is model:
+                return self.helper_numbers[part] + at
+        return None
 
     @property
     def compares_answers(self) -> bool:
@@ -137,7 +139,7 @@ class Scorer:
 
     @property
     def name(self) -> str:
-        return name_of_setup(self.describe())
+        return name_in_fingerprint(self.describe())
 
     def triggered(self, draft: Any, answer: Answer | None, question: Question) -> Sequence[Finding]:
         """The triggers that fire on the draft's words, or on the option that its letter stands for."""
@@ -167,6 +169,6 @@ def _reads_a_letter(part: Part) -> bool:
     return isinstance(part, Logprob) and part.method == "option"
 
 
-def name_of_setup(fingerprint: Mapping[str, str]) -> str:
+def name_in_fingerprint(fingerprint: Mapping[str, str]) -> str:
     signal, tie_breaker = fingerprint["the signal"], fingerprint["the tie-breaker"]
     return signal if tie_breaker == "none" else f"{signal}, tie_breaker={tie_breaker}"

@@ -16,7 +16,7 @@ from uasef_guard.conformal.targets import DEFAULT_TARGET
 from uasef_guard.core.decision import Record
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.core.storage import StrPath, write_atomically
-from uasef_guard.engine.scorer import name_of_setup
+from uasef_guard.engine.scorer import name_in_fingerprint
 from uasef_guard.evaluation.evaluation import random_design
 from uasef_guard.evaluation.measures import Measures
 from uasef_guard.evaluation.report import DASH, Cell, Report, Table, percent_cell
@@ -137,7 +137,7 @@ def compare(
         )
     check_target(target, 1)
     others = {name: scored.under(name) for name in scored.labels.alternatives}
-    runs = {name_of_setup(scored.origin.setup): scored} | {
+    runs = {name_in_fingerprint(scored.origin.setup): scored} | {
         name: each for name, each in others.items() if each
     }
     cautions = []

@@ -63,9 +63,9 @@ class Agreement(Part):
     def of_groups(self, sizes: Sequence[int]) -> float:
         """The score if the groups have these sizes, and every other sample stands alone."""
         total = self.draws
-        sizes = sorted([*filter(None, sizes), *[1] * (total - sum(sizes))])
         if self.method == "vote":
-            return (total - sizes[-1]) / total
+            return (total - max([1, *sizes])) / total
+        sizes = sorted([*filter(None, sizes), *[1] * (total - sum(sizes))])
         entropy = sum(size / total * math.log(total / size) for size in sizes) / math.log(total)
         # Equal splits must tie exactly, on any machine.
         return round(entropy, 12)
