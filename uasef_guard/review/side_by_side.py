@@ -45,5 +45,6 @@ def _facts(calibration: Calibration | None, new: Calibration) -> dict[str, Cell]
 
 
 def _cell(flags: list[bool]) -> Cell:
-    share = Share.among(flags)
-    return percent_cell(share and Estimate(value=share.count / share.of, low=share.low, high=share.high))
+    if share := Share.among(flags):
+        return percent_cell(Estimate(value=share.count / share.of, low=share.low, high=share.high))
+    return Cell(DASH)

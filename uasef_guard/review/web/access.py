@@ -1,7 +1,7 @@
 """Authentication. The API accepts only a bearer token; the pages, only a session and their own forms."""
 
 import hmac
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException, Request
@@ -14,7 +14,7 @@ from uasef_guard.review.tickets import AlreadyClaimed, UnknownTicket
 _STATUSES = {UnknownTicket: 404, AlreadyResolved: 409, AlreadyClaimed: 409, QueueUnavailable: 503}
 
 
-def status_of(error: Exception) -> int:
+def status_of(error: Any) -> int:
     return _STATUSES.get(type(error), 422)
 
 
