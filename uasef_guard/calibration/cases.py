@@ -14,9 +14,9 @@ from uasef_guard.answers.question import Question, messages_of, text_of
 from uasef_guard.calibration import tables
 from uasef_guard.calibration.case_files.cells import column_key, flag, is_blank, read_flag, structure_in, tidy
 from uasef_guard.calibration.case_files.choices import Options, options_in, spread_options, with_choices
+from uasef_guard.calibration.case_files.column_map import ColumnMap, Columns, columns_of
 from uasef_guard.calibration.case_files.headers import Row
 from uasef_guard.calibration.case_files.layout import Layout, layout_of, logged_answer_warning
-from uasef_guard.calibration.case_files.mapping import ColumnMap, Columns, columns_of
 from uasef_guard.calibration.case_files.notes import notes_in, unshown_columns, with_notes
 from uasef_guard.calibration.case_files.references import Pick, reference_of, settled
 from uasef_guard.calibration.scored import WRONG

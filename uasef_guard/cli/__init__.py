@@ -10,12 +10,12 @@ from uasef_guard.answers.values import printable
 from uasef_guard.calibration import Calibration
 from uasef_guard.cli.audit import audit, correct
 from uasef_guard.cli.calibrate import calibrate
-from uasef_guard.cli.choose import compare, sweep
 from uasef_guard.cli.demo.command import demo
 from uasef_guard.cli.evaluate import evaluate
 from uasef_guard.cli.options import with_flag_groups
 from uasef_guard.cli.review import purge, recalibrate, review, reviewers
 from uasef_guard.cli.reweight import reweight
+from uasef_guard.cli.sweep_and_compare import compare, sweep
 from uasef_guard.core.errors import GuardError
 
 # Typer's own tracebacks can show local variables, which may hold patient data or keys.
