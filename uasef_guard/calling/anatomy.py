@@ -14,7 +14,7 @@ from uasef_guard.calling.langchain_internals import listed_parameters, model_typ
 from uasef_guard.calling.observer import HISTORY_ADVICE
 from uasef_guard.calling.settings import (
     describe_model,
-    describe_unlisted,
+    describe_settings,
     model_name,
     sampling_settings,
     unlisted_settings,
@@ -104,7 +104,7 @@ def describe(model: Any, judges: Sequence[Any] = ()) -> dict[str, str]:
     unlisted = [unlisted_settings(each, listed) for (each, _), listed in zip(models, parameters, strict=True)]
     if any(settings is not None for settings in unlisted):
         described[f"the {SETTINGS}"] = " then ".join(
-            describe_unlisted(settings or {}) for settings in unlisted
+            describe_settings(settings or {}) for settings in unlisted
         )
     prompts = [part for part in parts(model) if isinstance(part, BasePromptTemplate)]
     schemas = [

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from numbers import Real
 
@@ -33,16 +33,16 @@ class Limits:
         return Visit(self._line.get(), timeout, deadline)
 
     @contextmanager
-    def turn(self, deadline: None, calls: int) -> Iterator[None]:
+    def turn(self, calls: int) -> Iterator[None]:
         """Wait, however long, for the slots of calls that another process makes, and hold them."""
         turn = Turn(calls)
-        with self.visit(None, deadline) as visit:
+        with self.visit(None, None) as visit:
             visit.wait(visit.ask([turn]))
             visit.wait(turn.given)
             yield
 
 
-class Visit:
+class Visit(AbstractContextManager["Visit", None]):
     """One decision's use of the limits. All of it is let in or turned away, before its first call.
 
     Args:
@@ -52,9 +52,6 @@ class Visit:
     def __init__(self, line: Line, timeout: float | None, deadline: float | None) -> None:
         self.line, self.timeout, self.deadline = line, timeout, deadline
         self._entry: Entry | None = None
-
-    def __enter__(self) -> "Visit":
-        return self
 
     def __exit__(self, error: object, *details: object) -> None:
         if self._entry:

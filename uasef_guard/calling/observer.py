@@ -18,7 +18,7 @@ from uasef_guard.calling.hosted import hosted_tools, not_harmless
 from uasef_guard.calling.langchain_internals import starting_model
 from uasef_guard.calling.settings import (
     describe_model,
-    describe_unlisted,
+    describe_settings,
     model_name,
     repeats_itself,
     sampling_settings,
@@ -133,7 +133,7 @@ class _Request:
         described = describe_model(name, sampling_settings(self.parameters))
         if self.unlisted is None:
             return described
-        return f"{described} [{describe_unlisted({k: v for k, v in self.unlisted.items() if k != 'model'})}]"
+        return f"{described} [{describe_settings({k: v for k, v in self.unlisted.items() if k != 'model'})}]"
 
     @property
     def repeats_itself(self) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from uasef_guard.calling.limits import Visit
@@ -15,7 +15,7 @@ TIMED_OUT = Reply(failure=Failure.TIMEOUT)
 _NEVER_SENT = Reply(failure=Failure.BUSY, calls=0)
 
 
-class QueuedRound:
+class QueuedRound(AbstractContextManager["QueuedRound", None]):
     """A context for one round. At its end, calls that haven't started are cancelled and marked as busy.
 
     Attributes:
@@ -29,9 +29,6 @@ class QueuedRound:
         self._turns = {at: Turn() for at, call in enumerate(calls) if call.is_model}
         self.last_turn = self._turns[max(self._turns)].given
         self.may_go_on = visit.ask(list(self._turns.values()))
-
-    def __enter__(self) -> "QueuedRound":
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.visit.withdraw(list(self._turns.values()))

@@ -115,17 +115,13 @@ def _brief(value: Any) -> Any:
     return digest(value.model_dump(exclude_none=True) if isinstance(value, BaseModel) else value)[:8]
 
 
-def describe_unlisted(settings: Mapping[str, Any]) -> str:
-    return _in_words(settings) or "default settings"
+def describe_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in sorted(settings.items())) or "default settings"
 
 
 def describe_model(name: str, settings: Mapping[str, Any]) -> str:
     """For example ``gpt-4o (temperature=0.7)``."""
-    return f"{name} ({_in_words(settings)})" if settings else name
-
-
-def _in_words(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in sorted(settings.items()))
+    return f"{name} ({describe_settings(settings)})" if settings else name
 
 
 def repeats_itself(settings: Mapping[str, Any]) -> bool:

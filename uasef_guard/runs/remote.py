@@ -72,7 +72,7 @@ def score_on(
         (driver.allowed_tools, driver.judge_tools),
         RunnableConfig(configurable=config.get("configurable", {})),
     )
-    with limits.turn(None, calls):
+    with limits.turn(calls):
         try:
             outcome, result, made = executor.submit(task).result()
         except Exception as error:
