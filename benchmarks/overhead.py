@@ -146,6 +146,8 @@ def imported(statement: str, python: Path | str = sys.executable) -> tuple[float
 
 def importing() -> Iterator[Row]:
     statements = {"import": "import uasef_guard", "import_guard": "from uasef_guard import UASEFGuard"}
+    # The engine loads when the first guard is made.
+    statements["first_guard"] = "from uasef_guard import UASEFGuard; UASEFGuard(str.upper)"
     every = [*statements.values(), "from langchain_core.runnables import Runnable"]
     *ours, runnable = np.median([[imported(statement)[0] for statement in every] for _ in range(7)], axis=0)
     for (key, statement), seconds in zip(statements.items(), ours, strict=True):

@@ -21,22 +21,21 @@ if TYPE_CHECKING:
     from uasef_guard.signals.triggers import Triggers
 else:
     # Loaded on first use, so that catching an Escalation or reading a Decision doesn't cost LangChain.
-    _MODULES = (
-        "core.decision",
-        "core.errors",
-        "conformal",
-        "calibration.tiers",
-        "signals.triggers",
-        "calibration",
-        "guard.runnable",
-        "guard.decorator",
-    )
+    _MODULES = {
+        "UASEFGuard": "guard.runnable",
+        "escalate_if_uncertain": "guard.decorator",
+        "Calibration": "calibration",
+        "RiskPolicy": "calibration.tiers",
+        "Triggers": "signals.triggers",
+        **dict.fromkeys(("Decision", "Reason", "Resolved"), "core.decision"),
+        **dict.fromkeys(("ErrorRate", "EscalationBudget", "SafetyRecall"), "conformal"),
+    }
 
     def __getattr__(name: str) -> object:
-        for module in _MODULES if name in __all__ else ():
-            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-                return globals().setdefault(name, found)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f"{__name__}.{_MODULES.get(name, 'core.errors')}")
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return __all__
