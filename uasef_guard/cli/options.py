@@ -26,7 +26,7 @@ Recall = Annotated[float | None, Option(help="Guarantee this safety recall. The 
 Rate = Annotated[float | None, Option(help="Guarantee this error rate among the released answers.")]
 Budget = Annotated[float | None, Option(help="Escalate this share of the traffic.")]
 Confidence = Annotated[str | None, Option(help='0.9 by default. With "none", the target holds on average.')]
-Planned = Annotated[int | None, Option(help="For a sharper --error-rate test: the count, fixed in advance.")]
+Planned = Annotated[int | None, Option(help="The number of cases, fixed in advance, for --error-rate.")]
 GroupBy = Annotated[str | None, Option(help="A column. The guarantee then holds for each of its values.")]
 Out = Annotated[Path, Option(file_okay=False, help="The folder for the reports.")]
 Splits = Annotated[int, Option(help="How many times to split the questions into calibration and test.")]
