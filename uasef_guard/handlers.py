@@ -28,7 +28,7 @@ _KEYS = dict(zip("aers", VERBS, strict=True))
 
 
 def ask_in_terminal(decision: Decision) -> Resolved[Any] | None:
-    """Show the decision and ask for a verdict, one at a time. With no input it stays an ``Escalation``."""
+    """Show ``decision`` and ask for a verdict, one at a time. With no input it stays an ``Escalation``."""
     with _terminal.get():
         _show("Question", decision.question)
         for name, data in decision.inputs.items():
@@ -72,8 +72,10 @@ class Webhook:
     Its response is never taken for an answer. If it fails, the ``Escalation`` has a ``handler_error``.
 
     Args:
+        url: Where to post. With text, it must be https or on this machine.
         secret: ``whsec_`` and a key in base64; or any other text of 16 characters or more, as it is.
         include_text: False leaves out all that the model was given, the drafts and an agent's calls.
+        attempts: How often to try, if the network or the server fails.
         timeout: Seconds for all the attempts together.
     """
 

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import pytest
 
@@ -45,7 +45,7 @@ def test_it_decides_on_the_score_that_it_assesses():
 class Before(Check):
     def before(self, conditions):
         yield from ()
-        return replace(conditions, objections=(FINDING,))
+        return conditions._replace(objections=(FINDING,))
 
 
 class After(Check):

@@ -6,20 +6,20 @@ from uasef_guard.agents.memory import Memory
 from uasef_guard.core.errors import InvalidInput
 
 # In the metadata of a message, so that a cache in front of the guard can give it again.
-_MARK = "uasef_guarded"
+_STAMP = "uasef_guarded"
 
 
-def marked(message: BaseMessage) -> BaseMessage:
+def stamped(message: BaseMessage) -> BaseMessage:
     if not isinstance(message, AIMessage):
         return message
-    return message.model_copy(update={"response_metadata": {**message.response_metadata, _MARK: True}})
+    return message.model_copy(update={"response_metadata": {**message.response_metadata, _STAMP: True}})
 
 
 def check_was_guarded(message: BaseMessage | None, memory: Memory, read_only: frozenset[str]) -> None:
     """A message that middleware wrote itself, such as a notice of failure, bears no trace of a model."""
     if (
         not isinstance(message, AIMessage)
-        or _MARK in message.response_metadata
+        or _STAMP in message.response_metadata
         or message.id in memory.latest
     ):
         return

@@ -18,7 +18,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from uasef_guard.agents import episodes
-from uasef_guard.agents.bypass import check_was_guarded, marked
+from uasef_guard.agents.bypass import check_was_guarded, stamped
 from uasef_guard.agents.dry_run import DryRun
 from uasef_guard.agents.memory import KEY, Memory, MiddlewareState
 from uasef_guard.agents.node import ModelNode
@@ -160,7 +160,7 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
             response, memory = held.carried_out(await pauses.verdicts(held), memory)
         else:
             response, memory = await self._steps.propose(request, handler, mode, memory, uuid.uuid4().hex)
-        response = ModelResponse(list(map(marked, response.result)), response.structured_response)
+        response = ModelResponse(list(map(stamped, response.result)), response.structured_response)
         memory = memory.changed(latest=[message.id for message in response.result if message.id])
         return ExtendedModelResponse(response, Command(update=memory.update()))
 

@@ -12,10 +12,13 @@ from uasef_guard.agents.memory import Memory
 from uasef_guard.agents.pause_store import LocalStore
 from uasef_guard.agents.pausing import Pauses
 from uasef_guard.agents.proposal import STOPPED, WAITING, Proposal, id_of_placeholder, notice
-from uasef_guard.agents.retries import is_asked_again, request_of
+from uasef_guard.agents.retries import Try, is_asked_again, request_of
+from uasef_guard.agents.step import Step
 from uasef_guard.agents.step_guard import StepCheck, StepGuard
 from uasef_guard.core.decision import Pause
 from uasef_guard.core.sync_or_async import Mode
+from uasef_guard.guard.recent_escalations import RecentEscalations
+from uasef_guard.guard.requests import driver_for
 
 _MAX_REFUSALS = 3
 
@@ -23,6 +26,7 @@ _MAX_REFUSALS = 3
 class Proposer:
     def __init__(self, guard: StepGuard) -> None:
         self.guard, self._local = guard, LocalStore()
+        self._driver, self._recent = driver_for(guard.engine), RecentEscalations()
 
     def pauses(self, mode: Mode) -> Pauses:
         return Pauses(mode, self._local)
@@ -35,7 +39,8 @@ class Proposer:
         memory: Memory,
         pause_id: str,
     ) -> tuple[ModelResponse[Any], Memory]:
-        step, engine = self.guard.step_of(request, handler, mode), self.guard.engine
+        engine = self.guard.engine
+        step = Step(self.guard.rules, engine.scorer.extract, self._driver, request, handler, mode)
         if dry_run := DryRun.of(self.guard):
             return await step.run(dry_run.take(step), deadline_per_round=True), memory
         context = self.guard.reader.context(step.question, step.config, memory.context)
@@ -47,7 +52,7 @@ class Proposer:
             context={name: text for name, text in vars(context).items() if text},
         )
         pauses, messages = self.pauses(mode), request.state["messages"]
-        attempt = self.guard.try_of(request_of(request, context, step.inputs()), context)
+        attempt = Try(engine, self._recent, request_of(request, context, step.inputs()), context)
         attempt.has_paused_here = is_asked_again(messages) and await pauses.has_paused(attempt.request)
         with attempt.running():
             check = StepCheck(self.guard, step, memory, attempt)

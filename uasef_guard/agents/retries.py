@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -18,8 +17,8 @@ from uasef_guard.core.calls import Call, Steps
 from uasef_guard.core.decision import Decision, Finding, Reason
 from uasef_guard.core.errors import QueueUnavailable
 from uasef_guard.core.storage import digest
+from uasef_guard.engine.engine import Engine
 from uasef_guard.engine.request import Context
-from uasef_guard.engine.settings import Handler
 from uasef_guard.guard.hand_over import TicketStore
 from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, lifetime, running
 from uasef_guard.guard.retries import QUEUE_UNAVAILABLE, STILL_RUNNING, have_ended
@@ -52,28 +51,20 @@ def _is_answer(message: BaseMessage) -> bool:
     return isinstance(message, AIMessage) and not message.tool_calls and not is_placeholder(message)
 
 
-@dataclass
 class Try:
     """One step of a run, among the other tries of its request.
 
     Attributes:
-        calibration: A new one has another threshold, so a request without a key starts afresh under it.
         has_paused_here: The thread has an earlier try, which paused and was never answered.
         is_final: The step was escalated, and not merely for an outage.
     """
 
-    recent: RecentEscalations
-    request: str
-    key: str | None
-    calibration: str | None
-    handler: Handler | None
-    has_paused_here: bool = False
-    is_final: bool = False
-    _ticket: Decision | None = field(default=None, init=False)
-
-    @property
-    def _name(self) -> bytes:
-        return self.recent.digest(self.request, self.key or self.calibration)
+    def __init__(self, engine: Engine, recent: RecentEscalations, request: str, context: Context) -> None:
+        self.request, self.has_paused_here, self.is_final = request, False, False
+        self._recent, self._key, self._handler = recent, context.idempotency_key, engine.settings.on_escalate
+        # A new calibration has another threshold, so a request without a key starts afresh under it.
+        self._name = recent.digest(request, self._key or (engine.calibration and engine.calibration.digest))
+        self._ticket: Decision | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -85,12 +76,13 @@ class Try:
         if not (yield from have_ended([ended for ended in self._earlier() if not ended.done()])):
             return STILL_RUNNING
         is_unknown = False
-        if self.key and isinstance(self.handler, TicketStore):
-            (reply,) = yield [Call(self._look_up, Arguments((self.handler, self.key), {}), is_model=False)]
+        if self._key and isinstance(self._handler, TicketStore):
+            asked = Arguments((self._handler, self._key), {})
+            (reply,) = yield [Call(self._look_up, asked, is_model=False)]
             is_unknown = not reply.value
         if self._ticket:
             return Finding(reason=next(iter(self._ticket.reasons), Reason.UNCERTAIN), detail=REPEATED)
-        if known := self.recent.recall(self._name):
+        if known := self._recent.recall(self._name):
             return Finding(reason=known.reason, detail=REPEATED)
         if self.has_paused_here:
             return Finding(reason=Reason.UNCERTAIN, detail=REPEATED)
@@ -109,7 +101,7 @@ class Try:
         return True
 
     def remember(self, reason: Reason) -> None:
-        """A repeat doesn't put off the end, or a frequent question would never be answered again."""
+        """A repeat doesn't prolong the memory, or a common question would never be answered again."""
         self.is_final = True
-        if not self.recent.recall(self._name):
-            self.recent.remember(self._name, Escalated(reason, time.monotonic() + lifetime(self.key)))
+        if not self._recent.recall(self._name):
+            self._recent.remember(self._name, Escalated(reason, time.monotonic() + lifetime(self._key)))

@@ -1,11 +1,9 @@
 """Deciding on one step of an agent: whether it pauses, and whether the guarantee covers it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-
-from langchain.agents.middleware import ModelRequest
 
 from uasef_guard.agents.graph_code import RunningCode
 from uasef_guard.agents.memory import Memory
@@ -17,16 +15,13 @@ from uasef_guard.core.calls import Steps
 from uasef_guard.core.decision import Decision, Finding, Reason
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import digest
-from uasef_guard.core.sync_or_async import Mode
 from uasef_guard.engine.call_log import CallLog
 from uasef_guard.engine.checks import Check, Objection
 from uasef_guard.engine.conditions import Conditions
 from uasef_guard.engine.engine import Engine
 from uasef_guard.engine.record import with_objections
-from uasef_guard.engine.request import Context
 from uasef_guard.engine.settings import GuardSettings
-from uasef_guard.guard.recent_escalations import RecentEscalations
-from uasef_guard.guard.requests import RequestReader, driver_for
+from uasef_guard.guard.requests import RequestReader
 from uasef_guard.runs.run import Run
 
 # What a calibration on episodes adds to its fingerprint.
@@ -47,7 +42,7 @@ def each_step(question: Any) -> Any:
 
 
 class StepGuard:
-    """What all steps share: an engine whose model comes with each step, the limits and the tool rules."""
+    """What all steps share: an engine whose model comes with each step, and the tool rules."""
 
     def __init__(self, rules: ToolRules, settings: GuardSettings) -> None:
         for name, reason in _NOT_FOR_STEPS.items():
@@ -57,7 +52,7 @@ class StepGuard:
         self.engine = Engine(each_step, replace(settings, calibration=None))
         self.rules, self.handler, self.reader = rules, settings.on_escalate, RequestReader(self.engine)
         self.unused_runs: list[tuple[dict[str, str], Run]] = []
-        self._driver, self._recent, self._code = driver_for(self.engine), RecentEscalations(), RunningCode()
+        self._code = RunningCode()
         escalating = [sorted(rules.always_review), sorted(rules.needs_evidence)]
         self.engine.fingerprint |= {
             UNIT: "episodes",
@@ -67,13 +62,6 @@ class StepGuard:
         }
         if settings.calibration is not None:
             self.engine.install(self.engine.checked(settings.calibration))
-
-    def step_of(self, request: ModelRequest[Any], handler: Callable[[Any], Any], mode: Mode) -> Step:
-        return Step(self.rules, self.engine.scorer.extract, self._driver, request, handler, mode)
-
-    def try_of(self, request: str, context: Context) -> Try:
-        calibration = self.engine.calibration.digest if self.engine.calibration else None
-        return Try(self._recent, request, context.idempotency_key, calibration, self.handler)
 
     def covers(self, step: Step, recorded: dict[str, str]) -> bool:
         """Whether the episodes of the calibration with this fingerprint were like this run so far."""
@@ -103,20 +91,18 @@ class StepCheck(Check):
     def before(self, conditions: Conditions) -> Steps[Conditions]:
         yield from ()
         self._recorded = conditions.calibration.origin.setup if conditions.calibration else {}
-        if self._recorded and not self.guard.covers(self.step, self._recorded):
-            conditions = replace(conditions, is_guaranteed=False)
+        is_covered = not self._recorded or self.guard.covers(self.step, self._recorded)
         # The guarantee is about a run's first pause.
-        return (
-            replace(conditions, is_guaranteed=False, novelty=None) if self.memory.seen_up_to else conditions
-        )
+        if self.memory.seen_up_to:
+            return conditions._replace(is_guaranteed=False, novelty=None)
+        return conditions if is_covered else conditions._replace(is_guaranteed=False)
 
     def after(self, decision: Decision, calls: CallLog) -> Steps[Sequence[Objection]]:
         step, proposal = self.step, self.step.proposal_of(decision.draft)
         if step.only_looks_up(proposal):
             return []
-        objections = [
-            Objection(each, keeps_guarantee=True) for each in step.objections(proposal, self.memory)
-        ]
+        findings = step.objections(proposal, self.memory)
+        objections = [Objection(finding, keeps_guarantee=True) for finding in findings]
         if self._recorded.get(PROMPT, step.prompt) != step.prompt:
             objections.append(Objection(_CHANGED))
         # Once a reviewer has ruled in this run, it is no longer a repeat of an earlier one.

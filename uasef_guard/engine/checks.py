@@ -1,7 +1,6 @@
 """Step 2 of a decision: checking the question. A front door adds what only it knows as a ``Check``."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from uasef_guard.core.calls import Steps
@@ -40,4 +39,4 @@ def check_question(request: Request, conditions: Conditions, checks: Sequence[Ch
     detail = f"The question is unlike the calibration's cases: it {oddity}."
     detail += "" if conditions.mark else " No model was asked."
     finding = Finding(reason=Reason.OUT_OF_SCOPE, detail=detail)
-    return replace(conditions, is_out_of_scope=True, objections=(finding, *conditions.objections))
+    return conditions._replace(is_out_of_scope=True, objections=(finding, *conditions.objections))

@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from uasef_guard.calibration import Calibration
 from uasef_guard.calibration.thresholds import Rule
@@ -22,8 +22,7 @@ _MAX_NOTICES = 1000
 _DEFAULT_POLICY = RiskPolicy()
 
 
-@dataclass(frozen=True)
-class Conditions:
+class Conditions(NamedTuple):
     """What one question is decided under. A check may change them before any model is asked.
 
     Attributes:

@@ -75,7 +75,11 @@ class Engine:
             )
 
     def assess(self, request: Request) -> Steps[Assessment]:
-        """Draw the samples and score the draft, in the same way for calibration and in use."""
+        """Draw the samples and score the draft.
+
+        Episodes call this. Single cases call the same ``assess`` with ``scorer``, which, unlike an engine,
+        can be sent to an executor's worker.
+        """
         return assess(request.question, self._scorer_for(request))
 
     def decide(self, request: Request, checks: Sequence[Check] = ()) -> Steps[Decision]:

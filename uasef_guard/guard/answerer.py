@@ -39,6 +39,7 @@ class Answerer:
 
     async def _run(self, attempt: Attempt, driver: Driver, config: RunnableConfig, mode: Mode) -> Decision:
         steps = self._engine.decide(attempt.request, (attempt, self._spot_checks))
+        decision: Decision | None
         decision = await mode.call(driver.run, driver.arun, until_new_deadline(steps), config)
         if decision is None:
             return await mode.call(driver.run, driver.arun, steps, config)

@@ -15,7 +15,6 @@ from langchain_core.runnables import (
     RunnableWithFallbacks,
 )
 from langchain_core.runnables.base import RunnableBindingBase, RunnableEachBase, coerce_to_runnable
-from langchain_core.runnables.configurable import RunnableConfigurableAlternatives
 from langchain_core.runnables.utils import Input, Output
 
 from uasef_guard.core.errors import Escalation, InvalidInput
@@ -72,6 +71,8 @@ class _Binding(NeverRetried[Input, Output], RunnableBinding[Input, Output]):
 
 def _is_guarded(step: Any) -> bool:
     """Whether every way through it passes a guard, with no model after that."""
+    from langchain_core.runnables.configurable import RunnableConfigurableAlternatives
+
     from uasef_guard.calling.anatomy import language_models
 
     match step:

@@ -63,6 +63,8 @@ class RequestReader:
                 "A model's settings belong on its constructor, where the calibration can see them."
             )
         chosen, defaults = config.get("configurable", {}), vars(self._engine.default_context)
+        if not (given or chosen):
+            return self._engine.default_context
         context = Context(*(given.get(n) or chosen.get(f"uasef_{n}") or defaults[n] for n in CONTEXT_NAMES))
         if not (key := context.idempotency_key):
             return context

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 from uasef_guard.answers.question import Arguments
@@ -85,7 +84,7 @@ class FinalAttempt(Attempt):
             return _as_repeat(conditions, _repeat_of(self._known) if self._known else ticket)
         # The ticket has the first draft. If its store needs another, that is drawn but can't be released.
         if self._store is not None and not self._store.needs_draft:
-            conditions = replace(conditions, has_ticket=True, objections=(), has_drifted=False)
+            conditions = conditions._replace(has_ticket=True, objections=(), has_drifted=False)
         return _as_repeat(conditions, ticket)
 
     def after(self, decision: Decision, calls: CallLog) -> Steps[Sequence[Objection]]:
@@ -158,7 +157,7 @@ def _as_repeat(conditions: Conditions, finding: Finding | None) -> Conditions:
     if finding is None:
         return conditions
     objections = (finding, *conditions.objections)
-    return replace(conditions, objections=objections, is_repeat=True, is_guaranteed=False)
+    return conditions._replace(objections=objections, is_repeat=True, is_guaranteed=False)
 
 
 def _repeat_of(earlier: Escalated) -> Finding:

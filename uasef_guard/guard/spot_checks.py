@@ -8,7 +8,6 @@ import uuid
 import warnings
 from collections import deque
 from contextlib import suppress
-from dataclasses import replace
 
 from uasef_guard.core.calls import Steps
 from uasef_guard.core.decision import Decision, Mark
@@ -45,7 +44,7 @@ class SpotChecks(Check):
             return conditions
         digest, id = conditions.calibration.digest if conditions.calibration else None, uuid.uuid4().hex
         mark = Mark(id=id, rate=self._rate, draw=draw, calibration=digest, setup=self._fingerprint)
-        return replace(conditions, mark=mark, round_size=0)
+        return conditions._replace(mark=mark, round_size=0)
 
     async def hand_over(self, decision: Decision, mode: Mode) -> None:
         if decision.mark and self._take and mode.is_async and self._may_block:

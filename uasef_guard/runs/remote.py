@@ -32,8 +32,8 @@ class _Task:
     def __call__(self) -> tuple[Outcome | Exception, Result | None, int]:
         """An error is returned, so that it stays out of the workers' logs and what was paid for is kept."""
         run, calls = Run(None, Fingerprint(), self.kept), list[int]()
-        run.earlier, model, helpers = self.earlier, self.settings.model, self.settings.scorer.helpers
-        driver = Driver(model, helpers, self.timeout, Limits(*self.limits), *self.tools)
+        run.earlier, model, judges = self.earlier, self.settings.model, self.settings.scorer.helpers
+        driver = Driver(model, judges, self.timeout, Limits(*self.limits), *self.tools)
         steps = counted(score_case(self.job, self.settings, run), calls.append)
         outcome: Outcome | Exception
         try:
@@ -59,7 +59,7 @@ def score_on(
     driver: Driver,
     config: RunnableConfig,
 ) -> tuple[Outcome, int]:
-    """The outcome and the number of calls. The guard's limits are kept here, by booking all of those."""
+    """The outcome and the number of calls. The guard's limits apply here, to all those calls at once."""
     kept = {job.key: run.results[job.key]} if job.key in run.results else {}
     calls, limits = settings.scorer.draws + len(settings.scorer.helpers), driver.limits
     task = _Task(
