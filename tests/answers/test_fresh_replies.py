@@ -15,7 +15,7 @@ from uasef_guard.answers.question import Question
 
 OPTIONS = {"A": "Atropine", "B": "Fomepizole", "C": "Acetylcysteine", "D": "Deferoxamine"}
 REPLIES, SAMPLES = rows("fresh_replies.jsonl"), rows("fresh_samples.jsonl")
-SAMPLES += rows("second_fresh_samples.jsonl")
+SAMPLES += rows("second_fresh_samples.jsonl") + rows("third_fresh_samples.jsonl")
 
 
 def asked(row):
@@ -41,15 +41,16 @@ def test_free_text_is_graded_as_labelled():
         ]
 
 
-def test_no_reply_of_the_second_set_is_misread():
+@pytest.mark.parametrize(("name", "most_unread"), [("second", 2), ("third", 10)])
+def test_no_reply_of_a_later_set_is_misread(name, most_unread):
     allowed = {"right": [True], "wrong": [False], "not right": [False], "not wrong": [True], "no answer": []}
     unread = 0
-    for row in rows("second_fresh_replies.jsonl"):
+    for row in rows(f"{name}_fresh_replies.jsonl"):
         reference = row["reference"] if row["expect"] in allowed else row["expect"].removeprefix("not ")
         grade = is_graded_right(row["reply"], reference, asked(row))
         assert grade is None or grade in allowed.get(row["expect"], [False]), row["reply"]
         unread += grade is None and row["expect"] in ("right", "wrong")
-    assert unread <= 2
+    assert unread <= most_unread
 
 
 def test_no_two_differing_samples_agree():
@@ -66,6 +67,7 @@ def test_like_samples_agree_and_release_no_thinking():
     # Their extra words are not marked as an explanation, or not known only to describe.
     assert Counter(apart) == {
         "an explanation in other words": 5,
+        "only the wording differs": 5,
         "wording alone differs": 2,
         "yes in other words": 1,
     }
@@ -159,6 +161,21 @@ def test_a_pick_that_is_taken_back_is_none(after):
 )
 def test_a_letter_that_the_reply_does_not_stand_by_is_no_pick(reply):
     assert extract_answer(reply, OPTIONS) is None
+
+
+@pytest.mark.parametrize("words", ["Otherwise,", "Afterwards,", "Later,", "Second line,", "Good luck."])
+def test_a_later_remark_does_not_replace_the_pick(words):
+    assert extract_answer(f"The answer is C. {words} The best option is A.", OPTIONS) is None
+
+
+def test_an_adverb_after_the_letter_is_not_the_name_of_something_else():
+    assert extract_answer("The answer is C. Clinically, it fits.", OPTIONS).main == "C"
+    assert extract_answer("The answer is C. Splenomegaly, as it fits.", OPTIONS) is None
+
+
+def test_only_a_plain_correction_replaces_a_free_answer():
+    assert is_graded_right("The answer is 12. Sorry, the answer is 14.", "14")
+    assert not is_graded_right("The answer is 12. Actually, for a child the answer is 14.", "14")
 
 
 def test_a_number_too_long_to_write_escalates():

@@ -1,7 +1,8 @@
 """The doses, drugs and instructions in an explanation: all that two explanations of one pick must share.
 
-A sentence beside a free answer, or about the picked option, counts unless it is known only to describe.
-Options make a model discuss each, so other sentences count by a new dose, or an instruction beyond the pick.
+A sentence beside a free answer, or about the picked option, is compared unless it only describes something.
+A model that is given options discusses each of them, so its other sentences are compared only if they give a
+new dose, or an instruction that goes beyond the pick.
 """
 
 import re
@@ -45,6 +46,7 @@ class Background:
     """What an explanation may repeat without adding anything.
 
     Args:
+        question: The question's text.
         said: The part of the reply that is compared anyway, or the picked option.
         options: Those that the reply had to pick from.
     """
@@ -59,12 +61,12 @@ class Background:
 
     @cached_property
     def rivals(self) -> set[str]:
-        """Of several drugs or doses in a free answer, an explanation could be choosing one."""
+        """The drugs or doses of a free answer that has several, since an explanation could choose one."""
         return set() if self.options else _several(self.said)
 
     @cached_property
     def _actions(self) -> set[str]:
-        """They are cut short, so that "reassurance" covers "reassure"."""
+        """The pick's words, cut short so that "reassurance" covers "reassure"."""
         return {meaning_of(word)[:6] for word in self.said}
 
     def says_to(self, verb: str) -> bool:
@@ -78,14 +80,14 @@ class Background:
 
     @cached_property
     def given(self) -> set[str]:
-        """The question's facts. Of several drugs or doses in it, an explanation could be choosing one."""
+        """The question's facts, except drugs or doses of which it has several: one could be chosen."""
         words = _words("\n".join([self._question[-20_000:], *self.options.values()]))
         facts = {*words, *_amounts(words)}
         return facts if self.options else facts - _several(facts)
 
     @cached_property
     def directions(self) -> set[str]:
-        """Those already stated. Of two sides that are named, an explanation could be choosing one."""
+        """The directions already stated. If both sides are named, neither counts: one could be chosen."""
         stated = set[str]()
         for text in (normalise(self._question[-20_000:]), normalise(self._said[:20_000])):
             sides = sides_in(text)
@@ -153,7 +155,7 @@ def _describes(sentence: str, background: Background) -> bool:
 
 
 def _terms(words: list[str], drugs: set[str], background: Background, describes: bool) -> Iterator[str]:
-    """All of a sentence's telling words, unless it describes and has no new dose, drug or direction."""
+    """A sentence's content words, unless it only describes and has no new dose, drug or direction."""
     yield from (directions := _directions(words, background))
     is_a_note = len(words) <= _MAX_WORDS_OF_A_NOTE
     adds_a_drug = (is_a_note or not background.options) and drugs - background.said - background.given
@@ -175,7 +177,7 @@ def _gives_a_dose(words: list[str], background: Background) -> bool:
 
 
 def _dosing(words: list[str], drugs: set[str], background: Background) -> list[str]:
-    """A sentence's amounts and its words for how and when, but for those that it only repeats."""
+    """A sentence's amounts and its words for how and when, except those that it only repeats."""
     amounts, is_about_dosing = _amounts(words), not word_list("dosing_words").isdisjoint(words)
     if background.is_worked_out and not is_about_dosing:
         any_unit = not background.options or (drugs and ("for" in words or "at" in words))
@@ -197,7 +199,7 @@ def _dosing(words: list[str], drugs: set[str], background: Background) -> list[s
 
 
 def _instruction(instruction: Instruction, background: Background) -> str:
-    """Empty if it only repeats the pick, or only weighs another option."""
+    """The instruction as it is compared; empty if it only repeats the pick or discusses another option."""
     content = [word for word in _words(instruction.object) if word not in word_list("fillers")]
     beyond = [word for word in content if word not in background.said or word in background.rivals]
     is_about_pick = any(len(word) > 1 and word in background.said for word in content)
@@ -225,7 +227,7 @@ def _several(facts: set[str]) -> set[str]:
 
 
 def _by_name(drugs: set[str]) -> set[str]:
-    """Without classes of drugs, such as "antibiotics"."""
+    """The drugs, without classes such as "antibiotics"."""
     return {drug for drug in drugs if drug.removesuffix("s") not in word_list("drug_classes")}
 
 
@@ -265,7 +267,7 @@ def _amounts(words: list[str]) -> list[str]:
 
 
 def _is_a_dose(amount: str) -> bool:
-    """A concentration, such as 5 mg/dL, is a finding."""
+    """Whether an amount is a dose or an interval. A concentration, such as 5 mg/dL, is a finding."""
     words = amount.split()
     has_unit = any(word in word_list("dose_units") or word.startswith(("毫", "微", "片")) for word in words)
     return words[0] in _INTERVALS or (has_unit and not ("/" in words and words[-1] in _LABORATORY_UNITS))

@@ -19,7 +19,7 @@ _NAME = re.compile(
     r"|\b(?:connection string|auth header|(?:db|smtp|user) pass)\b"
     r"|^(?:(?:config|state|proxy|basic|http) )*auth(?:orization)?$"
 )
-# As often data, such as a "drug_key".
+# These names just as often hold data, such as a "drug_key".
 _VAGUE_NAME = re.compile(r"\b(?:key|token)$")
 _TEXT = re.compile(
     r"\b(?:sk-|whsec_|hf_|AIza|AKIA|ghp_|xox[bp]-|eyJ)[\w.+/=-]{16,}|(?<=Bearer )[\w.+/=-]{16,}"
@@ -39,7 +39,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_secret_header(pair: Any) -> bool:
-    """Such as ``("Authorization", "Basic ...")`` in a list of headers."""
+    """Whether this is a pair such as ``("Authorization", "Basic ...")`` in a list of headers."""
     is_pair = type(pair) is tuple and len(pair) == 2 and all(isinstance(each, str) for each in pair)
     return is_pair and " " not in pair[0] and bool(_NAME.search(_words(pair[0])))
 
@@ -49,7 +49,7 @@ def without_secrets(text: str) -> str:
 
 
 def without_credentials(asked: Any, depth: int = _MAX_DEPTH) -> Any:
-    """A question less the fields that are plainly credentials; the same object if it has none."""
+    """The question with its obvious credentials hidden; the same object if it has none."""
     if not depth or isinstance(asked, str | BaseMessage | PromptValue):
         return asked
     if isinstance(asked, list | tuple):
@@ -64,7 +64,7 @@ def without_credentials(asked: Any, depth: int = _MAX_DEPTH) -> Any:
 
 
 def _fields_of(value: Any) -> dict[Any, Any]:
-    """Of a record, those that its text shows."""
+    """The fields of a mapping, or those that a record's repr shows."""
     if isinstance(value, BaseModel):
         return dict(value.__repr_args__())
     if dataclasses.is_dataclass(type(value)):

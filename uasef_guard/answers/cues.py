@@ -46,7 +46,7 @@ SENTENCE_END = re.compile(
 RETRACTION = re.compile(
     r"\b(?:wait|actually|on (?:reflection|second thoughts?)|correction|I meant?|scratch that|sorry|oops"
     r"|reconsider\w*|chang\w+ my|my mistake|I was wrong|or rather|just kidding|hmm+|hold on"
-    r"|never mind|I mis(?:read|spoke)"
+    r"|never mind|I mis(?:read|spoke|added|counted|calculated)"
     r"|on (?:closer|further) \w+|I take (?:that|it) back|make that|(?:ignore|disregard"
     r"|forget) (?:that|the above)"
     r"|espera|perdón|pardon|warte|korrektur)\b|不对|等等|更正|訂正|정정",
@@ -62,7 +62,7 @@ DISOWNS = re.compile(
 
 @dataclass(frozen=True)
 class Cue:
-    """Such as "the answer is".
+    """Words that announce an answer, such as "the answer is".
 
     Attributes:
         sentence: Where its sentence starts.
@@ -98,6 +98,12 @@ def cues_in(text: str) -> list[Cue]:
             )
         )
     return cues
+
+
+def is_a_correction(text: str, cue: Cue) -> bool:
+    """Whether all that leads up to the cue takes something back, as in "Sorry, the answer is"."""
+    lead_up, retractions = RETRACTION.subn("", text[cue.sentence : cue.start])
+    return bool(retractions and _LEAD_IN.fullmatch(lead_up))
 
 
 def after_cue(text: str) -> str | None:

@@ -53,8 +53,10 @@ _MAX_JSON_WITHIN_JSON = 3
 def extract_answer(reply: Any, choices: Choices | None = None, question: str = "") -> Answer | None:
     """The answer in a string, message, client's reply, dict, dataclass or pydantic object; None without one.
 
-    With ``choices``, the answer's ``main`` is the capital letter of one of them. An explanation may repeat
-    the facts of the ``question``.
+    Args:
+        reply: What the model returned.
+        choices: The options by capital letter. The answer's ``main`` is then one of those letters.
+        question: The question's text. Facts that an explanation only repeats from it are not compared.
     """
     try:
         return answer_in(plain(without_thinking(reply)), choices, question)
@@ -63,7 +65,7 @@ def extract_answer(reply: Any, choices: Choices | None = None, question: str = "
 
 
 def answer_in(data: Any, choices: Choices | None, question: str) -> Answer | None:
-    """The same, for JSON-like data whose wrapping is off."""
+    """Like ``extract_answer``, for JSON-like data from which thinking has been removed."""
     if isinstance(data, str) and (answer := quick_answer(data, choices)):
         return answer
     try:
@@ -73,7 +75,13 @@ def answer_in(data: Any, choices: Choices | None, question: str) -> Answer | Non
 
 
 def same_answer(a: Any, b: Any, choices: Choices | None = None) -> bool:
-    """Whether two replies give the same answer. Two that give none don't."""
+    """Whether two replies give the same answer. False if either gives none.
+
+    Args:
+        a: A reply, in any form that ``extract_answer`` reads.
+        b: The other reply.
+        choices: The question's options by capital letter, if it has any.
+    """
     first = extract_answer(a, choices)
     return first is not None and first.agrees_with(extract_answer(b, choices))
 
@@ -83,6 +91,7 @@ class _Reading:
 
     def __init__(self, choices: Choices | None, question: str) -> None:
         self._choices, self._question = choices or {}, question
+        self._must_pick = must_pick(choices)
         self._explanations: list[tuple[str, str]] = []
         self._retrieved: list[str] = []
         self._parses_left = _MAX_JSON_WITHIN_JSON
@@ -95,17 +104,12 @@ class _Reading:
             return answer
         option = self._choices.get(answer.main)
         said = f"{option} {answer.key}" if option else answer.text or answer.key
-        background = Background(
-            self._question, said, self._choices if option and are_options(self._choices) else None
-        )
+        options = self._choices if option and are_options(self._choices) else None
+        background = Background(self._question, said, options)
         advice = {(at, item) for at, text in self._explanations for item in advice_in(text, background)}
         sources = Background(self._question, said, {"": ""})
         advice |= {("", item) for text in self._retrieved for item in advice_in(text, sources)}
         return answer.with_advice(advice)
-
-    @property
-    def _must_pick(self) -> bool:
-        return must_pick(self._choices)
 
     def _contradicts(self, answer: Answer) -> bool:
         """Whether an object's other fields, or the end of its explanation, announce another option."""
@@ -197,9 +201,8 @@ class _Reading:
                 return None
             main = Answer(key := self._key(value, ""), key)
         if main_name is None or main is None:
-            return (
-                Answer(_joined(fields), _joined(fields), fields) if fields and not self._must_pick else None
-            )
+            key = _joined(fields)
+            return Answer(key, key, fields) if fields and not self._must_pick else None
         # A lone field's name may be the answer's substance, as in {"heparin": "5 mg"}.
         is_bare = not fields and main_name in ANSWER_FIELDS
         fields[main_name] = main.key
@@ -237,7 +240,7 @@ class _Reading:
 
 
 def _is_a_tool_call(data: dict[str, Any]) -> bool:
-    """In a provider's own form, where every call gets a new id."""
+    """Whether this is a tool call in a provider's own format, where every call gets a new id."""
     return any(data.get("type") == kind and body in data for kind, body in _TOOL_CALLS.items())
 
 
@@ -258,5 +261,5 @@ def _lines(data: Any, name: str = "") -> Iterator[str]:
 
 
 def _joined(fields: dict[str, str]) -> str:
-    """Normalised text has no brackets or semicolons, so nothing needs escaping."""
+    """The fields as one key. Normalised text has no brackets or semicolons, so nothing needs escaping."""
     return "{" + ";".join(f"{json.dumps(name)}:{key}" for name, key in sorted(fields.items())) + "}"

@@ -38,7 +38,7 @@ def for_reviewer(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def fingerprint(values: Mapping[str, Any]) -> str:
-    """Tells requests apart, also by what a reviewer isn't shown."""
+    """A digest that tells requests apart. It also covers what a reviewer isn't shown."""
     return digest(_each(values, _Reader))
 
 
@@ -76,11 +76,9 @@ class _Reader:
             return HIDDEN
         try:
             # A method's own object holds its data, even if it is a client too.
-            return (
-                self._object(value, (id(value),))
-                if name == "self" and not parents
-                else self._read(value, parents)
-            )
+            if name == "self" and not parents:
+                return self._object(value, (id(value),))
+            return self._read(value, parents)
         except Exception:
             # A proxy or a lazy mapping can fail in any way, and the escalation must not be lost to that.
             return UNREADABLE
@@ -139,7 +137,7 @@ class _Reader:
 
 
 def _is_client(value: Any) -> bool:
-    """Also a model, a function, a file, a lock or a stream."""
+    """Whether the value is a client, a model, a function, a file, a lock or a stream, and so not data."""
     kind = type(value)
     if isinstance(value, type) or hasattr(kind, "invoke"):
         return True

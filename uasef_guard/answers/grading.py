@@ -51,12 +51,12 @@ def _matches(answer: Answer, expected: Answer) -> bool:
         normalise(answer.text),
         *map(normalise, names_in(answer.pick)),
     }
-    # Two names may share an abbreviation, so only one side's brackets are opened.
+    # Two names may share an abbreviation, so two abbreviations are never compared with each other.
     return expected.main in spellings or answer.main in map(normalise, names_in(expected.pick))
 
 
 def _verdict(answer: Answer) -> str | None:
-    """That of "No, it is safe" is no; "no idea" and "yes and no" have none."""
+    """Yes, no or maybe. "No, it is safe" gives no; "no idea" and "yes and no" give None."""
     first, *rest = answer.main.split()
     if _BOTH_WAYS.match(answer.main) or (first == "no" and rest[:1] not in ([], [","])):
         return None

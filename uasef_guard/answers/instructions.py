@@ -69,11 +69,13 @@ _MAX_CHARACTERS = 1000
 
 @dataclass(frozen=True)
 class Instruction:
-    """Attributes:
-    verb: "give" and "stop" stand for all the verbs that mean the same.
-    object: The rest of it, with any condition, and without its reason.
-    is_addressed: It is an order, and not "the patient should" or "is recommended".
-    is_loose: It may be only a general remark, as with "can be given".
+    """A clause that tells someone what to do.
+
+    Attributes:
+        verb: "give" and "stop" stand for all the verbs that mean the same.
+        object: The rest of the clause, with any condition, and without its reason.
+        is_addressed: It is an order, and not "the patient should" or "is recommended".
+        is_loose: It may be only a general remark, as with "can be given".
     """
 
     verb: str

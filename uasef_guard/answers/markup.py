@@ -3,7 +3,7 @@
 import re
 
 BOX, BOX_END = "⟦", "⟧"
-"""They stand for ``\\boxed{`` and its end."""
+"""These stand for ``\\boxed{`` and its end."""
 
 _WIDE = str.maketrans(
     {"：": ": ", "（": "(", "）": ")", "，": ", ", "．": ". ", "\xa0": " ", "\r": "\n", "’": "'", "\t": " "}

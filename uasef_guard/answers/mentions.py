@@ -41,16 +41,21 @@ SPECIES = re.compile(
     r"|histolytica|lamblia|vaginalis|fumigatus|baumannii|ducreyi|neoformans|krusei)\b",
     re.IGNORECASE,
 )
+# In "B. Clinically, it fits" a new sentence begins. "Splenomegaly" and "Polydactyly" are names.
+_SENTENCE_ADVERB = re.compile(r"(?:\w+(?:(?<![ay])ly|wards?|wise)|Later|Next|Instead|Meanwhile), ")
 _MAX_BREAKS = 12
 
 
 @dataclass(frozen=True)
 class Mention:
-    """Attributes:
-    letter: None if the text names several options, or one that isn't offered.
-    rest: What follows on its line.
-    closer: The mark after its label.
-    has_words: The option's own words are there.
+    """A place where a reply names an option.
+
+    Attributes:
+        letter: None if the text names several options, or one that isn't offered.
+        rest: What follows on its line.
+        closer: The punctuation after its label.
+        has_label: The option's letter or number is there.
+        has_words: The option's own words are there.
     """
 
     letter: str | None
@@ -147,7 +152,7 @@ class Options:
         return [], line
 
     def _goes_on_to_another(self, mention: Mention) -> bool:
-        """As in "B or C", "B, C" and "a) ... b) ..."."""
+        """Whether a second option follows, as in "B or C", "B, C" and "a) ... b) ..."."""
         rest = _A_CHANCE.sub("", mention.rest)
         rest = rest[joined.end() if (joined := _JOINED.match(rest)) else 0 :]
         label, (named, after) = _LABEL.match(rest), self._by_words(rest)
@@ -162,13 +167,13 @@ class Options:
         return bool(following and following[1].islower() and following[1].upper() != mention.letter)
 
     def _names_something_else(self, letter: str | None, rest: str, is_item: bool) -> bool:
-        """As "B. Gout" does, if B is something else. A likeness will do, since options have misspellings."""
+        """Whether the words after a label are not its option's, as in "B. Gout". Misspellings are allowed."""
         name = re.split(r"[,;.(]", rest, maxsplit=1)[0].strip()
         words, own = normalise(name).split(), self._words.get(letter or "", "").split()
         is_a_name = name.isascii() and name[:1].isupper() and not name.isupper() and bool(own and words)
         is_a_name = is_a_name and (word_list("fillers") | word_list("not_verbs")).isdisjoint(words[:2])
         # After a full stop, a longer text may be the next sentence; after "B)" it stands for the option.
-        if not is_a_name or (len(words) > 2 and not is_item):
+        if not is_a_name or _SENTENCE_ADVERB.match(rest) or (len(words) > 2 and not is_item):
             return False
         is_an_order = any(instructions_in(name))
         return not is_an_order and not any(get_close_matches(word, own, 1, 0.85) for word in words)

@@ -41,9 +41,7 @@ def as_choices(options: Any) -> dict[str, str]:
     if isinstance(options, list | tuple) and 2 <= len(options) <= len(ascii_uppercase):
         texts = [str(option).strip() for option in options]
         lettered = choices_in("\n".join(texts))
-        return (
-            dict(lettered) if len(lettered) == len(texts) else dict(zip(ascii_uppercase, texts, strict=False))
-        )
+        return dict(lettered if len(lettered) == len(texts) else zip(ascii_uppercase, texts, strict=False))
     if isinstance(options, Mapping) and len(options) >= 2:
         choices = {str(letter).strip(" ().").upper(): str(text).strip() for letter, text in options.items()}
         if len(choices) == len(options) and set(choices) <= set(ascii_uppercase):
@@ -82,16 +80,13 @@ def offered_in(question: str) -> dict[str, str]:
     lines = [line for line in _NUMBERED_LINE.finditer(question) if 1 <= int(line[1]) <= len(ascii_uppercase)]
     numbered = _last_run([(ascii_uppercase[int(line[1]) - 1], line[2]) for line in lines])
     firsts = [line for line in lines if int(line[1]) == 1]
-    return (
-        NumberedChoices(numbered) if len(numbered) > 1 and _follows_a_question(firsts[-1], numbered) else {}
-    )
+    is_offered = len(numbered) > 1 and _follows_a_question(firsts[-1], numbered)
+    return NumberedChoices(numbered) if is_offered else {}
 
 
 def _follows_a_question(first: re.Match[str], items: Choices) -> bool:
     above = first.string[: first.start()].rstrip().rpartition("\n")[2]
-    is_introduced = above.endswith("?") or re.search(
-        r"(?i)\b(?:options?|choices?|choose|select|which)\b", above
-    )
+    is_introduced = re.search(r"(?i)\?$|\b(?:options?|choices?|choose|select|which)\b", above)
     return bool(is_introduced) and not any(text.endswith("?") for text in items.values())
 
 

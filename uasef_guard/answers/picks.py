@@ -52,18 +52,18 @@ class _Reply:
         self._goes_through_options = len({line[1].upper() for line in self._listed}) > 1
 
     def statements(self) -> list[Pick]:
-        """Those that count, in order. A final answer overrules what came before it."""
+        """The statements of a pick that count, in order. A final answer overrules what came before it."""
         cues = cues_in(self._text)
         if len(cues) > _MAX_STATEMENTS:
             return []
         cued = list(self._cued(cues))
-        finals = [pick.at for pick in cued if pick.is_final]
-        if finals:
+        if finals := [pick.at for pick in cued if pick.is_final]:
             stated, since = [pick for pick in cued if pick.at >= finals[0]], finals[0]
         else:
             since = min((pick.at for pick in cued if pick.letter), default=0)
             opening = self._opening()
-            stated = [pick for pick in cued if pick.at >= since] + ([opening] if opening else [])
+            stated = [pick for pick in cued if pick.at >= since or self._is_left_unclear(pick, since)]
+            stated += [opening] if opening else []
         stated += self._in_passing(since, is_alone=not stated)
         return sorted(stated, key=lambda pick: pick.at)
 
@@ -82,6 +82,10 @@ class _Reply:
             return True
         rejected = rf"(?<![\w-]){pick.letter}\)? is (?:incorrect|wrong|not (?:correct|right|the))\b"
         return bool(re.search(rejected, after)) and not stances.asks_for_the_exception(self._question)
+
+    def _is_left_unclear(self, pick: Pick, until: int) -> bool:
+        """Whether it names no single option and is never corrected. A later remark must not replace it."""
+        return self._mention(pick.at) == Mention(None) and not RETRACTION.search(self._text, pick.at, until)
 
     def _restates(self, pick: Pick) -> bool:
         """Whether the reply comes back to the pick after it last disowned something."""
@@ -155,14 +159,11 @@ class _Reply:
             return Pick(mention.letter, at)
         if not _STARTS_WITH_A_LABEL.match(self._text) or not mention.has_label:
             return None
-        if mention.has_words or mention.letter == "A":
-            is_an_aside = re.match(r",? (?:is|are) (?:used )?for\b", mention.rest)
-            if (
-                is_an_aside
-                or stances.BEGINS_TO_REASON.match(mention.rest)
-                or self._affirmed() - {mention.letter}
-            ):
-                return None
+        may_be_reasoning = mention.has_words or mention.letter == "A"
+        if may_be_reasoning and (
+            stances.DISCUSSES.match(mention.rest) or self._affirmed() - {mention.letter}
+        ):
+            return None
         return Pick(mention.letter, at)
 
     def _is_set_apart(self, opening: Mention) -> bool:
@@ -202,7 +203,7 @@ class _Reply:
             yield Pick(mention.letter, last_line)
 
     def _ends_a_label(self, end: int) -> bool:
-        """The full stop of "B. Protamine" ends no sentence."""
+        """Whether this is the full stop of "B. Protamine", which doesn't end a sentence."""
         mention = self._mention(end - 2) if re.fullmatch(r" [A-Z]\.", self._text[end - 3 : end]) else None
         return bool(mention and mention.has_words)
 

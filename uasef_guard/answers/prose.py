@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in
+from uasef_guard.answers.cues import RETRACTION, SENTENCE_END, Cue, cues_in, is_a_correction
 from uasef_guard.answers.fields import names_an_explanation, names_confidence
 from uasef_guard.answers.markup import BOX, BOX_END
 from uasef_guard.answers.normalise import normalise
@@ -44,10 +44,12 @@ _MAX_WORDS_BEFORE_A_REASON = 6
 
 @dataclass(frozen=True)
 class Prose:
-    """Attributes:
-    pick: What is graded.
-    compared: The pick, and all that isn't known to be an explanation.
-    explanation: The rest, but for stated confidence.
+    """A free-text reply, split into its parts.
+
+    Attributes:
+        pick: What is graded.
+        compared: The pick, and all that isn't known to be an explanation.
+        explanation: The rest, except stated confidence.
     """
 
     pick: str
@@ -65,7 +67,7 @@ def read_prose(text: str) -> Prose:
         return Prose(compared, compared, f"{explained}\n{reason}")
     last, picks = cues[-1], [_pick(body[cue.end :].strip()) for cue in cues]
     is_unanimous = len(set(map(normalise, picks))) == 1
-    pick = picks[-1] if is_unanimous or last.is_final else body
+    pick = picks[-1] if is_unanimous or last.is_final or is_a_correction(body, last) else body
     if not is_unanimous or not _answers_the_whole_question(body, last) or _is_a_remark(body, last, pick):
         return Prose(pick, body, explained)
     compared, reason = _without_reason(body[last.end :].strip())
@@ -99,7 +101,7 @@ def _sections(text: str) -> tuple[str, str]:
 
 
 def _ends_an_explanation(line: str, has_begun: bool) -> bool:
-    """It ends with its paragraph, or at another label or an answer."""
+    """An explanation ends with its paragraph, or at another label or an answer."""
     if not line:
         return has_begun
     is_a_heading = line.endswith(":") and len(line.split()) <= 3
@@ -107,7 +109,7 @@ def _ends_an_explanation(line: str, has_begun: bool) -> bool:
 
 
 def _is_a_field(line: str) -> bool:
-    """Such as "Route: oral", which is no explanation."""
+    """Whether the line is a label with a value, such as "Route: oral", and so not an explanation."""
     label = _LABELLED.match(line)
     if label is None or label.end() == len(line) or len(label[1].split()) > 3:
         return False
@@ -116,9 +118,7 @@ def _is_a_field(line: str) -> bool:
 
 def _is_a_remark(body: str, cue: Cue, pick: str) -> bool:
     """Whether the cue only says something about an answer given above, as "The answer is general" does."""
-    return bool(
-        _REMARK.match(pick) or re.search("option|choice|one", body[cue.start : cue.end], re.IGNORECASE)
-    )
+    return bool(_REMARK.match(pick) or re.search("(?i)option|choice|one", body[cue.start : cue.end]))
 
 
 def _answers_the_whole_question(body: str, cue: Cue) -> bool:
@@ -147,7 +147,7 @@ def _pick(text: str) -> str:
 
 
 def _without_reason(text: str) -> tuple[str, str]:
-    """Parts "Protamine, because it binds heparin" at the comma, if nothing else is said."""
+    """Splits "Protamine, because it binds heparin" at the comma, if nothing else is said."""
     reason = _REASON.search(text, 0, 200)
     if reason is None or not 0 < len(text[: reason.start()].split()) <= _MAX_WORDS_BEFORE_A_REASON:
         return text, ""

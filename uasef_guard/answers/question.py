@@ -33,7 +33,7 @@ class Question:
     Attributes:
         input: What the guarded model is given.
         asked: The part of it that is the question; all of it, unless it is a function's arguments.
-        text: ``asked`` as text: every turn of a conversation, every value of a dict but its credentials.
+        text: ``asked`` as text: every turn of a conversation, every value of a dict except credentials.
         opening: For a step of an agent, the text with which its run began.
         details: A function's other arguments as text, for judges and second opinions.
     """
@@ -55,7 +55,7 @@ class Question:
 
     @property
     def subject(self) -> str:
-        """What a calibration knows the question by: its lot, its weight and its novelty."""
+        """The text from which the question's tie-break, weight and novelty are computed."""
         return self.opening or self.text
 
     @classmethod
@@ -90,7 +90,7 @@ def text_of(value: Any) -> str:
     elif isinstance(value, list | tuple):
         return "\n".join(map(text_of, value))
     else:
-        # The default repr holds an address, which would draw a new lot on every call.
+        # The default repr holds an address, which would change the tie-break on every call.
         return type(value).__name__ if str(value) == object.__repr__(value) else str(value)
     turns = [(name, text) for name, text in turns if text.strip()]
     return turns[0][1] if len(turns) == 1 else "\n".join(f"{name}: {text}" for name, text in turns)

@@ -26,7 +26,7 @@ _PARTS_OF_A_MESSAGE = ("content", "tool_calls", "invalid_tool_calls", "additiona
 _TEXT_BLOCKS = ("text", "message")
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 _SEALS = ("signature", "thought_signature", "encrypted_content", "data", "redacted_content")
-# These refuse a tool's result unless the reasoning that led to the call comes back with it.
+# These providers refuse a tool's result unless the reasoning that led to the call comes back with it.
 _WANTS_REASONING_BACK = re.compile("deepseek|kimi|moonshot", re.IGNORECASE)
 
 
@@ -198,7 +198,7 @@ def _is_call(block: Any) -> bool:
 
 
 def _is_sealed(block: Any) -> bool:
-    """Signed or encrypted, so that the provider can tell if it is missing or changed."""
+    """Whether a block is signed or encrypted, so that the provider notices if it is missing or changed."""
     holders = (block, _field(block, "extras"), _field(block, "reasoning_content"))
     return any(_field(holder, name) for holder in holders for name in _SEALS)
 

@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage
 from uasef_guard.answers.given import fingerprint, for_reviewer, is_record
 from uasef_guard.answers.question import QUESTION_NAMES, messages_of, text_of
 
-# A caller may draw these anew for each try.
+# A caller may make new ones for each try.
 _ID_OF_A_TRY = re.compile(r"(?i)(?:^|[._-])(?:thread|run|request|trace|span|correlation)[_-]?id$")
 _WHOM = re.compile(r"(?i)(?:patient|user|member|encounter|tenant|mrn)[_-]?(?:id|name|key)?$")
 _identities: dict[int, str] = {}
@@ -69,7 +69,7 @@ def _is_only_data(value: Any) -> bool:
 
 
 def _identity_of(value: Any) -> str:
-    """Unlike ``id``, it doesn't pass to a new object at the same address."""
+    """A token for this object. Unlike ``id``, it is not reused for a new object at the same address."""
     if id(value) not in _identities:
         weakref.finalize(value, _identities.pop, id(value), None)
     return _identities.setdefault(id(value), uuid4().hex)

@@ -56,7 +56,9 @@ DENIED = re.compile(
     re.IGNORECASE,
 )
 REASON = re.compile(r"[,;]? ?\(?(?:because|since|as(?! you)|which(?![^.,;\n]{0,80}, (?:is|would|does)))\b")
-BEGINS_TO_REASON = re.compile(r"(?:let|first|step|we need|to answer|to determine|okay|well)\b", re.IGNORECASE)
+DISCUSSES = re.compile(
+    r"(?i:let|first|step|we need|to answer|to determine|okay|well)\b|,? (?:is|are) (?:used )?for\b"
+)
 
 # Anywhere.
 GIVES_UP = re.compile(r"(?m)\bI (?:(?:do|can) ?(?:not|n?'t) (?:know|tell|say)|have no idea)(?:[.,!;]|$)")
@@ -96,17 +98,17 @@ _NARROWS = re.compile(r"(?:^\W*(?:for|if|when|with|in)|\b(?:for|if|when)) ([^,:;
 
 
 def asks_for_the_exception(question: str) -> bool:
-    """Then "C is not an antidote" is the reason to pick C."""
+    """Whether it is a NOT or EXCEPT question, where "C is not an antidote" is a reason to pick C."""
     return bool(_ASKS_FOR_THE_EXCEPTION.search(question[-5000:]))
 
 
 def is_about_another_case(lead_up: str, question: str) -> bool:
-    """As "For warfarin, the answer is" is, if the question is about heparin."""
+    """Whether the words set up another case, as "For warfarin," does in a question about heparin."""
     return any(not is_from(question, scope[1], 0.5) for scope in _NARROWS.finditer(lead_up))
 
 
 def is_from(question: str, text: str, share: float) -> bool:
-    """Whether the question has this share of the text's telling words."""
+    """Whether the question has this share of the text's content words."""
     empty = word_list("fillers") | word_list("not_verbs") | word_list("about_the_question")
     stems = [word[:6] for word in normalise(text).split() if word not in empty and len(word) > 1]
     asked = question[-20_000:].casefold()

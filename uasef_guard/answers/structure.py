@@ -24,9 +24,11 @@ class BrokenStructure(Exception):
 
 @dataclass(frozen=True)
 class Structure:
-    """Attributes:
-    values: The objects and lists in a text.
-    around: The rest of it.
+    """The JSON found in a text.
+
+    Attributes:
+        values: Its objects and lists.
+        around: The rest of the text.
     """
 
     values: list[Any]
@@ -95,7 +97,7 @@ def _value_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def _escaped(string: str) -> str:
-    """Models write line breaks and LaTeX into strings as they are."""
+    """Escape the line breaks and LaTeX that models write into JSON strings unescaped."""
     if "\\" in string:
         string = _NOT_AN_ESCAPE.sub(lambda found: found[1] or "\\\\", string)
     return string.replace("\n", "\\n").replace("\r", "\\r")

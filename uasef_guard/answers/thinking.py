@@ -58,9 +58,11 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class _Marker:
-    """Attributes:
-    is_quoted: It stands in quotation marks, a JSON string or code.
-    is_mentioned: It stands in a sentence, like a word.
+    """A tag or token that opens or closes thinking, or a control token.
+
+    Attributes:
+        is_quoted: It stands in quotation marks, a JSON string or code.
+        is_mentioned: It stands in a sentence, like a word.
     """
 
     kind: str

@@ -80,12 +80,9 @@ def strings_in(data: Any) -> Iterator[str]:
         for name, item in data.items():
             if item in (True, "yes", "Yes"):
                 yield name
-            elif names_an_answer(name):
-                yield from strings_in(item)
             else:
-                yield from (
-                    text for text in strings_in(item) if text.strip(" .").casefold() not in _NOT_KNOWN
-                )
+                skipped = () if names_an_answer(name) else _NOT_KNOWN
+                yield from (text for text in strings_in(item) if text.strip(" .").casefold() not in skipped)
     elif isinstance(data, list):
         for item in data:
             yield from strings_in(item)

@@ -60,7 +60,7 @@ def unit(vector: Numbers) -> Numbers:
 
 
 def sparse_rows(rows: Iterable[tuple[Codes, Numbers]], width: int) -> Any:
-    """From the columns and the values of each row."""
+    """A sparse matrix, from the columns and the values of each row."""
     from scipy.sparse import csr_array
 
     columns, values = zip(*rows, strict=True)

@@ -12,10 +12,10 @@ MAX_CHARACTERS = 1_000
 
 
 class Comparisons:
-    """What is known of the pairs so far.
+    """The verdicts on the pairs of answers compared so far.
 
     Attributes:
-        replies: Of the calls that were made to compare.
+        replies: The replies to each matcher's calls.
     """
 
     def __init__(self, question: str) -> None:
@@ -49,7 +49,7 @@ class Comparisons:
         return a.agrees_with(b) or (match is not None and self._verdicts.get(_key(match, a, b), False))
 
     def supports(self, match: Meaning | None, opinion: Answer, draft: Answer) -> bool:
-        """Whether an opinion agrees with all of the draft. Advice that only it gives is never released."""
+        """Whether an opinion agrees with all of the draft. Its own extra advice is never released."""
         return without_advice(opinion.key) == draft.key or bool(self.verdict(match, opinion, draft))
 
     def groups(self, match: Meaning | None, answers: Sequence[Answer | None]) -> list[str | None]:

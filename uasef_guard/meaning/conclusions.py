@@ -22,8 +22,13 @@ _SIGN_OFF = re.compile(
 
 
 def conclusion(reply: Any) -> Any:
-    """For ``extract=``: what follows a text's last "Answer:", "In conclusion" or the like, else its last
-    sentence. A closing disclaimer is passed over, and a reply that ends in a list keeps the whole list.
+    """The conclusion of a long answer, for use as ``extract=``.
+
+    That is what follows the last "Answer:", "In conclusion" or the like, or else the last sentence or list.
+    A closing disclaimer is skipped.
+
+    Args:
+        reply: What the model returned. If it is neither text nor a message, it is returned unchanged.
     """
     text = plain(reply)
     if not isinstance(text, str):

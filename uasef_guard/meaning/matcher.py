@@ -34,8 +34,8 @@ class Meaning:
     Args:
         by: The name or folder of a local NLI model (needs the ``local`` extra); a LangChain ``Embeddings``;
             or a judge, which is a Runnable or a function that takes a prompt as a string.
-        threshold: The least chance of entailment, each way, 0.5 by default; or the least cosine similarity,
-            0.9 by default. A judge takes none.
+        threshold: The minimum probability of entailment in each direction, 0.5 by default; or the minimum
+            cosine similarity, 0.9 by default. A judge takes no threshold.
     """
 
     def __init__(self, by: Any = DEFAULT_NLI, threshold: float | None = None) -> None:
@@ -53,7 +53,7 @@ class Meaning:
 
     @property
     def helpers(self) -> Sequence[Any]:
-        """Whatever is sent the answers, unless it surely runs in this process."""
+        """The judge or embeddings that receive the answers. A local NLI model is not listed."""
         return () if isinstance(self.by, str) else (self.by,)
 
     def describe(self) -> str:
@@ -63,7 +63,7 @@ class Meaning:
         return f"Meaning({name}, {self.threshold})"
 
     def compare(self, question: str, pairs: Sequence[Pair]) -> Steps[tuple[list[bool | None], list[Reply]]]:
-        """In one round: each pair's verdict, None if there is none, and the replies that gave them."""
+        """Compare the pairs in one round. Returns their verdicts (None for a failure) and the replies."""
         if not self.is_judge:
             (reply,) = yield [Call(self._measure, Arguments((question, pairs), {}), is_model=False)]
             return reply.value or [None] * len(pairs), [reply]
@@ -86,7 +86,7 @@ def _prompt(question: str, pairs: Sequence[Pair]) -> str:
 
 
 def _verdicts(reply: Reply, count: int) -> list[bool | None]:
-    """A line has to be a verdict and nothing else, and two that conflict are none."""
+    """The judge's verdicts. A line must hold only a verdict, and conflicting lines give None."""
     said: dict[int, set[str]] = {}
     for line in [] if reply.failure else str(plain(reply.value, lenient=True)).casefold().splitlines():
         verdict = _VERDICT.fullmatch(" ".join(re.findall(r"\d+|[^\W\d_]+|\?", line)))

@@ -16,7 +16,7 @@ _turn = threading.Lock()
 
 
 def _unlock() -> None:
-    """A worker that was forked during a comparison would wait for it for ever."""
+    """Make a new lock, since a worker forked during a comparison would wait on the old one for ever."""
     global _turn
     _turn = threading.Lock()
 
@@ -45,7 +45,7 @@ def load(name: str) -> tuple[Any, Any, int]:
 def entail_each_other(
     name: str, threshold: float, question: str, pairs: Sequence[tuple[str, str]]
 ) -> list[bool]:
-    """Not contradicting is not enough. The way back is tried only where the way there holds."""
+    """Whether each answer of a pair entails the other. The reverse is tested only if the first holds."""
     asked = " ".join(question.split())[-_QUESTION_CHARACTERS:]
     with _turn:
         there = [pair for pair, p in _chances(name, asked, pairs).items() if p >= threshold]
@@ -54,7 +54,7 @@ def entail_each_other(
 
 
 def _chances(name: str, asked: str, pairs: Sequence[tuple[str, str]]) -> dict[tuple[str, str], float]:
-    """Leaves out a pair that is too long, since its difference may lie in what would be cut off."""
+    """Each pair's probability of entailment. A pair too long to read whole is left out."""
     import torch
 
     tokenizer, network, entailment = load(name)

@@ -18,7 +18,7 @@ _WORDS_OF_DOSES = (
 )
 _DOSE_WORDS = frozenset(" ".join(_WORDS_OF_DOSES).split())
 _CHINESE_AMOUNT = re.compile("[零一二两三四五六七八九十百千万半]+[毫微]?.?")
-# Answers that each have a word of one row, but not the same, differ. Spellings of one word share a cell.
+# Two answers differ if they use different words of one row. Slashes join the spellings of one word.
 _CONTRASTS = [
     [frozenset(cell.split("/")) for cell in row.split()]
     for row in (
