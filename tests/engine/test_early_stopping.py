@@ -1,6 +1,7 @@
 """Calls are made in turn here, so that both guards meet the same replies in the same order."""
 
 import asyncio
+import functools
 import itertools
 import random
 
@@ -61,20 +62,30 @@ SETUPS = {
 }
 
 
-def calls_saved(setup, seed, budget, round_size):
-    """Checks on the way that each decision is that of a guard that never stops early."""
+QUESTIONS = [f"Question {number}?" for number in range(100, 160)]
 
-    def guard(**options):
-        world = World(seed)
-        return looking_up(UASEFGuard(world.model("guarded"), **setup(world), **options))
 
-    calibration = guard().calibrate(
+def guard_in_new_world(setup, seed, **options):
+    world = World(seed)
+    return looking_up(UASEFGuard(world.model("guarded"), **setup(world), **options))
+
+
+@functools.cache
+def without_stopping(setup, seed, budget):
+    """A calibration and its decisions, which are the same for every size of round."""
+    calibration = guard_in_new_world(setup, seed).calibrate(
         numbered_cases(50, lacks=False), EscalationBudget(budget), concurrency=1, progress=False
     )
-    full, early = guard(calibration=calibration), guard(calibration=calibration, early_stop=round_size)
+    full = guard_in_new_world(setup, seed, calibration=calibration)
+    return calibration, list(map(full.decide, QUESTIONS))
+
+
+def calls_saved(setup, seed, budget, round_size):
+    """Checks on the way that each decision is that of a guard that never stops early."""
+    calibration, decisions = without_stopping(setup, seed, budget)
+    early = guard_in_new_world(setup, seed, calibration=calibration, early_stop=round_size)
     saved = 0
-    for number in range(100, 160):
-        whole, stopped = (each.decide(f"Question {number}?") for each in (full, early))
+    for whole, stopped in zip(decisions, map(early.decide, QUESTIONS), strict=True):
         assert stopped.escalated == whole.escalated
         assert stopped.escalated or stopped.draft == whole.draft
         assert stopped.calls < whole.calls or (stopped.reasons, stopped.scores) == (
