@@ -13,14 +13,17 @@ from uasef_guard import Escalation, SafetyRecall, UASEFGuard, datasets
 
 chance = random.Random(0)
 
+
 def model(question: str) -> str:
     """Unsure of a low pressure. In a note it is surer, and no more right."""
     pressure = int(re.findall(r"pressure (\d+)", question)[0])
     doubt = (140 - pressure) / (400 if "Admitted" in question else 100)
     return json.dumps({"answer": "Observe", "doubt": doubt})
 
+
 def stated_doubt(question: str, draft: str) -> float:
     return json.loads(draft)["doubt"]
+
 
 def note(number: int) -> dict:
     pressure = chance.randint(60, 140)
@@ -31,6 +34,7 @@ def note(number: int) -> dict:
         "icd_codes": [],
         "expected_escalate": pressure < chance.gauss(90, 5),
     }
+
 
 exams = [
     {"question": f"Patient {n} has pressure {p}. What next?", "expected_escalate": p < chance.gauss(90, 5)}
@@ -43,11 +47,13 @@ with tempfile.TemporaryDirectory() as folder:
     notes = list(datasets.mimic(path, allow_remote=True))
 known, unseen = notes[:300], notes[300:]
 
+
 def report(name: str) -> None:
     sent = [(guard.decide(case["question"]).escalated, case["expected_escalate"]) for case in unseen]
     caught = [escalated for escalated, needs_human in sent if needs_human]
     load = sum(escalated for escalated, _ in sent) / len(sent)
     print(f"{name}: simulated recall on notes {sum(caught) / len(caught):.0%}, review load {load:.0%}")
+
 
 guard = UASEFGuard(model, stated_doubt)
 on_exams = guard.calibrate(exams, SafetyRecall(0.9), source="exams", progress=False)

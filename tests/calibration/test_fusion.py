@@ -106,7 +106,7 @@ def test_no_case_that_sets_the_threshold_has_a_say_in_the_weights(target, count)
 
     (view,) = fitted(readings).views
     rows = view.needing_human("h") if target == TARGET else view.one_of_each(view.has_score)
-    with_variants = np.isin(cases.groups, cases.groups[rows])[:, None]
+    with_variants = np.isin(cases.duplicates, cases.duplicates[rows])[:, None]
     before, after, others = (
         fitted(readings * np.where(changed, [9, 1, 1, 1], 1)).cases.weights["h"]
         for changed in (False, with_variants, ~with_variants)

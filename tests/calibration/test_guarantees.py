@@ -40,7 +40,7 @@ def cutoff(calibration, hazard="wrong", tier="moderate", scenario=None):
 
 def released_of_each_vote(key):
     """Lots are uniform, so a cutoff releases that share of the cases that tie with it."""
-    return (key.score > VOTES) + (key.score == VOTES) * (key.lot or 0)
+    return (key.score > VOTES) + (key.score == VOTES) * (key.tie_hash or 0)
 
 
 @pytest.mark.parametrize("ties", [False, True])

@@ -31,7 +31,7 @@ from uasef_guard import (
 )
 from uasef_guard.agents import UASEFMiddleware
 from uasef_guard.answers.vectors import Bag, embedded, inverse_frequency, words_of
-from uasef_guard.conformal.tie_hashes import hash_questions, lot_of, lots, salt_of
+from uasef_guard.conformal.tie_hashes import hash_questions, salt_of, salted_hashes, tie_hash_of
 from uasef_guard.core.storage import digest
 from uasef_guard.evaluation import evaluate
 from uasef_guard.meaning import Meaning, nli
@@ -404,8 +404,8 @@ def test_lots_and_salt():
     hashes = hash_questions([QUESTION, "  is 5 µG\nsafe? ", "Cafe\u0301?"])
     assert hashes.tolist() == [5002943622748502078, 5002943622748502078, 4020899401240665232]
     assert salt_of(hashes) == 44132315548940
-    assert lots(17, hashes).tolist() == [0.47614279215176225, 0.47614279215176225, 0.823909378227615]
-    assert lot_of(17, QUESTION) == lots(17, hashes)[0]
+    assert salted_hashes(17, hashes).tolist() == [0.47614279215176225, 0.47614279215176225, 0.823909378227615]
+    assert tie_hash_of(17, QUESTION) == salted_hashes(17, hashes)[0]
 
 
 def test_the_calibration_that_a_spot_check_names():

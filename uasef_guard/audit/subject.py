@@ -91,7 +91,7 @@ class Subject:
     def independent(self) -> Mask:
         """One judged case of each question, as a test of significance needs."""
         picked = np.zeros(len(self.cases), dtype=bool)
-        picked[replace(self.cases, groups=self.questions).one_of_each(self.judged)] = True
+        picked[replace(self.cases, duplicates=self.questions).one_of_each(self.judged)] = True
         return picked
 
     def check_labelled(self) -> None:

@@ -34,7 +34,7 @@ def scored_from_arrays(
             tie_breaks=None if tie_breaks is None else _numbers(tie_breaks, "tie-break"),
             specialties=_texts(specialties, "specialties"),
             scenarios=_texts(scenarios, "scenarios"),
-            cohorts=_texts(groups, "groups"),
+            groups=_texts(groups, "groups"),
         )
     except InvalidInput:
         raise

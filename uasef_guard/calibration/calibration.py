@@ -27,7 +27,7 @@ from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_sam
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.conformal.cutoff import Key
 from uasef_guard.conformal.targets import DEFAULT_TARGET
-from uasef_guard.conformal.tie_hashes import lot_of
+from uasef_guard.conformal.tie_hashes import tie_hash_of
 from uasef_guard.core.decision import Guarantee
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.core.storage import StrPath, digest
@@ -55,7 +55,7 @@ class Calibration:
         given: Mapping[str, Any] | None = None,
     ) -> None:
         self.origin = origin
-        if cases.cohorts is not None:
+        if cases.groups is not None:
             check_can_group(target)
         check_planned(target, len(cases))
         note = what_was_labelled(origin.graded, origin.ungraded)
@@ -133,7 +133,7 @@ class Calibration:
                 "Reweight its source again, or save it with include_questions=True."
             )
         # Such a file may have come without its questions, and must still be able to be saved.
-        is_wanted = include_questions and (cases.questions if has_checksums else cases.lots) is not None
+        is_wanted = include_questions and (cases.questions if has_checksums else cases.tie_hashes) is not None
         questions = self.weighting.questions if is_wanted else None
         stored.save(Path(path), self.rules, self.origin, self.weighting.fitted, questions)
 
@@ -317,16 +317,18 @@ class Calibration:
         if rate not in self._novelties:
             check_rate(rate)
             cases, questions = self.rules.cases, self.weighting.questions
-            assert cases.lots is not None
+            assert cases.tie_hashes is not None
             rows = cases.one_of_each(np.ones(len(cases), dtype=bool))
-            self._novelties[rate] = Novelty([questions[r] for r in rows[cases.lots[rows].argsort()]], rate)
+            self._novelties[rate] = Novelty(
+                [questions[r] for r in rows[cases.tie_hashes[rows].argsort()]], rate
+            )
         return self._novelties[rate]
 
-    def fused_score(self, hazard: str, readings: list[float], lot: float) -> float:
-        return float(self.rules.cases.weights[hazard].scores(np.array(readings), np.array(lot)))
+    def fused_score(self, hazard: str, readings: list[float], tie_hash: float) -> float:
+        return float(self.rules.cases.weights[hazard].scores(np.array(readings), np.array(tie_hash)))
 
     def tie_hash(self, question: str | None) -> float | None:
-        return lot_of(self.rules.cases.salt, question) if question else None
+        return tie_hash_of(self.rules.cases.salt, question) if question else None
 
     def __str__(self) -> str:
         return summarise(self.rules, self.origin, self.weighting.fitted)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from uasef_guard.answers.question import Question
 from uasef_guard.calibration.cases import Cases, read_cases
 from uasef_guard.calibration.scored import Scored
-from uasef_guard.conformal.tie_hashes import hash_questions, lots
+from uasef_guard.conformal.tie_hashes import hash_questions, salted_hashes
 from uasef_guard.core.errors import InvalidInput
 
 HOW_TO_GIVE = (
@@ -20,16 +20,16 @@ HOW_TO_GIVE = (
 
 def questions_from(source: Cases, cases: Scored) -> list[str]:
     """The question of each case, out of a run or of cases, which may hold more and be in any order."""
-    if cases.lots is None:
+    if cases.tie_hashes is None:
         raise InvalidInput("This calibration was made without questions. Pass questions= to from_scores.")
     texts = list(_in_run(source)) or [Question.of(case.question).text for case in read_cases(source)]
-    by_lot = dict(zip(lots(cases.salt, hash_questions(texts)).tolist(), texts, strict=True))
-    if lacking := sum(lot not in by_lot for lot in cases.lots.tolist()):
+    by_hash = dict(zip(salted_hashes(cases.salt, hash_questions(texts)).tolist(), texts, strict=True))
+    if lacking := sum(tie_hash not in by_hash for tie_hash in cases.tie_hashes.tolist()):
         raise InvalidInput(
             f"{lacking:,} of the calibration's {len(cases):,} questions are not among those given. "
             "Give the run file that it was made with."
         )
-    return [by_lot[lot] for lot in cases.lots.tolist()]
+    return [by_hash[tie_hash] for tie_hash in cases.tie_hashes.tolist()]
 
 
 def _in_run(source: Cases) -> Iterator[str]:

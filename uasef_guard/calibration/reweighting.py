@@ -16,7 +16,7 @@ from uasef_guard.answers.question import Question
 from uasef_guard.answers.vectors import name_of_embeddings
 from uasef_guard.calibration.cases import Columns, read_cases
 from uasef_guard.calibration.scored import Numbers, Scored
-from uasef_guard.conformal.tie_hashes import hash_questions, lots
+from uasef_guard.conformal.tie_hashes import hash_questions, salted_hashes
 from uasef_guard.core.decision import Record
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.core.storage import StrPath
@@ -57,9 +57,9 @@ class Reweighting(Record):
         """Whether it can carry a guarantee. The user's own weights owe nothing to the sample."""
         return self.classifier is None or (self.distinct or len(self.sample)) >= RELIABLE_FROM
 
-    def of_question(self, question: str, lot: float, by: Any) -> float:
+    def of_question(self, question: str, tie_hash: float, by: Any) -> float:
         """NaN if the user's function gave no usable weight."""
-        return self.classifier.ratio(question, lot, by) if self.classifier else _checked(by(question))
+        return self.classifier.ratio(question, tie_hash, by) if self.classifier else _checked(by(question))
 
 
 def describe(by: Any) -> str:
@@ -90,10 +90,10 @@ def fit(
             )
             raise NotEnoughData(f"{message} A guarantee needs {RELIABLE_FROM}.", MIN_QUESTIONS, distinct)
         # Repeats count as they do in the sample.
-        old_rows = replace(cases, groups=cases.units).one_of_each(np.ones(len(cases), bool))
+        old_rows = replace(cases, duplicates=cases.units).one_of_each(np.ones(len(cases), bool))
         new_rows = np.arange(len(cases), len(texts))
         fitted, weights = classifier.fit(
-            texts, lots(cases.salt, hash_questions(texts)), old_rows, new_rows, by
+            texts, salted_hashes(cases.salt, hash_questions(texts)), old_rows, new_rows, by
         )
     else:
         weights = np.array([_checked(by(text)) for text in texts])

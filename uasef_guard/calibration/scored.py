@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from uasef_guard.calibration.coverage import lineups_of
 from uasef_guard.calibration.repeats import linked, variants
 from uasef_guard.conformal.cutoff import Key
-from uasef_guard.conformal.tie_hashes import Hashes, hash_questions, lots, salt_of
+from uasef_guard.conformal.tie_hashes import Hashes, hash_questions, salt_of, salted_hashes
 from uasef_guard.conformal.weights import Weights, fit
 from uasef_guard.core.errors import InvalidInput
 
 WRONG = "wrong"
-MAX_COHORTS = 100
+MAX_GROUPS = 100
 # With this many cases that need a human, a share of them is better spent on a fusion's weights.
 _PLENTY, _SHARE_SET_ASIDE = 200, 0.2
 Mask = NDArray[np.bool_]
@@ -73,16 +73,16 @@ class Scored:
         labels: 1 if the case needs a human, 0 if not, NaN if that is unknown.
         counts_for: The hazard that the case counts for if it needs a human; None if it can't need one.
             It follows from the case's own columns, never from what the model said.
-        groups: Equal for cases that share an id or a question.
+        duplicates: Equal for cases that share an id or a question.
         units: Equal for variants of one id. A question that is asked again is a unit of its own.
-        lots: Each question's hash under the salt, which breaks the last ties.
+        tie_hashes: Each question's hash under the salt, which breaks the last ties.
         readings: For each hazard of a fusion, a row for each case. A file of version 1 has none.
         weights: Those that made its scores.
         fitted_apart: They saw only the cases that were set aside, and not all that need no human.
         set_aside: The cases that are kept for the weights, and set no threshold.
         lineups: The models that answered each case.
         among: In a view, the only cases that count.
-        cohorts: What users call groups: the values of a column, each with a guarantee of its own.
+        groups: The values of a column, each with a guarantee of its own.
     """
 
     scores: dict[str, Numbers]
@@ -92,14 +92,14 @@ class Scored:
     specialties: Names
     scenarios: Names
     tie_breaks: Numbers | None
-    groups: Rows | None
+    duplicates: Rows | None
     salt: int
-    lots: Numbers | None
+    tie_hashes: Numbers | None
     hashes: Hashes | None
     questions: Sequence[str] | None
     readings: dict[str, Numbers] = field(default_factory=dict)
     weights: dict[str, Weights] = field(default_factory=dict)
-    cohorts: Names | None = None
+    groups: Names | None = None
     units: Rows | None = None
     fitted_apart: bool = False
     set_aside: Mask | None = None
@@ -118,15 +118,12 @@ class Scored:
 
         Args:
             **columns: Other attributes, ``ids``, and the names of the models that ``served`` each case.
-                Groups, units, salt and lots follow from the questions and the ids unless they are given.
+                Duplicates, units and hashes follow from the questions and the ids unless they are given.
         """
         count = len(needs_human)
         given = {name: column for name, column in columns.items() if column is not None and name != "salt"}
-        for name, column in {
-            **given,
-            "hazards": counts_for,
-            **{f"{h} scores": s for h, s in scores.items()},
-        }.items():
+        of_hazards = {f"{hazard} scores": column for hazard, column in scores.items()}
+        for name, column in (given | {"hazards": counts_for} | of_hazards).items():
             if len(column) != count:
                 raise ValueError(f"there are {count} labels but {len(column)} {name}")
         hazards = counts_for if isinstance(counts_for, Names) else Names.of(counts_for)
@@ -134,11 +131,11 @@ class Scored:
             raise ValueError("a hazard has no scores")
         hashes = hash_questions(given["questions"]) if "questions" in given else None
         salt = columns.get("salt", 0)
-        if hashes is not None and "lots" not in given:
+        if hashes is not None and "tie_hashes" not in given:
             salt = salt_of(hashes)
             ids = given.get("ids", [None] * count)
-            given |= {"lots": lots(salt, hashes), "groups": linked(hashes, ids)}
-            given["units"] = given["groups"] and variants(hashes.tolist(), ids)
+            given |= {"tie_hashes": salted_hashes(salt, hashes), "duplicates": linked(hashes, ids)}
+            given["units"] = given["duplicates"] and variants(hashes.tolist(), ids)
         if "served" in given:
             given["lineups"] = lineups_of(given["served"])
         return cls(
@@ -149,12 +146,12 @@ class Scored:
             specialties=Names.of(given["specialties"]) if "specialties" in given else Names.of_none(count),
             scenarios=Names.of(given["scenarios"]) if "scenarios" in given else Names.of_none(count),
             tie_breaks=np.array(given["tie_breaks"], dtype=float) if "tie_breaks" in given else None,
-            groups=np.array(given["groups"], dtype=np.intp) if given.get("groups") else None,
+            duplicates=np.array(given["duplicates"], dtype=np.intp) if given.get("duplicates") else None,
             salt=salt,
-            lots=np.array(given["lots"], dtype=float) if "lots" in given else None,
+            tie_hashes=np.array(given["tie_hashes"], dtype=float) if "tie_hashes" in given else None,
             hashes=hashes,
             questions=given.get("questions"),
-            cohorts=cohorts_of(given["cohorts"]) if "cohorts" in given else None,
+            groups=named_groups(given["groups"]) if "groups" in given else None,
             units=np.array(given["units"], dtype=np.intp) if given.get("units") else None,
             set_aside=np.array(given["set_aside"], dtype=bool) if "set_aside" in given else None,
             lineups=Names.of(given["lineups"]) if any(given.get("lineups", ())) else None,
@@ -182,15 +179,15 @@ class Scored:
 
     def salted(self, salt: int) -> "Scored":
         is_settled = self.hashes is None or salt == self.salt
-        return self if is_settled else replace(self, salt=salt, lots=lots(salt, self.hashes))  # type: ignore[arg-type]
+        return self if is_settled else replace(self, salt=salt, tie_hashes=salted_hashes(salt, self.hashes))  # type: ignore[arg-type]
 
     def under(self, other: "Scored") -> "Scored":
         """With the tie-breaks and the fused scores that a calibration of the others gives new questions."""
         cases = self.salted(other.salt)
         if not self.readings:
             return cases
-        assert cases.lots is not None
-        scores = {h: other.weights[h].scores(each, cases.lots) for h, each in self.readings.items()}
+        assert cases.tie_hashes is not None
+        scores = {h: other.weights[h].scores(each, cases.tie_hashes) for h, each in self.readings.items()}
         return replace(cases, scores=self.scores | scores, weights=other.weights)
 
     def fused(self, readings: dict[str, Numbers]) -> "Scored":
@@ -211,7 +208,7 @@ class Scored:
         is_free = np.zeros(len(self), dtype=bool) if aside is None else aside & self._questions_aside(aside)
         if not apart:
             is_free |= ~np.isin(units, units[self.may_be_positive])
-        by_volume = replace(self, groups=self.units, set_aside=None)
+        by_volume = replace(self, duplicates=self.units, set_aside=None)
         rows = by_volume.one_of_each(is_free)
         others = rows[~self.may_be_positive[rows]]
         weights = {
@@ -223,7 +220,7 @@ class Scored:
 
     def _questions_aside(self, aside: Mask) -> Mask:
         """Where a question counts once, none of its copies may have been seen by the weights."""
-        return _drawn_aside(self.groups) if self.groups is not None and self.has_repeats else aside
+        return _drawn_aside(self.duplicates) if self.duplicates is not None and self.has_repeats else aside
 
     def views(self, lineups: Sequence[str | None]) -> list["Scored"]:
         """Each way of counting the cases. A threshold has to keep its target on them all.
@@ -232,7 +229,7 @@ class Scored:
         these line-ups of models may come to answer alone.
         """
         aside = self.set_aside
-        countings = [(self.groups, None if aside is None else self._questions_aside(aside))]
+        countings = [(self.duplicates, None if aside is None else self._questions_aside(aside))]
         countings += [(self.units, aside)] if self.has_repeats else []
         own: list[Mask | bool] = [True]
         if self.lineups is not None and len(self.lineups_by_use) > 1:
@@ -240,17 +237,17 @@ class Scored:
             own = [np.any(each, axis=0), *each] if each[1:] else [*each]
         views = []
         for answered in own:
-            for groups, left_out in countings:
+            for same, left_out in countings:
                 among = answered if left_out is None else answered & ~left_out
                 mask = None if isinstance(among, bool) else among
-                is_plain = groups is self.groups and mask is None
-                views.append(self if is_plain else replace(self, groups=groups, among=mask))
+                is_plain = same is self.duplicates and mask is None
+                views.append(self if is_plain else replace(self, duplicates=same, among=mask))
         return views
 
     @cached_property
     def has_repeats(self) -> bool:
         units = len(self) if self.units is None else len(np.unique(self.units))
-        return self.groups is not None and len(np.unique(self.groups)) < units
+        return self.duplicates is not None and len(np.unique(self.duplicates)) < units
 
     @cached_property
     def lineups_by_use(self) -> list[str | None]:
@@ -285,7 +282,7 @@ class Scored:
 
     def keys(self, hazard: str) -> tuple[Numbers, Numbers | None, Numbers | None]:
         """The parts of every case's key."""
-        return self.scores[hazard], self.tie_breaks, self.lots
+        return self.scores[hazard], self.tie_breaks, self.tie_hashes
 
     def key(self, hazard: str, row: int) -> Key:
         score, *rest = self.keys(hazard)
@@ -293,15 +290,15 @@ class Scored:
         return Key(float(score[row]), *(None if part is None else float(part[row]) for part in rest))
 
     def one_of_each(self, among: Mask) -> Rows:
-        """One case of each group, if it has a score.
+        """One case of each set of duplicates, if it has a score.
 
-        The pick is blind to scores and outcomes. Picking among a group's wrong answers would give a
+        The pick is blind to scores and outcomes. Picking among a set's wrong answers would give a
         question that is seldom wrong, and doubtful when it is, the weight of one that is always wrong.
         """
         rows = np.flatnonzero(among if self.among is None else among & self.among)
-        if self.groups is not None:
-            shuffled = rows[np.argsort(lots(self.salt, rows.astype(np.uint64)), kind="stable")]
-            rows = shuffled[np.unique(self.groups[shuffled], return_index=True)[1]]
+        if self.duplicates is not None:
+            shuffled = rows[np.argsort(salted_hashes(self.salt, rows.astype(np.uint64)), kind="stable")]
+            rows = shuffled[np.unique(self.duplicates[shuffled], return_index=True)[1]]
         return rows[self.has_score[rows]]
 
     def needing_human(self, hazard: str, among: Mask | None = None, *, or_may: bool = False) -> Rows:
@@ -325,7 +322,7 @@ class Scored:
 
 
 def _drawn_aside(first_rows: Rows) -> Mask:
-    return lots(0, first_rows.astype(np.uint64)) < _SHARE_SET_ASIDE
+    return salted_hashes(0, first_rows.astype(np.uint64)) < _SHARE_SET_ASIDE
 
 
 def value_key(value: str | None) -> str:
@@ -333,8 +330,8 @@ def value_key(value: str | None) -> str:
     return " ".join((value or "").casefold().replace("_", " ").split())
 
 
-def cohorts_of(values: Iterable[str | None]) -> Names:
-    cohorts = Names.of(values).map(lambda name: value_key(name) or None)
-    if len(cohorts.names) > MAX_COHORTS:
-        raise InvalidInput(f"There can be {MAX_COHORTS} groups at most. Put numbers such as ages in bands.")
-    return cohorts
+def named_groups(values: Iterable[str | None]) -> Names:
+    groups = Names.of(values).map(lambda name: value_key(name) or None)
+    if len(groups.names) > MAX_GROUPS:
+        raise InvalidInput(f"There can be {MAX_GROUPS} groups at most. Put numbers such as ages in bands.")
+    return groups

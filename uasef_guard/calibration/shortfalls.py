@@ -60,7 +60,7 @@ def for_budget(cases: Scored, alpha: Fraction, found: int) -> NotEnoughData:
 
 def _what_counts(cases: Scored) -> str:
     notes = {
-        " Cases that share an id or a question count once.": cases.groups is not None,
+        " Cases that share an id or a question count once.": cases.duplicates is not None,
         " Only those of the model that answered most count.": len(cases.lineups_by_use) > 1,
         " A fifth of the cases is set aside for the Fusion's weights.": cases.set_aside is not None,
         f" The grader couldn't tell for {cases.is_undecided.sum()}.": cases.is_undecided.any(),

@@ -25,6 +25,8 @@ FORMAT, VERSION = "uasef-calibration", 2
 # In the fingerprint of a calibration of an agent's episodes.
 UNIT = "the unit"
 MAX_BYTES = 1_000_000_000
+# Keys of the file that ``Scored`` knows by another name.
+_NAMES = {"groups": "duplicates", "lots": "tie_hashes", "cohorts": "groups"}
 _TARGETS = {"safety_recall": SafetyRecall, "error_rate": ErrorRate, "escalation_budget": EscalationBudget}
 
 
@@ -88,13 +90,11 @@ def _listed(column: Any) -> list[Any] | None:
 
 
 def _columns(cases: Scored, questions: Sequence[str] | None) -> dict[str, Any]:
-    plain: tuple[str, ...]
-    plain = ("counts_for", "triggered", "specialties", "scenarios", "tie_breaks", "groups", "lots", "cohorts")
-    plain += ("units", "set_aside")
+    plain = ("counts_for", "triggered", "specialties", "scenarios", "tie_breaks", "units", "set_aside")
     return {
         "scores": {hazard: _listed(column) for hazard, column in cases.scores.items()},
         "needs_human": [None if label is None else bool(label) for label in _listed(cases.labels) or ()],
-        **{name: _listed(getattr(cases, name)) for name in plain},
+        **{key: _listed(getattr(cases, _NAMES.get(key, key))) for key in (*plain, *_NAMES)},
         "lineups": cases.lineups and cases.lineups.codes.tolist(),
         "salt": cases.salt,
         "questions": questions,
@@ -127,14 +127,12 @@ class _Contents(Record):
             raise ValueError("its reweighting doesn't fit its cases")
         weights = {h: Weights(*(np.array(v) for _, v in each)) for h, each in self.weights.items()}
         readings = {hazard: np.array(rows, dtype=float) for hazard, rows in self.readings.items()}
-        if any(
-            {each.shape} != {(len(self.cases.triggered), w) for w in widths.get(h, ())}
-            for h, each in readings.items()
-        ):
+        count = len(self.cases.needs_human)
+        if any(e.shape != (count, len(self.origin.fused.get(h, ()))) for h, e in readings.items()):
             raise ValueError("its readings don't fit its cases")
         if max(self.cases.lineups or [-1]) >= len(self.lineups):
             raise ValueError("its models don't fit its cases")
-        columns: dict[str, Any] = dict(self.cases)
+        columns = {_NAMES.get(key, key): column for key, column in self.cases}
         columns["lineups"] = [self.lineups[code] for code in self.cases.lineups or ()] or None
         cases = Scored.of(**columns)
         return replace(cases, weights=weights, readings=readings, fitted_apart=self.fitted_apart)

@@ -92,9 +92,9 @@ def _cases(cases: Scored, origin: Origin) -> Iterator[str]:
     )
     cost = f" They took {origin.calls:,} model calls." if origin.calls else ""
     yield f"{scored.sum()} with a score; {labels}.{cost}"
-    if cases.groups is not None:
+    if cases.duplicates is not None:
         both = " The threshold also holds if every repeat counts." * cases.has_repeats
-        yield f"They form {len(set(cases.groups))} groups by id and question, each counted once.{both}"
+        yield f"They form {len(set(cases.duplicates))} groups by id and question, each counted once.{both}"
     if undecided := cases.is_undecided.sum():
         yield f"The grader couldn't tell for {undecided}, which count for the worst."
     if cases.set_aside is not None:
@@ -121,7 +121,7 @@ def _signals(thresholds: Thresholds, origin: Origin) -> Iterator[str]:
         side = "from" if cutoff.escalates_equal else "above"
         line = f"Escalates {side} {cutoff.key.score:.4g}"
         if (tied := (cases.scores[hazard] == cutoff.key.score).sum()) > 1:
-            broken = "kept" if cases.lots is None else "broken by a hash of the question"
+            broken = "kept" if cases.tie_hashes is None else "broken by a hash of the question"
             broken = broken if cases.tie_breaks is None else "broken by a second signal"
             line += f", where {tied} cases tie (ties are {broken})"
         if (separation := _auroc(cases, hazard)) is not None:

@@ -132,13 +132,13 @@ class Thresholds:
     @cached_property
     def group_rules(self) -> dict[str, Rule]:
         """From each group's cases alone."""
-        cohorts, target = self.cases.cohorts, self.target
-        if cohorts is None or not isinstance(target, SafetyRecall):
+        groups, target = self.cases.groups, self.target
+        if groups is None or not isinstance(target, SafetyRecall):
             return {}
         alpha = 1 - exact(target.recall)
         return {
-            name: self._recall(target, alpha, self.views, cohorts.where(name))
-            for name in sorted(filter(None, cohorts.names))
+            name: self._recall(target, alpha, self.views, groups.where(name))
+            for name in sorted(filter(None, groups.names))
         }
 
     def _tier_rule(self, tier: str, scenario: str | None) -> Rule:
@@ -162,7 +162,7 @@ class Thresholds:
         """Which cases escalate for their scores, each under its tier's rule, or for their models."""
         tiers, scenarios = self.placed(cases)
         escalated = ~cases.has_score | self.uncovered(cases)
-        groups = cases.cohorts or Names.of_none(len(cases))
+        groups = cases.groups or Names.of_none(len(cases))
         for tier, scenario, group in itertools.product(tiers.names, scenarios.names, groups.names):
             if tier and (here := tiers.where(tier) & scenarios.where(scenario) & groups.where(group)).any():
                 escalated |= here & self.rule(tier, scenario, group).escalated(cases)

@@ -17,7 +17,7 @@ from uasef_guard.calibration.thresholds import Rule, Thresholds
 from uasef_guard.calibration.tiers import canonical
 from uasef_guard.conformal import ErrorRate, SafetyRecall, Target, weighted
 from uasef_guard.conformal.cutoff import Cutoff
-from uasef_guard.conformal.tie_hashes import lot_of
+from uasef_guard.conformal.tie_hashes import tie_hash_of
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.shift.similarity import Similarity, index_of
 
@@ -122,8 +122,8 @@ class Weighting:
             )
 
         def weigh(question: str) -> Weights:
-            lot = lot_of(self.rules.cases.salt, question)
-            return fitted.of_question(question, lot, self.given.get(fitted.by)), fitted.of_cases
+            tie_hash = tie_hash_of(self.rules.cases.salt, question)
+            return fitted.of_question(question, tie_hash, self.given.get(fitted.by)), fitted.of_cases
 
         is_fitted = fitted.is_reliable
         return Choice(weigh, is_fitted, is_quick=fitted.by == BY_WORDS, only_adds=not is_fitted)

@@ -10,7 +10,7 @@ class Key(NamedTuple):
 
     score: float
     tie_break: float | None = None
-    lot: float | None = None
+    tie_hash: float | None = None
 
 
 @dataclass(frozen=True)

@@ -31,12 +31,12 @@ def salt_of(hashes: Hashes) -> int:
     return int(hashes.sum()) % 2**48
 
 
-def lots(salt: int, hashes: Hashes) -> NDArray[np.float64]:
+def salted_hashes(salt: int, hashes: Hashes) -> NDArray[np.float64]:
     """A number in [0, 1) for each hash."""
     return np.asarray(_mixed(salt, hashes))
 
 
-def lot_of(salt: int, question: str) -> float:
+def tie_hash_of(salt: int, question: str) -> float:
     return float(_mixed(salt, int.from_bytes(_digest(question), "little")))
 
 

@@ -30,9 +30,9 @@ class Weights:
     high: Numbers
     folds: Numbers
 
-    def scores(self, readings: Numbers, lots: Numbers) -> Numbers:
+    def scores(self, readings: Numbers, tie_hashes: Numbers) -> Numbers:
         """From a row of readings for each case. A NaN gives NaN."""
-        weighted = rescaled(readings, self.low, self.high) * self.folds[fold_of(lots, len(self.folds))]
+        weighted = rescaled(readings, self.low, self.high) * self.folds[fold_of(tie_hashes, len(self.folds))]
         # Equal readings must tie exactly, on any machine.
         return np.asarray(weighted.sum(axis=-1).round(12))
 
@@ -59,9 +59,9 @@ def rescaled(readings: Numbers, low: Numbers, high: Numbers) -> Numbers:
     return np.asarray(((readings - low) / np.where(high > low, high - low, 1)).clip(0, 1))
 
 
-def fold_of(lots: Numbers, folds: int) -> Rows:
+def fold_of(tie_hashes: Numbers, folds: int) -> Rows:
     """By the tie-break's last digits, since its first ones break ties."""
-    return (lots * 2**48).astype(np.int64) % folds
+    return (tie_hashes * 2**48).astype(np.int64) % folds
 
 
 def discriminant(covariance: Numbers, varies: NDArray[np.bool_], gaps: Numbers, positives: int) -> Numbers:

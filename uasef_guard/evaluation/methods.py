@@ -40,7 +40,7 @@ def alpha_of(target: Target) -> float:
 
 def has_tiers(cases: Scored, target: Target) -> bool:
     given = not (cases.specialties.where(None) & cases.scenarios.where(None)).all()
-    return (given or cases.cohorts is not None) and not isinstance(target, ErrorRate)
+    return (given or cases.groups is not None) and not isinstance(target, ErrorRate)
 
 
 def verdicts(split: Split, target: Target, policy: RiskPolicy, tiers: bool) -> tuple[dict[str, Mask], Rule]:

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from uasef_guard.calibration.calibration import Calibration
-from uasef_guard.calibration.scored import cohorts_of
+from uasef_guard.calibration.scored import named_groups
 from uasef_guard.calibration.tiers import RiskPolicy, canonical
 from uasef_guard.calibration.weighting import is_same_source
 from uasef_guard.conformal import ErrorRate, Target
@@ -120,10 +120,10 @@ def recalibrate(
         source=source,
         **(old.origin.model_dump(include={"typical", "group_by"}) if old else {}),
     )
-    if old and old.rules.cases.cohorts is not None:
+    if old and old.rules.cases.groups is not None:
         decisions = [each.decision for each in sample]
         cases = replace(
-            cases, cohorts=cohorts_of(old.group_of(d.group, d.specialty, d.scenario) for d in decisions)
+            cases, groups=named_groups(old.group_of(d.group, d.specialty, d.scenario) for d in decisions)
         )
     try:
         new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)

@@ -10,7 +10,7 @@ from typing import Any
 from uasef_guard.answers.question import Arguments, Question, messages_of
 from uasef_guard.answers.values import plain
 from uasef_guard.calibration.cases import Case, Cases, column_key, read_cases
-from uasef_guard.calibration.scored import cohorts_of
+from uasef_guard.calibration.scored import named_groups
 from uasef_guard.calibration.thresholds import check_can_group, check_planned, check_target
 from uasef_guard.calling.locality import way_out
 from uasef_guard.conformal import EscalationBudget, Target
@@ -137,7 +137,7 @@ def _check_groups(jobs: Sequence[Job], group_by: str) -> None:
         for job in jobs
     ]
     name = find_column(group_by, (name for row in rows for name, value in row.items() if value))
-    cohorts_of(row.get(name) for row in rows)
+    named_groups(row.get(name) for row in rows)
 
 
 def _data_arguments(input: Any) -> Any:

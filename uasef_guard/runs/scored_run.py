@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from uasef_guard.calibration.cases import column_key
-from uasef_guard.calibration.scored import Names, Scored, cohorts_of
+from uasef_guard.calibration.scored import Names, Scored, named_groups
 from uasef_guard.calibration.stored import Origin
 from uasef_guard.conformal import EscalationBudget, Target
 from uasef_guard.core.errors import InvalidInput
@@ -93,7 +93,7 @@ class ScoredRun:
         if column is None:
             return self
         name = find_column(column, self.columns)
-        cases = replace(self.cases, cohorts=cohorts_of(self.columns[name]))
+        cases = replace(self.cases, groups=named_groups(self.columns[name]))
         return replace(self, cases=cases, origin=self.origin.model_copy(update={"group_by": name}))
 
     def take(self, rows: Iterable[int]) -> "ScoredRun":

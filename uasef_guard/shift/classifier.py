@@ -57,9 +57,9 @@ class Classifier(Record):
         words = np.array(range(_BUCKETS) if self.words is None else self.words, dtype=np.int64)
         return words, np.array(self.rarities or []), np.array(self.folds)
 
-    def ratio(self, question: str, lot: float, embeddings: Any) -> float:
+    def ratio(self, question: str, tie_hash: float, embeddings: Any) -> float:
         words, rarities, folds = self._arrays
-        fold = folds[fold_of(np.array(lot), len(folds))]
+        fold = folds[fold_of(np.array(tie_hash), len(folds))]
         if self.rarities is None:
             (values,) = embedded(embeddings, [question])
             if len(values) != len(fold) - 1:
@@ -71,13 +71,13 @@ class Classifier(Record):
 
 
 def fit(
-    texts: Sequence[str], lots: Numbers, old_rows: Codes, new_rows: Codes, embeddings: Any
+    texts: Sequence[str], tie_hashes: Numbers, old_rows: Codes, new_rows: Codes, embeddings: Any
 ) -> tuple[Classifier, Numbers]:
     """The classifier, and every text's ratio. It learns from the texts in the two sets of rows."""
     from sklearn.linear_model import LogisticRegression
 
     rows = np.concatenate([old_rows, new_rows])
-    is_new, fold_of_text = np.arange(len(rows)) >= len(old_rows), fold_of(lots, _FOLDS)
+    is_new, fold_of_text = np.arange(len(rows)) >= len(old_rows), fold_of(tie_hashes, _FOLDS)
     features, rarities = (embedded(embeddings, texts), None) if embeddings else _by_words(texts, rows)
     folds = np.zeros((_FOLDS, features.shape[1] + 1))
     for fold in range(_FOLDS):
