@@ -11,6 +11,7 @@ from langchain_core.messages import HumanMessage
 
 from uasef_guard import GuardError, InvalidInput, UASEFGuard
 from uasef_guard.answers.options import choices_in
+from uasef_guard.calling.isolation import unobserved
 from uasef_guard.calling.observer import tokens_of
 from uasef_guard.cli.specs import load_model
 from uasef_guard.datasets.public import medabstain_case, some_ids
@@ -97,8 +98,10 @@ def live(spec: str, base_url: str | None, logprobs: bool) -> UASEFGuard:
 
 def first_token(model: BaseChatModel, prompt: str, words: list[str]) -> dict[str, float]:
     """The chance of each word as the reply's first token, given that it is one; empty if none is likely."""
-    # generate() hides the call from the guard, which would take a one-token reply to be cut off.
-    tokens = tokens_of(model.generate([[HumanMessage(prompt)]]).generations[0][0].message.response_metadata)
+    # The guard would take a one-token reply to be cut off.
+    with unobserved():
+        reply = model.generate([[HumanMessage(prompt)]]).generations[0][0].message
+    tokens = tokens_of(reply.response_metadata)
     if not tokens or not tokens[0].alternatives:
         raise GuardError("The model returned no top logprobs. Pass --no-logprobs.")
     chances = dict.fromkeys(words, 0.0)
