@@ -77,7 +77,7 @@ class DriftMonitor:
             raise InvalidInput("A monitor needs a Calibration. For a file, use Calibration.load(path).")
         cases = calibration.rules.cases
         # By volume, as the traffic comes.
-        rows = replace(cases, duplicates=cases.units).one_of_each(np.ones(len(cases), dtype=bool))
+        rows = replace(cases, duplicates=cases.units).one_of_each()
         # Half of the chance goes to the scores, a quarter to this bound, and a quarter to the misses.
         rate = _allowed_misses(calibration, self._delta / 4)
         with self._lock.get():

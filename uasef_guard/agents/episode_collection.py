@@ -21,6 +21,7 @@ from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.runs.collection import Collection
 from uasef_guard.runs.graders import Grader
 from uasef_guard.runs.records import Entry, FirstTry, Labels, Result, Step
+from uasef_guard.runs.results import cost_of
 from uasef_guard.runs.scoring import Job, Outcome, is_graded, label, needs_asking
 from uasef_guard.signals.function import as_given_to_users
 
@@ -108,10 +109,8 @@ class Episodes(Collection):
     def _entry(self, job: Job, entry: Entry) -> Entry:
         changes: dict[str, Any] = {"triggered": self._triggered.get(job.key, False)}
         if expected_calls(job.case) is not None:
-            changes |= {
-                "counts_for": entry.counts_for or default_hazard(self.engine.scorer.hazards),
-                "ungraded": False,
-            }
+            changes["counts_for"] = entry.counts_for or default_hazard(self.engine.scorer.hazards)
+            changes["ungraded"] = False
         return entry.model_copy(update=changes)
 
 
@@ -131,7 +130,6 @@ def _without_answer(job: Job, result: Result, grader: Grader | None) -> Outcome:
 
 
 def _result(job: Job, dry_run: DryRun, answer: Any) -> Result:
-    replies = [reply for assessed in dry_run.assessments for reply in assessed.replies]
     most_split = max(dry_run.assessments, key=lambda each: len({str(s.data) for s in each.samples}))
     draft = plain(answer, lenient=True)
     has_answered = not (answer is None or isinstance(dry_run.answer, ToolMessage))
@@ -144,8 +142,7 @@ def _result(job: Job, dry_run: DryRun, answer: Any) -> Result:
         answer=dry_run.assessments[-1].draft.answer if has_answered else None,
         samples=[sample.data for sample in most_split.samples] if len(most_split.samples) > 1 else [],
         served=sorted({name for assessed in dry_run.assessments for name in assessed.served}),
-        calls=sum(reply.calls for reply in replies),
-        tokens=sum(reply.input_tokens + reply.output_tokens for reply in replies),
+        **cost_of([reply for assessed in dry_run.assessments for reply in assessed.replies]),
         steps=dry_run.steps,
         prompts=sorted(dry_run.prompts),
         first_alone=dry_run.is_first_alone and not dry_run.was_tried_again,

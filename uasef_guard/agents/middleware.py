@@ -29,8 +29,7 @@ from uasef_guard.agents.tool_rules import ToolRules
 from uasef_guard.calibration.calibration import Calibration
 from uasef_guard.calibration.cases import Cases
 from uasef_guard.calling.tool_use import names_of_tools
-from uasef_guard.conformal import Target
-from uasef_guard.conformal.targets import DEFAULT_TARGET
+from uasef_guard.conformal import DEFAULT_TARGET, Target
 from uasef_guard.core.errors import InvalidInput
 from uasef_guard.core.storage import StrPath
 from uasef_guard.core.sync_or_async import ASYNC, SYNC, Mode, finish

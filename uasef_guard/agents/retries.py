@@ -1,6 +1,5 @@
 """A run that was paused gets no second draw by being asked again, on its thread or on another."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -20,7 +19,7 @@ from uasef_guard.core.storage import digest
 from uasef_guard.engine.engine import Engine
 from uasef_guard.engine.request import Context
 from uasef_guard.guard.hand_over import TicketStore
-from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, lifetime, running
+from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, running
 from uasef_guard.guard.retries import QUEUE_UNAVAILABLE, STILL_RUNNING, have_ended
 
 REPEATED = "The same request was escalated before. Check that it is not carried out twice."
@@ -104,4 +103,4 @@ class Try:
         """A repeat doesn't prolong the memory, or a common question would never be answered again."""
         self.is_final = True
         if not self._recent.recall(self._name):
-            self._recent.remember(self._name, Escalated(reason, time.monotonic() + lifetime(self._key)))
+            self._recent.remember(self._name, Escalated.now(reason, self._key))

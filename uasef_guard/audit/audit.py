@@ -21,8 +21,7 @@ from uasef_guard.audit.subject import Subject
 from uasef_guard.audit.valuation import Influence, influence_of
 from uasef_guard.calibration.thresholds import check_can_group, check_target
 from uasef_guard.calibration.tiers import RiskPolicy
-from uasef_guard.conformal import Target
-from uasef_guard.conformal.targets import DEFAULT_TARGET
+from uasef_guard.conformal import DEFAULT_TARGET, Target
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.core.storage import StrPath, write_atomically
 from uasef_guard.evaluation.evaluation import Evaluation, fixed_design, random_design

@@ -24,9 +24,8 @@ from uasef_guard.calibration.summary import mean_weights, review_load, summarise
 from uasef_guard.calibration.thresholds import Rule, Thresholds, check_can_group, check_planned
 from uasef_guard.calibration.tiers import RiskPolicy
 from uasef_guard.calibration.weighting import Weighting, check_can_weigh, is_same_source
-from uasef_guard.conformal import EscalationBudget, Target
+from uasef_guard.conformal import DEFAULT_TARGET, EscalationBudget, Target
 from uasef_guard.conformal.cutoff import Key
-from uasef_guard.conformal.targets import DEFAULT_TARGET
 from uasef_guard.conformal.tie_hashes import tie_hash_of
 from uasef_guard.core.decision import Guarantee
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
@@ -318,10 +317,9 @@ class Calibration:
             check_rate(rate)
             cases, questions = self.rules.cases, self.weighting.questions
             assert cases.tie_hashes is not None
-            rows = cases.one_of_each(np.ones(len(cases), dtype=bool))
-            self._novelties[rate] = Novelty(
-                [questions[r] for r in rows[cases.tie_hashes[rows].argsort()]], rate
-            )
+            rows = cases.one_of_each()
+            shuffled = rows[cases.tie_hashes[rows].argsort()]
+            self._novelties[rate] = Novelty([questions[row] for row in shuffled], rate)
         return self._novelties[rate]
 
     def fused_score(self, hazard: str, readings: list[float], tie_hash: float) -> float:

@@ -90,7 +90,7 @@ def fit(
             )
             raise NotEnoughData(f"{message} A guarantee needs {RELIABLE_FROM}.", MIN_QUESTIONS, distinct)
         # Repeats count as they do in the sample.
-        old_rows = replace(cases, duplicates=cases.units).one_of_each(np.ones(len(cases), bool))
+        old_rows = replace(cases, duplicates=cases.units).one_of_each()
         new_rows = np.arange(len(cases), len(texts))
         fitted, weights = classifier.fit(
             texts, salted_hashes(cases.salt, hash_questions(texts)), old_rows, new_rows, by

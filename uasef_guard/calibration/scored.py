@@ -289,12 +289,13 @@ class Scored:
         assert score is not None
         return Key(float(score[row]), *(None if part is None else float(part[row]) for part in rest))
 
-    def one_of_each(self, among: Mask) -> Rows:
+    def one_of_each(self, among: Mask | None = None) -> Rows:
         """One case of each set of duplicates, if it has a score.
 
         The pick is blind to scores and outcomes. Picking among a set's wrong answers would give a
         question that is seldom wrong, and doubtful when it is, the weight of one that is always wrong.
         """
+        among = np.ones(len(self), dtype=bool) if among is None else among
         rows = np.flatnonzero(among if self.among is None else among & self.among)
         if self.duplicates is not None:
             shuffled = rows[np.argsort(salted_hashes(self.salt, rows.astype(np.uint64)), kind="stable")]

@@ -234,7 +234,7 @@ class Thresholds:
         each, ladders = alpha / len(self.cases.scores), []
         found: dict[str, list[Cutoff]] = {hazard: [] for hazard in self.cases.scores}
         for view in views:
-            rows = view.one_of_each(np.ones(len(view), dtype=bool))
+            rows = view.one_of_each()
             # A budget that a tier's factor takes to 100% or more still uses the lowest score.
             if (rank := max(budget_rank(len(rows), each), 1)) > len(rows):
                 raise shortfalls.for_budget(self.cases, alpha, len(rows))

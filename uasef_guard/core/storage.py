@@ -85,15 +85,13 @@ class Journal:
             return
         lock = FileLock(path.with_name(f".{path.name}.lock"), seconds, mode=0o600, thread_local=False)
         try:
-            lock.acquire()
+            acquired = lock.acquire()
         except Timeout:
             raise GuardError(
                 f"{self.path} is in use by another writer. Wait for it to finish, or use another file."
             ) from None
-        try:
+        with acquired:
             yield
-        finally:
-            lock.release()
 
     def read(self) -> tuple[dict[str, Any] | None, list[Any]]:
         """The header (None for a new file) and the entries. Raises ValueError for any other file."""

@@ -11,8 +11,7 @@ import numpy as np
 from uasef_guard.calibration.calibration import Calibration
 from uasef_guard.calibration.thresholds import check_planned, check_target
 from uasef_guard.calibration.tiers import RiskPolicy
-from uasef_guard.conformal import ErrorRate, EscalationBudget, SafetyRecall, Target
-from uasef_guard.conformal.targets import DEFAULT_TARGET
+from uasef_guard.conformal import DEFAULT_TARGET, ErrorRate, EscalationBudget, SafetyRecall, Target
 from uasef_guard.core.decision import Record
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.core.storage import StrPath, write_atomically

@@ -33,6 +33,10 @@ class Escalated:
     reason: Reason
     until: float
 
+    @classmethod
+    def now(cls, reason: Reason, key: str | None) -> "Escalated":
+        return cls(reason, time.monotonic() + (SECONDS_WITH_KEY if key else SECONDS))
+
 
 class RecentEscalations:
     """Safe across threads, tasks and forks. A forked child keeps what its parent knew.
@@ -78,11 +82,6 @@ class RecentEscalations:
             self._overflow = array("d", [0]) * _SLOTS
         for slot in _slots_of(request):
             self._overflow[slot] = max(self._overflow[slot], until)
-
-
-def lifetime(key: str | None) -> float:
-    """How many seconds an escalation is remembered."""
-    return SECONDS_WITH_KEY if key else SECONDS
 
 
 def _slots_of(request: bytes) -> list[int]:

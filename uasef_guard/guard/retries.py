@@ -1,7 +1,6 @@
 """An escalation is final: no repeat of a request is released on a luckier draw."""
 
 import asyncio
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from uasef_guard.engine.conditions import Conditions
 from uasef_guard.engine.engine import Engine
 from uasef_guard.engine.request import Request
 from uasef_guard.guard.hand_over import TicketStore
-from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, lifetime, running
+from uasef_guard.guard.recent_escalations import Escalated, RecentEscalations, running
 
 QUEUE_UNAVAILABLE = Finding(
     reason=Reason.QUEUE_UNAVAILABLE,
@@ -90,7 +89,7 @@ class FinalAttempt(Attempt):
     def after(self, decision: Decision, calls: CallLog) -> Steps[Sequence[Objection]]:
         # A repeat doesn't prolong the memory, or a common question would never be answered again.
         if decision.escalated and not self._known and not calls.saw_only_an_outage(decision):
-            escalated = Escalated(decision.reasons[0], time.monotonic() + lifetime(self._key))
+            escalated = Escalated.now(decision.reasons[0], self._key)
             for digest in (self._topic, *self._digests()):
                 self._recent.remember(digest, escalated)
         self._ended.set_result(None)

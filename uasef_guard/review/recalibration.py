@@ -15,8 +15,7 @@ from uasef_guard.calibration.calibration import Calibration
 from uasef_guard.calibration.scored import named_groups
 from uasef_guard.calibration.tiers import RiskPolicy, canonical
 from uasef_guard.calibration.weighting import is_same_source
-from uasef_guard.conformal import ErrorRate, Target
-from uasef_guard.conformal.targets import DEFAULT_TARGET
+from uasef_guard.conformal import DEFAULT_TARGET, ErrorRate, Target
 from uasef_guard.core.decision import Decision, Mark
 from uasef_guard.core.errors import InvalidInput, NotEnoughData
 from uasef_guard.engine.fingerprint import Fingerprint

@@ -1,16 +1,19 @@
 """What a run records of a case's calls."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from uasef_guard.answers.values import strings_in
-from uasef_guard.core.calls import Failure
+from uasef_guard.core.calls import Failure, Reply
 from uasef_guard.engine.assessment import Assessment
 from uasef_guard.runs.records import Alternative, FirstTry, Result
 from uasef_guard.runs.rescoring import Tried
 from uasef_guard.runs.tries import SAMPLE, transport_failure
 from uasef_guard.signals.base import MissingSignalInput, Sample
 from uasef_guard.signals.function import as_given_to_users
+
+_COST = {"calls", "tokens"}
 
 
 def result_of(key: str, id_: str | None, tried: Tried, is_saved: bool) -> Result:
@@ -46,7 +49,7 @@ def result_of(key: str, id_: str | None, tried: Tried, is_saved: bool) -> Result
         is_provisional=is_provisional,
         unreadable=sum(map(_is_unreadable, assessed.samples)),
         **dict(_scores(assessed)),
-        **_cost(assessed),
+        **cost_of(assessed.replies),
     )
     return result if earlier is None else _with_what_still_holds(result, earlier, assessed)
 
@@ -62,12 +65,12 @@ def _with_what_still_holds(result: Result, earlier: Result, assessed: Assessment
                 continue
             reads_only_tokens = all(part.top_logprobs is not None for part in scorer.parts)
             if name in alternatives:
-                alternatives[name] = alternatives[name].model_copy(update=old.model_dump(include={*_COST}))
+                alternatives[name] = alternatives[name].model_copy(update=old.model_dump(include=_COST))
             elif (
                 reads_only_tokens and old.score is not None and (answer := assessed.samples[old.draft].answer)
             ):
                 alternatives[name], drafts[old.draft] = old, answer
-        changes |= {"alternatives": alternatives, "drafts": drafts, **earlier.model_dump(include={*_COST})}
+        changes |= {"alternatives": alternatives, "drafts": drafts, **earlier.model_dump(include=_COST)}
     return result.model_copy(update=changes)
 
 
@@ -96,17 +99,13 @@ def _alternative(assessed: Assessment, first: Assessment | None) -> Alternative:
         draft=assessed.draft_at,
         served=sorted(assessed.served),
         first_try=_first_try(first, assessed),
-        **_cost(assessed),
+        **cost_of(assessed.replies),
     )
 
 
-_COST = ("calls", "tokens")
-
-
-def _cost(assessed: Assessment) -> dict[str, Any]:
-    replies = assessed.replies
+def cost_of(replies: Sequence[Reply]) -> dict[str, Any]:
     tokens = sum(reply.input_tokens + reply.output_tokens for reply in replies)
-    return dict(zip(_COST, (sum(reply.calls for reply in replies), tokens), strict=True))
+    return {"calls": sum(reply.calls for reply in replies), "tokens": tokens}
 
 
 def _is_unreadable(sample: Sample) -> bool:

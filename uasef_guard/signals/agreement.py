@@ -1,6 +1,7 @@
 """Doubt as disagreement between samples."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -82,11 +83,7 @@ class Agreement(Part):
 
 def group_sizes(samples: Sequence[Sample]) -> dict[str, int]:
     """In the order of the groups' first samples."""
-    sizes: dict[str, int] = {}
-    for sample in samples:
-        if sample.group:
-            sizes[sample.group] = sizes.get(sample.group, 0) + 1
-    return sizes
+    return Counter(sample.group for sample in samples if sample.group)
 
 
 def check_can_differ(sample: Sample) -> None:
