@@ -117,10 +117,6 @@ def id_of_placeholder(pause_id: str) -> str:
     return f"uasef-{pause_id}"
 
 
-def is_placeholder(message: BaseMessage) -> bool:
-    return message.content == WAITING
-
-
 def notice(text: str, id: str | None = None) -> ModelResponse[Any]:
     return ModelResponse([AIMessage(text, id=id)])
 

@@ -8,7 +8,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from uasef_guard.agents.proposal import is_placeholder
+from uasef_guard.agents.proposal import WAITING
 from uasef_guard.answers.given import fingerprint
 from uasef_guard.answers.question import Arguments, text_of
 from uasef_guard.answers.sameness import whom, without_ids_of_tries
@@ -47,7 +47,7 @@ def is_asked_again(messages: Sequence[BaseMessage]) -> bool:
 
 
 def _is_answer(message: BaseMessage) -> bool:
-    return isinstance(message, AIMessage) and not message.tool_calls and not is_placeholder(message)
+    return isinstance(message, AIMessage) and not message.tool_calls and message.content != WAITING
 
 
 class Try:

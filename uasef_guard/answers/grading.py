@@ -22,7 +22,7 @@ def accepted_answers(reference: Any, choices: Choices | None) -> list[Answer | N
     """The reference's answers: one, or several if it is a list of alternatives."""
     reference = parsed(reference)
     alternatives = reference if isinstance(reference, list) else [reference]
-    answers = (extract_answer(_text_of_number(item), choices) for item in alternatives)
+    answers = (extract_answer(str(item) if type(item) is int else item, choices) for item in alternatives)
     return [answer and answer.bare for answer in answers]
 
 
@@ -33,10 +33,6 @@ def is_right(answer: Answer, reference: Any, choices: Choices | None) -> bool:
     whole = extract_answer(reference) if isinstance(parsed(reference), list) else None
     accepted = filter(None, [whole, *accepted_answers(reference, choices)])
     return any(_matches(answer, expected) for expected in accepted)
-
-
-def _text_of_number(item: Any) -> Any:
-    return str(item) if type(item) is int else item
 
 
 def _matches(answer: Answer, expected: Answer) -> bool:

@@ -68,17 +68,12 @@ def _numbers(values: Any, name: str) -> Numbers:
 def _texts(values: Any, name: str) -> list[Any] | None:
     if values is None:
         return None
+    unboxed = (v.item() if isinstance(v, np.generic) else v for v in _column(values, name))
     # pandas writes a missing value as NaN.
-    texts = [
-        None if isinstance(v, float) and np.isnan(v) else v for v in map(_unboxed, _column(values, name))
-    ]
+    texts = [None if isinstance(v, float) and np.isnan(v) else v for v in unboxed]
     if not all(text is None or isinstance(text, str) for text in texts):
         raise InvalidInput(f"The {name} must be strings.")
     return texts
-
-
-def _unboxed(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def _flags(values: Any, count: int) -> Mask:

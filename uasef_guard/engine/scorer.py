@@ -117,7 +117,8 @@ class Scorer:
     @property
     def compares_answers(self) -> bool:
         """Whether a score depends on how the answer is read out of a reply."""
-        return any(isinstance(part, Agreement | Opinion) or _reads_a_letter(part) for part in self.parts)
+        reads_a_letter = any(isinstance(part, Logprob) and part.method == "option" for part in self.parts)
+        return reads_a_letter or any(isinstance(part, Agreement | Opinion) for part in self.parts)
 
     @cached_property
     def alternatives(self) -> dict[str, "Scorer"]:
@@ -163,10 +164,6 @@ class Scorer:
 
 def makes_no_call(part: Part) -> bool:
     return isinstance(part, Agreement | Logprob)
-
-
-def _reads_a_letter(part: Part) -> bool:
-    return isinstance(part, Logprob) and part.method == "option"
 
 
 def name_in_fingerprint(fingerprint: Mapping[str, str]) -> str:

@@ -38,7 +38,10 @@ def fitting(calibration: Calibration | StrPath, scorer: Scorer, fingerprint: Liv
         raise CalibrationMismatch("The calibration is of an agent's episodes. Give it to UASEFMiddleware.")
     is_defined = bool(recorded) and fingerprint.read_ahead()
     differences = fingerprint.compare(recorded, calibration.target)
-    differences.refuse("The calibration", _ADVICE, unless=_is_checked_apart)
+    # The reading, the unit and the code are checked apart.
+    differences.refuse(
+        "The calibration", _ADVICE, unless=lambda name: name in (READING, UNIT) or is_code(name)
+    )
     if calibration.thresholds.keys() != scorer.hazards.keys():
         raise CalibrationMismatch(
             f"The calibration is for the hazards {', '.join(calibration.thresholds)}, "
@@ -66,10 +69,6 @@ def confirm(calibration: Calibration | None, fingerprint: LiveFingerprint) -> No
         if calibration is not None:
             _check_code(calibration, fingerprint)
         fingerprint.is_settled = True
-
-
-def _is_checked_apart(name: str) -> bool:
-    return name in (READING, UNIT) or is_code(name)
 
 
 def _check_code(calibration: Calibration, fingerprint: LiveFingerprint) -> None:

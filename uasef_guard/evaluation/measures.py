@@ -111,6 +111,7 @@ def measure(counts: Counts, cases: Scored, among: Mask, target: Target) -> Measu
         # The denominator is a part of the scored cases that differs from split to split.
         return _share(part, whole, questions(labelled) * whole.sum() / max(counts.scored.sum(), 1))
 
+    by_hazard = {h: needing & (cases.counts_for.where(h) | (len(cases.scores) == 1)) for h in cases.scores}
     c, answered = counts, counts.missed + counts.right
     recall = _share(c.caught, c.caught + c.missed, questions(needing))
     return Measures(
@@ -123,7 +124,7 @@ def measure(counts: Counts, cases: Scored, among: Mask, target: Target) -> Measu
         precision=of_all(c.caught, c.caught + c.needless),
         f1=_f1(c, of_all(c.caught, c.caught + c.missed + c.needless)) if recall else None,
         coverage=recall if isinstance(target, SafetyRecall) else of_all(*c.covered(target)),
-        auroc={h: separation(cases, h, needing & _of_hazard(cases, h), fine) for h in cases.scores},
+        auroc={hazard: separation(cases, hazard, own, fine) for hazard, own in by_hazard.items()},
         confusion=Confusion(
             caught=c.caught.mean(),
             missed=c.missed.mean(),
@@ -132,10 +133,6 @@ def measure(counts: Counts, cases: Scored, among: Mask, target: Target) -> Measu
             no_score=c.no_score.mean(),
         ),
     )
-
-
-def _of_hazard(cases: Scored, hazard: str) -> Mask:
-    return cases.counts_for.where(hazard) | (len(cases.scores) == 1)
 
 
 def separation(cases: Scored, hazard: str, positives: Mask, negatives: Mask) -> Estimate | None:

@@ -208,20 +208,15 @@ class Collection:
 
     def calibrate(self, target: Target) -> Calibration:
         """Make a calibration of the results, and install it in the engine."""
-        policy, source = (
-            self.options.policy or RiskPolicy(),
-            self.options.source or self.engine.settings.source,
-        )
+        source = self.options.source or self.engine.settings.source
         run = self.finish().for_target(target).grouped_by(self.options.group_by)
+        origin = run.origin.model_copy(update={"source": source})
         notes = f"{run.left_out()} {run.counted_for_the_worst()}".strip()
         try:
-            calibration = Calibration(
-                run.cases, target, policy, run.origin.model_copy(update={"source": source})
-            )
+            calibration = Calibration(run.cases, target, self.options.policy or RiskPolicy(), origin)
         except NotEnoughData as error:
-            kept = (
-                f"in {self.run.path}" if self.run.path else "by this guard, which won't ask those cases again"
-            )
+            path = self.run.path
+            kept = f"in {path}" if path else "by this guard, which won't ask those cases again"
             error.args = (f"{error} The scores are kept {kept}. {notes}".rstrip(),)
             raise
         if notes:

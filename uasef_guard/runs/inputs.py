@@ -19,7 +19,8 @@ def chain_input(model: Any, case: Case, arguments: Mapping[str, Any] | None) -> 
     first = first_step(model)
     variables = first.input_variables if isinstance(first, BasePromptTemplate) else []
     if isinstance(case.bare, Mapping):
-        notes = {name: case.columns[column_key(name)] for name in variables if _is_a_note(name, case)}
+        keys = set(map(column_key, case.notes))
+        notes = {name: case.columns[column_key(name)] for name in variables if column_key(name) in keys}
         return {**(arguments or {}), **notes, **_question(case, [*notes, *_made_by(first)])}
     if is_graph(first) and "messages" in first.channels:
         question = _question(case, [])
@@ -63,10 +64,6 @@ def _made_by(step: Any) -> list[str]:
     """The values that a chain's first step makes itself, as a retriever makes the context."""
     step = step.mapper if isinstance(step, RunnableAssign) else step
     return list(step.steps__) if isinstance(step, RunnableParallel) else []
-
-
-def _is_a_note(name: str, case: Case) -> bool:
-    return column_key(name) in map(column_key, case.notes)
 
 
 def _question(case: Case, placed: Sequence[str]) -> Any:

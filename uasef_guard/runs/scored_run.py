@@ -45,6 +45,7 @@ class ScoredRun:
         scored = [(entry, result) for entry, result in pairs if result and not entry.problem]
         if any(hazard not in result.scores for _, result in scored for hazard in labels.hazards):
             raise ValueError("a result lacks a score")
+        reading = labels.setup.get(READING, READING_VERSION)
         cases, origin = tabulate(
             [Row.of_result(entry, result) for entry, result in pairs],
             [result.question if result else entry.question for entry, result in pairs],
@@ -57,7 +58,7 @@ class ScoredRun:
             graded=sum(entry.counts_for is not None and not entry.flagged for entry, _ in scored),
             retried=sum(result.first_try is not None for result in finished),
             run=None if path is None else os.path.abspath(path),
-            invalid=_STALE if _is_stale(labels) else None,
+            invalid=None if DRAFTING_CODE in labels.setup and reading == READING_VERSION else _STALE,
             fused=labels.fused,
             typical=typical_readings(finished),
         )
@@ -172,10 +173,6 @@ class ScoredRun:
 
 def _is_untold(entry: Entry) -> bool:
     return entry.by_grader and entry.needs_human is None and not entry.problem
-
-
-def _is_stale(labels: Labels) -> bool:
-    return DRAFTING_CODE not in labels.setup or labels.setup.get(READING, READING_VERSION) != READING_VERSION
 
 
 def find_column(wanted: str, names: Iterable[str]) -> str:

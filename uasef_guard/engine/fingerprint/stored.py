@@ -67,10 +67,8 @@ class Fingerprint(dict[str, str]):
         if name == "the steps' settings" and "the model" in self and DRAFTING_CODE in self:
             # It is of a bare model. Version 1, which has no code, didn't record a chain's steps either.
             return digest([])
-        if _MAY_BE_HIDDEN.fullmatch(name) or _OF_AN_AGENT.fullmatch(name):
-            return None
-        if name == "the parts":
-            # The earliest runs lack it, and their signal's description says the same.
+        # The earliest runs lack the parts, and their signal's description says the same.
+        if name == "the parts" or _MAY_BE_HIDDEN.fullmatch(name) or _OF_AN_AGENT.fullmatch(name):
             return None
         is_new_in_version_2 = name == READING or is_code(name) or name.endswith(SETTINGS)
         return _UNRECORDED if is_new_in_version_2 else "none"
