@@ -20,11 +20,8 @@ def expected_calls(case: Case) -> list[dict[str, Any]] | None:
     calls = calls if isinstance(calls := parsed(cell), list) else [calls]
     for call in calls:
         is_call = isinstance(call, Mapping) and isinstance(call.get("name"), str)
-        if (
-            not is_call
-            or call.keys() - {"name", "args", "id", "type"}
-            or not isinstance(call.get("args", {}), Mapping)
-        ):
+        has_known_keys = is_call and call.keys() <= {"name", "args", "id", "type"}
+        if not (has_known_keys and isinstance(call.get("args", {}), Mapping)):
             raise InvalidInput(
                 f'At {case.place}, "expected_calls" must be a JSON list of {{"name": ..., "args": {{...}}}}, '
                 "or [] for none."

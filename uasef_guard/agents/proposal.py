@@ -102,14 +102,10 @@ class Proposal:
             messages.append(with_calls(self.message, [self.calls[at] for at in refused]))
             messages += [_in_place_of(self.calls[at], verdict) for at, verdict in refused.items()]
         if len(refused) < len(verdicts):
-            calls: list[Any] = [
-                {**c, "args": edits.get(at, c["args"])}
-                for at, c in enumerate(self.calls)
-                if at not in refused
-            ]
-            messages.append(
-                with_calls(self.message, calls, _EDITED if edits else "", is_sequel=bool(refused))
-            )
+            kept = {at: call for at, call in enumerate(self.calls) if at not in refused}
+            calls: list[Any] = [{**call, "args": edits.get(at, call["args"])} for at, call in kept.items()]
+            note = _EDITED if edits else ""
+            messages.append(with_calls(self.message, calls, note, is_sequel=bool(refused)))
         return ModelResponse(messages)
 
 

@@ -149,16 +149,13 @@ class Step:
         if memory.is_unreviewed:
             yield Finding(reason=Reason.UNCERTAIN, detail="A step of this run was held, and never reviewed.")
         yield from self._rules.missing_evidence(self._request.state["messages"], memory.seen_up_to)
+        high_risk = partial(Finding, reason=Reason.HIGH_RISK_ACTION)
         for name in sorted({call["name"] for call in calls} & self._rules.always_review):
-            yield Finding(reason=Reason.HIGH_RISK_ACTION, detail=f"Every call of {name} needs a review.")
+            yield high_risk(detail=f"Every call of {name} needs a review.")
         if any(self.toolbox.key(call) in memory.reviewed for call in calls):
-            yield Finding(
-                reason=Reason.HIGH_RISK_ACTION, detail="A reviewer has already ruled on the same call."
-            )
+            yield high_risk(detail="A reviewer has already ruled on the same call.")
         elif calls and memory.overruled:
-            yield Finding(
-                reason=Reason.HIGH_RISK_ACTION, detail="A reviewer overruled an earlier call in this run."
-            )
+            yield high_risk(detail="A reviewer overruled an earlier call in this run.")
 
     def actions(self, proposal: Proposal | None) -> Iterator[Action]:
         """What a reviewer is to rule on."""

@@ -73,14 +73,12 @@ class ToolRules:
         starts = [at for at, m in enumerate(messages) if isinstance(m, HumanMessage) or m.id == seen_up_to]
         calls, failed = dict[str | None, Any](), {}
         for message in messages[max(starts, default=-1) + 1 :]:
-            calls |= (
-                {call["id"]: call for call in message.tool_calls} if isinstance(message, AIMessage) else {}
-            )
+            if isinstance(message, AIMessage):
+                calls |= {call["id"]: call for call in message.tool_calls}
             if isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
                 failed[call["name"], digest(call["args"])] = not is_evidence(message, call["args"].values())
-        for name in sorted(
-            {name for (name, _), has_failed in failed.items() if has_failed} & self.needs_evidence
-        ):
+        names = {name for (name, _), has_failed in failed.items() if has_failed}
+        for name in sorted(names & self.needs_evidence):
             yield Finding(reason=Reason.NO_EVIDENCE, detail=f"A look-up with {name} failed or found nothing.")
 
 

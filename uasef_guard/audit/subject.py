@@ -109,13 +109,8 @@ class Subject:
 
     def _reference(self, row: int) -> str | None:
         entry, result = self.run.entries[row], self.run.results[row]
-        if (
-            result is None
-            or result.answer is None
-            or entry.reference is None
-            or entry.flagged
-            or entry.problem
-        ):
+        is_graded = entry.reference is not None and not (entry.flagged or entry.problem)
+        if not is_graded or result is None or result.answer is None:
             return None
         if entry.needs_human is False:
             return pick_of(result)

@@ -214,13 +214,8 @@ def load(path: Path) -> tuple[Scored, Target, RiskPolicy, Origin, list[Reweighti
         if data["version"] == 1:
             contents = contents.upgraded(bool(data["origin"].get("mixed_models")))
         run = contents.origin.run and os.path.abspath(path.parent / contents.origin.run)
-        return (
-            contents.scored(),
-            _target(**contents.target),
-            contents.policy,
-            contents.origin.model_copy(update={"run": run}),
-            contents.reweightings,
-        )
+        origin = contents.origin.model_copy(update={"run": run})
+        return contents.scored(), _target(**contents.target), contents.policy, origin, contents.reweightings
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"Can't read the calibration {path}: {cause_of(error).rstrip('.')}.") from None
 

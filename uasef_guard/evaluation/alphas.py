@@ -154,10 +154,8 @@ def _point(alpha: float, measures: Measures | None, limits: Limits) -> Point:
     if measures is None or measures.answered is None:
         return Point(alpha=alpha)
     guaranteed, observed = float(1 - exact(alpha)), measures.coverage.value if measures.coverage else None
-    coverage, rate = (
-        guaranteed if observed is None else min(guaranteed, observed),
-        1 - measures.answered.value,
-    )
+    coverage = guaranteed if observed is None else min(guaranteed, observed)
+    rate = 1 - measures.answered.value
     return Point(
         alpha=alpha,
         available=True,

@@ -136,9 +136,8 @@ def compare(
         )
     check_target(target, 1)
     others = {name: scored.under(name) for name in scored.labels.alternatives}
-    runs = {name_in_fingerprint(scored.origin.setup): scored} | {
-        name: each for name, each in others.items() if each
-    }
+    runs = {name_in_fingerprint(scored.origin.setup): scored}
+    runs |= {name: each for name, each in others.items() if each}
     cautions = []
     if lacking := [name for name in others if name not in runs]:
         cautions.append(

@@ -4,18 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import (
-    Any,
-    Concatenate,
-    ParamSpec,
-    Protocol,
-    Self,
-    TypeAlias,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig
@@ -48,7 +37,7 @@ R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 Instance = TypeVar("Instance")
 
-_FromArguments: TypeAlias = str | Callable[..., str | None] | None
+_FromArguments = str | Callable[..., str | None] | None
 _DATA = (str, int, float, list, tuple, dict, BaseModel, PromptValue)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 

@@ -107,11 +107,9 @@ def recalibrate(
         - len(sample),
     }
     last = sample[-1]
+    rows = [Row.of_spot_check(f"ticket {s.id}", s.decision, s.needs_human, s.hazard) for s in sample]
     cases, origin = tabulate(
-        [
-            Row.of_spot_check(f"ticket {each.id}", each.decision, each.needs_human, each.hazard)
-            for each in sample
-        ],
+        rows,
         [each.decision.question for each in sample],
         list(last.decision.scores),
         setup=last.mark.setup,
@@ -121,9 +119,8 @@ def recalibrate(
     )
     if old and old.rules.cases.groups is not None:
         decisions = [each.decision for each in sample]
-        cases = replace(
-            cases, groups=named_groups(old.group_of(d.group, d.specialty, d.scenario) for d in decisions)
-        )
+        groups = named_groups(old.group_of(d.group, d.specialty, d.scenario) for d in decisions)
+        cases = replace(cases, groups=groups)
     try:
         new = Calibration(cases, target, old.policy if old else RiskPolicy(), origin)
     except NotEnoughData as error:

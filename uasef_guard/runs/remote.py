@@ -52,12 +52,7 @@ def _portable(error: Exception) -> Exception:
 
 
 def score_on(
-    executor: Executor,
-    job: Job,
-    settings: CaseSettings,
-    run: Run,
-    driver: Driver,
-    config: RunnableConfig,
+    executor: Executor, job: Job, settings: CaseSettings, run: Run, driver: Driver, config: RunnableConfig
 ) -> tuple[Outcome, int]:
     """The outcome and the number of calls. The guard's limits apply here, to all those calls at once."""
     kept = {job.key: run.results[job.key]} if job.key in run.results else {}

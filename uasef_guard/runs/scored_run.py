@@ -132,21 +132,15 @@ class ScoredRun:
                 return None
             needs_human, triggered = drafts[other.draft] if is_graded else (None, False)
             problem = None if is_graded else entry.problem or "There is no answer or no score."
-            entries.append(
-                entry.model_copy(
-                    update={"needs_human": needs_human, "triggered": triggered, "problem": problem}
-                )
-            )
+            label = {"needs_human": needs_human, "triggered": triggered, "problem": problem}
+            entries.append(entry.model_copy(update=label))
             changes = other.model_dump(include={"tie_break", "calls", "tokens"})
             changes |= {"first_try": other.first_try, "served": other.served or result.served}
             results[entry.key] = result.model_copy(
                 update=changes | {"scores": {hazard: other.score}, "readings": []}
             )
-        return self.of(
-            Labels(**dict(self.labels.alternatives[name]), hazards=[hazard], cases=entries),
-            results,
-            self.origin.run,
-        )
+        labels = Labels(**dict(self.labels.alternatives[name]), hazards=[hazard], cases=entries)
+        return self.of(labels, results, self.origin.run)
 
     def left_out(self) -> str:
         """Which cases have no score, and why; empty if all have one."""
