@@ -46,8 +46,9 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
         always_review: Tools whose every call needs a human.
         needs_evidence: Tools whose failed or empty result escalates what follows; by default the read-only.
         ignored_args: Arguments in which calls may differ and still agree, such as a free-text reason.
-        **options: Those of ``UASEFGuard``. ``extract`` applies to the final answer. ``on_escalate`` is called
-            once for each pause, and settles it at once by returning ``Resolved(verdict)``.
+        **options: Those of ``UASEFGuard``, but not ``monitor``, ``audit_rate`` or ``repeatable_tools``.
+            ``extract`` applies to the final answer. ``on_escalate`` is called once for each pause, and
+            settles it at once by returning ``Resolved(verdict)``.
     """
 
     state_schema = MiddlewareState
@@ -91,17 +92,18 @@ class UASEFMiddleware(AgentMiddleware[Any, Any, Any]):
             agent: The compiled graph. Only its read-only tools run.
             cases: As for ``UASEFGuard.calibrate``. A case may also list its ``expected_calls``.
             target: The guarantee to ask for, which is about whole runs.
-            **options: Those of ``UASEFGuard.calibrate`` but ``executor``; the run's ``context``; and
-                ``stand_ins``, which maps each other tool's name to its result, by default "Done.". A function
-                of the call's arguments is trusted to return what the real tool would. An error that follows
-                a fixed text counts for the worst.
+            **options: ``grader``, ``run``, ``columns``, ``arguments``, ``policy``, ``source``, ``group_by``,
+                ``concurrency``, ``progress`` and ``config``, as for ``UASEFGuard.calibrate``; the run's
+                ``context``; and ``stand_ins``, which maps each other tool's name to its result, by default
+                "Done.". A function of the call's arguments is trusted to return what the real tool would. An
+                error that follows a fixed text counts for the worst.
         """
         return finish(episodes.calibrate(self._guard, agent, cases, target, SYNC, options))
 
     async def acalibrate(
         self, agent: Any, cases: Cases, target: Target = DEFAULT_TARGET, **options: Unpack[episodes.Options]
     ) -> Calibration:
-        """``calibrate``, on the caller's event loop."""
+        """``calibrate``, with the same arguments, on the caller's event loop."""
         return await episodes.calibrate(self._guard, agent, cases, target, ASYNC, options)
 
     def node(

@@ -126,17 +126,24 @@ class Decision(Record):
             ``prompts``, it is filled only for a decision that escalates or is spot-checked.
         prompts: The role and text of each other message that a chain sent to its model.
         draft: The model's answer, released or not; None if no call returned one.
+        reasons: Why it escalates, each once. ``findings`` has the details.
         samples: Everything that the guarded model returned, with None for a failed call.
         dissent: As JSON-like data, the samples and second opinions that gave another answer than the draft.
         score: Higher is more doubtful. None with several hazards, or if there is no score.
         score_is_bound: The guard was free to stop early, so each score is the most that it could have come
             to if the draft is released, and otherwise the least.
         threshold: None with several hazards, or if the tier escalates everything.
+        scores: The score of each hazard, as ``thresholds`` has each one's threshold.
         guarantee: None where no guarantee holds.
+        weighted_cp_used: The calibration's cases were weighted for this question.
         weighted_thresholds: Empty without weighting. ``thresholds`` has those that applied.
+        unweighted_thresholds: Those that would have applied without weighting.
         drifted: The guard's monitor had raised its alarm.
         tier_rank: The tier's place in the policy, from 0 for the strictest.
+        specialty: As the call gave it. So are ``scenario``, ``source`` and ``group``.
+        idempotency_key: The call's key, followed by a digest if other inputs also identify the request.
         calls: Model calls made, including those of judges and second opinions.
+        input_tokens: Of those calls, as far as the models report them. So are ``output_tokens``.
         pause: What is to be reviewed, if this is an escalated step of an agent.
         mark: Set if ``audit_rate`` picked it for a spot check.
     """

@@ -132,7 +132,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
         return self._call_with_config(_call, input, config, answer=self._answer, context=context)
 
     async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **context: Any) -> Output:
-        """``invoke``, on the caller's event loop."""
+        """``invoke``, with the same arguments, on the caller's event loop."""
         return await self._acall_with_config(_acall, input, config, answer=self._answer, context=context)
 
     def decide(self, input: Input, config: RunnableConfig | None = None, **context: str | None) -> Decision:
@@ -146,7 +146,7 @@ class UASEFGuard(NeverRetried[Input, Output]):
     async def adecide(
         self, input: Input, config: RunnableConfig | None = None, **context: str | None
     ) -> Decision:
-        """``decide``, on the caller's event loop."""
+        """``decide``, with the same arguments, on the caller's event loop."""
         request = self.reader.read(input, config := ensure_config(config), context)
         return await self._answerer.decide(request, self.driver, config, ASYNC)
 
@@ -202,7 +202,11 @@ class UASEFGuard(NeverRetried[Input, Output]):
         executor: Executor | None = None,
         **keywords: Unpack[RunKeywords],
     ) -> Calibration:
-        """``calibrate``, with the same arguments, on the caller's event loop."""
+        """``calibrate``, on the caller's event loop. It has the same arguments, and describes each.
+
+        The ``keywords`` are ``grader``, ``run``, ``columns``, ``arguments``, ``policy``, ``source``,
+        ``group_by``, ``concurrency``, ``progress`` and ``config``.
+        """
         options = RunOptions(executor=executor, **keywords)
         jobs = self.reader.jobs(cases, target, options)
         return await self.runner.ascore_cases(jobs, options, lambda scored: scored.calibrate(target))
