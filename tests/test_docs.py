@@ -18,6 +18,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 # What each page's program must print.
 PRINTS = {
     "README.md": ["With 90% confidence", "\nright\n"],
+    "docs/how-it-works.md": ["Vitamin K"],
     "docs/quick-start.md": ["With 90% confidence", "\nright\n"],
     "docs/signals.md": ["('Consider', 'dialysis')"],
     "docs/guides/changed-traffic.md": ["Reweighted", "out_of_scope"],
