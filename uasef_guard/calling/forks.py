@@ -41,9 +41,8 @@ def _leave() -> None:
     inherited = _open_at_fork.get(os.getpid())
     if inherited == set():
         return
-    hung_up, other_end = socket.socketpair()
-    other_end.close()
-    with hung_up:
+    # A TCP socket that was never connected reads as hung up. Clients can't parse a Unix socket's address.
+    with socket.socket() as hung_up:
         hung_up.setblocking(False)
         for holder, socket_of in _holders():
             # Not every holder is connected.
