@@ -41,8 +41,11 @@ def _leave() -> None:
     inherited = _open_at_fork.get(os.getpid())
     if inherited == set():
         return
-    # A TCP socket that was never connected reads as hung up. Clients can't parse a Unix socket's address.
-    with socket.socket() as hung_up:
+    # Not a socketpair, since some clients can't parse the address of a Unix socket.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        hung_up = socket.create_connection(listener.getsockname())
+        listener.accept()[0].close()
+    with hung_up:
         hung_up.setblocking(False)
         for holder, socket_of in _holders():
             # Not every holder is connected.
